@@ -1,0 +1,53 @@
+"""What ogive raises and warns, and the wording that its messages share."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause."""
+
+
+class OgiveWarning(UserWarning):
+    """The base of ogive's own warnings."""
+
+
+class AliasWarning(OgiveWarning):
+    """Some columns repeat what others say, so their coefficients are not determined."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote some names for a message, and count those that do not fit."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Return " Did you mean ...?" if a known name is close, or else nothing."""
+    spellings = {str(each).casefold(): each for each in known}
+    close = get_close_matches(str(name).casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""
+
+
+def check_choice(option: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    if value not in tuple(choices):
+        raise InputError(
+            f"{option} must be one of {listing(choices, most=20)}, not {value!r}."
+            + suggestion(value, choices)
+        )
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ModuleNotFoundError(
+            f"This needs {module}, which comes with ogive's {extra!r} extra. "
+            f'In a clone of ogive, run: pip install ".[{extra}]"',
+            name=module,
+        ) from error
