@@ -1,0 +1,83 @@
+"""The program: its commands, and how it ends when something goes wrong.
+
+Commands import what they need when they run, so that help appears at once and each pays only for
+its own libraries.
+"""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from ogive import __version__
+from ogive.cli import evaluate, fit, predict
+from ogive.cli.messages import note
+from ogive.errors import InputError, OgiveWarning
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command(no_args_is_help=True)(fit.fit)
+app.command(no_args_is_help=True)(predict.predict)
+app.command(no_args_is_help=True)(evaluate.evaluate)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ogive {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Logistic regression that is right by default, and fast.
+
+    \b
+    From a table to scores:
+      ogive fit loans.csv --target status -o model.json
+      ogive predict model.json new.csv --keep id -o scored.csv
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line. A user's mistake is one message and exit status 1."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Unwinding, unlike dying, removes a half-written file.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", OgiveWarning)
+            warnings.showwarning = lambda message, *_, **__: note(str(message), "warning")
+            try:
+                app(arguments, prog_name="ogive")
+            finally:
+                sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (InputError, ModuleNotFoundError, OSError) as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this table and model.")
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _fail(message: str) -> NoReturn:
+    note(message, "error")
+    sys.exit(1)

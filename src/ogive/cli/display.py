@@ -1,0 +1,231 @@
+"""Results as text for a terminal, or as JSON. A user's text is never read as markup."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ogive.cli.messages import printable
+from ogive.model import Evaluation, Model, Summary
+from ogive.tables.table import count
+
+_MOST_COLUMNS = 30  # Past these sizes a list no longer fits a screen, and --json has it all.
+_MOST_EFFECTS = 10
+_MOST_CLASSES_ACROSS = 5
+_MOST_CLASSES_IN_MATRIX = 12
+_BAR = 12
+_METRICS = {
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "brier": "Brier score",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+
+def print_json(result: object) -> None:
+    """Print plain data as JSON."""
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+
+
+def show(*sections: RenderableType) -> None:
+    """Print sections, with a blank line between them."""
+    width = None if sys.stdout.isatty() else 120
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    with console.capture() as captured:
+        for at, each in enumerate(sections):
+            console.print(Padding(each, (at > 0, 0, 0, 0), expand=False))
+    print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+
+
+def text(words: object, style: str = "") -> Text:
+    """Make text that is shown as it is."""
+    return words if isinstance(words, Text) else Text(printable(words), style)
+
+
+def section(title: str, remark: str, *body: RenderableType) -> RenderableType:
+    """Put a heading, with a quieter remark beside it, above an indented body."""
+    heading = Text.assemble(text(title, "bold"), text(f"  {remark}" if remark else "", "dim"))
+    return Group(heading, *(Padding(each, (0, 0, 0, 2), expand=False) for each in body))
+
+
+def grid(align: str, header: Sequence[object] | None, rows: Iterable[Sequence[object]]) -> Table:
+    """Make a table with no rules. `align` has ``<`` or ``>`` for each column."""
+    table = Table(box=None, show_header=bool(header), header_style="dim", padding=(0, 2, 0, 0))
+    for at, side in enumerate(align):
+        title = text(header[at]) if header else ""
+        table.add_column(title, justify="left" if side == "<" else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(text, row))
+    return table
+
+
+def figure(value: float | None, sign: str = "") -> str:
+    """Write a number to about three significant digits."""
+    if value is None:
+        return "-"
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return f"{value:{sign}.2e}"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:{sign},.{decimals}f}" if value else "0"
+
+
+def _amount(weight: float) -> str:
+    return f"{weight:,.0f}" if math.isclose(weight, round(weight)) else f"{weight:,.1f}"
+
+
+def fit_facts(model: Model) -> dict[str, Any]:
+    """Return all that `fit_sections` shows, in full, as plain data."""
+    return {
+        "outcome": model.record.outcome.describe(),
+        "family": model.family,
+        "classes": model.record.outcome.classes,
+        "positive": model.positive,
+        "threshold": None if model.positive is None else model.threshold,
+        **msgspec.structs.asdict(model.summary),
+        "coefficients": model.coefficients.to_dicts(),
+    }
+
+
+def fit_sections(model: Model) -> Iterator[RenderableType]:
+    """Yield what was modelled, what became of each column, what matters, and how good it is."""
+    summary = model.summary
+    yield section(_title(model), "", grid("<<", None, _overview(model)))
+    yield section("Columns", "", grid("<<<", None, _columns(summary)))
+    if model.record.encoder.order:
+        yield _effects(model)
+    if summary.held_out is None:
+        yield section("Held-out quality", "not measured: too few rows to hold some out")
+    else:
+        yield section("Held-out quality", summary.held_out.method, _metrics(summary.held_out))
+        yield from _confusion(summary.held_out, "held-out rows")
+
+
+def evaluation_sections(model: Model, evaluation: Evaluation) -> Iterator[RenderableType]:
+    """Yield the measures, the confusion matrix and calibration."""
+    yield section(_title(model), f"on {count(evaluation.rows, 'row')}", _metrics(evaluation))
+    yield from _confusion(evaluation, "rows")
+    if evaluation.bins:
+        rows = [
+            (_amount(each.rows), f"{each.predicted:.3f}", f"{each.observed:.3f}")
+            for each in evaluation.bins
+        ]
+        of = "the predicted class" if model.positive is None else model.record.outcome.describe()
+        yield section(
+            "Calibration", f"of {of}", grid(">>>", ("rows", "predicted", "observed"), rows)
+        )
+
+
+def _title(model: Model) -> str:
+    outcome = model.record.outcome
+    kind = model.family.capitalize()
+    if len(outcome.classes) > 2:
+        kind = (
+            "One-vs-all logistic" if model.record.multi_class == "ovr" else "Multinomial logistic"
+        )
+    return f"{kind} model of {outcome.describe()}"
+
+
+def _overview(model: Model) -> Iterator[tuple[Text, object]]:
+    summary, classes = model.summary, model.record.outcome.classes
+    of = f" of {summary.rows_read:,}" if summary.rows < summary.rows_read else ""
+    facts: dict[str, object] = {"rows": f"{summary.rows:,}{of}"}
+    if classes:
+        pairs = list(zip(classes, summary.class_rows, strict=True))[:_MOST_CLASSES_IN_MATRIX]
+        more = f" and {len(classes) - len(pairs):,} more" if len(classes) > len(pairs) else ""
+        facts["classes"] = ", ".join(f"{label} ({_amount(n)})" for label, n in pairs) + more
+    kind = {0.0: "L2", 1.0: "L1"}.get(summary.l1_ratio, f"elastic net ({summary.l1_ratio:g} L1)")
+    loss = "log loss" if classes else "squared error"
+    source = f"tuned on held-out {loss}" if summary.lambdas else "as given"
+    facts["penalty"] = f"{kind}, λ = {figure(summary.lam)}, {source}" if summary.lam else "none"
+    if model.positive is not None:
+        facts["predicts"] = (
+            f"{model.positive} when its probability is {model.threshold:.3g} or more"
+        )
+    failure = text(f"did not converge. {summary.message}", "red")
+    facts["fit"] = text("converged to the optimum", "green") if summary.converged else failure
+    return ((text(name, "dim"), fact) for name, fact in facts.items())
+
+
+def _columns(summary: Summary) -> Iterator[Sequence[object]]:
+    notes = [note for note in summary.columns if note.role != "outcome"]
+    # In a long list, room goes first to the columns that were not simply used.
+    urgent = sorted(range(len(notes)), key=lambda at: notes[at].role in ("number", "category"))
+    for at in sorted(urgent[:_MOST_COLUMNS]):
+        note = notes[at]
+        yield (
+            note.name,
+            text(note.role, "yellow" * (note.role == "left out")),
+            text(note.detail, "dim"),
+        )
+    for role, more in Counter(notes[at].role for at in urgent[_MOST_COLUMNS:]).items():
+        yield text(f"{more:,} more", "dim"), role, ""
+
+
+def _effects(model: Model) -> RenderableType:
+    """Show the coefficients that move the score most across the training rows."""
+    record, coef = model.record, model.scorer.coef
+    classes, names = record.outcome.classes, record.encoder.names
+    sizes = np.abs(coef).max(axis=0) * record.deviations
+    top = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at]]
+    if not top:
+        return section("Largest effects", "none: every coefficient is zero")
+    header: list[object]
+    if len(classes) > _MOST_CLASSES_ACROSS:
+        header = ["class", "coefficient"]
+        strongest = np.abs(coef).argmax(axis=0)
+        cells = [[classes[strongest[at]], figure(coef[strongest[at], at], "+")] for at in top]
+    else:
+        header = [*classes] if len(classes) > 2 else ["coefficient"]
+        cells = [[figure(each, "+") for each in coef[:, at]] for at in top]
+    if len(classes) == 2:
+        header.append("odds ratio")
+        for row, at in zip(cells, top, strict=True):
+            ratio = math.exp(min(coef[0, at], 700))
+            row.append(f"{ratio:.4f}" if abs(ratio - 1) < 0.05 else figure(ratio))
+    block = "█" if "utf" in sys.stdout.encoding.lower() else "#"
+    bars = [text(block * math.ceil(_BAR * sizes[at] / sizes[top[0]]), "cyan") for at in top]
+    rows = [(names[at], *row, bar) for at, row, bar in zip(top, cells, bars, strict=True)]
+    unit = "log odds" if classes else record.outcome.name
+    remark = f"{unit} per unit; bars compare one standard deviation of each"
+    return section(
+        "Largest effects", remark, grid(f"<{'>' * len(header)}<", ["", *header, ""], rows)
+    )
+
+
+def _metrics(evaluation: Evaluation) -> Table:
+    def shown(name: str, value: float | None) -> str:
+        return figure(value) if value is None or name in ("rmse", "mae") else f"{value:.4f}"
+
+    rows = [
+        (
+            _METRICS.get(name, name),
+            text(shown(name, value), "bold"),
+            text(shown(name, evaluation.baseline.get(name)), "dim"),
+        )
+        for name, value in evaluation.metrics.items()
+    ]
+    return grid("<>>", ("", "model", "no predictors"), rows)
+
+
+def _confusion(evaluation: Evaluation, of: str) -> Iterator[RenderableType]:
+    classes = evaluation.classes
+    if not 0 < len(classes) <= _MOST_CLASSES_IN_MATRIX:
+        return
+    rows = [
+        (label, *(text(_amount(n), "bold" * (at == k)) for k, n in enumerate(counts)))
+        for at, (label, counts) in enumerate(zip(classes, evaluation.counts, strict=True))
+    ]
+    at_threshold = "" if evaluation.threshold is None else f", at {evaluation.threshold:.3g}"
+    remark = f"{of} by actual class (down) and predicted class (across){at_threshold}"
+    yield section("Confusion matrix", remark, grid("<" + ">" * len(classes), ["", *classes], rows))

@@ -1,0 +1,223 @@
+"""How good a model's scores are, measured against known outcomes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from ogive.errors import suggestion
+from ogive.tables import Outcome
+from ogive.tables.outcome import Label
+from ogive.tables.table import Floats
+
+_CALIBRATION_BINS = 10
+_CURVE_POINTS = 100  # Enough to draw, and little to store.
+
+
+class Bin(Struct, frozen=True):
+    """Rows of like prediction: their weight, mean predicted probability and observed share."""
+
+    rows: float
+    predicted: float
+    observed: float
+
+
+class Curve(Struct, frozen=True):
+    """Points of the ROC and precision-recall curves, from the highest threshold down."""
+
+    threshold: list[float]
+    true_positive_rate: list[float]
+    false_positive_rate: list[float]
+    precision: list[float]
+
+
+class Evaluation(Struct, frozen=True, kw_only=True):
+    """A model's quality on some rows. ``evaluation["auc"]`` gives one measure.
+
+    Attributes
+    ----------
+    rows : int
+    method : str
+        How the rows were held out, if this is a fit's own estimate.
+    metrics : dict
+        ``log_loss``, ``auc``, ``average_precision``, ``brier`` and ``accuracy``, with ``precision``
+        and ``recall`` for two classes; or ``rmse``, ``mae`` and ``r2``. With more classes, AUC and
+        average precision are means over each class against the rest. An undefined one is None.
+    baseline : dict
+        The same measures for giving every row these rows' average outcome.
+    counts : list of list of float
+        The confusion matrix: a row for each actual class, a column for each predicted one.
+    bins : list of Bin
+        Calibration of the positive class or, with more classes, of the predicted one.
+    """
+
+    rows: int
+    method: str = ""
+    metrics: dict[str, float | None]
+    baseline: dict[str, float | None]
+    classes: list[Label] = []
+    threshold: float | None = None
+    counts: list[list[float]] = []
+    bins: list[Bin] = []
+    curve: Curve | None = None
+
+    def __getitem__(self, name: str) -> float | None:
+        if name not in self.metrics:
+            raise KeyError(f"There is no measure {name!r}.{suggestion(name, self.metrics)}")
+        return self.metrics[name]
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value:.4g}" for name, value in self.metrics.items() if value is not None)
+        return f"Evaluation(rows={self.rows}, {', '.join(shown)})"
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The measures, beside their baselines."""
+        rows = [(name, value, self.baseline.get(name)) for name, value in self.metrics.items()]
+        schema = {"metric": pl.String, "value": pl.Float64, "baseline": pl.Float64}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    @property
+    def confusion(self) -> pl.DataFrame:
+        """The confusion matrix, with a row for each actual class."""
+        columns = zip(self.classes, zip(*self.counts, strict=True), strict=True)
+        predicted = {f"predicted_{label}": counts for label, counts in columns}
+        return pl.DataFrame({"actual": self.classes, **predicted}, strict=False)
+
+    @property
+    def calibration(self) -> pl.DataFrame:
+        """Predicted against observed, in up to ten groups of equal weight."""
+        rows = [(each.rows, each.predicted, each.observed) for each in self.bins]
+        return pl.DataFrame(rows, ["rows", "predicted", "observed"], orient="row")
+
+
+def choose(probabilities: Floats, positive: int | None, threshold: float) -> NDArray[np.intp]:
+    """Return the index of each row's predicted class."""
+    if positive is None:
+        return probabilities.argmax(axis=1)
+    return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+
+
+def assess_numbers(predicted: Floats, target: Floats, weight: Floats | None) -> Evaluation:
+    """Measure a linear model's predictions."""
+
+    def measures(errors: Floats) -> dict[str, float | None]:
+        mean_square = np.average(errors**2, weights=weight)
+        return {
+            "rmse": float(np.sqrt(mean_square)),
+            "mae": float(np.average(np.abs(errors), weights=weight)),
+            "r2": float(1 - mean_square / variance) if variance else None,
+        }
+
+    centred = target - np.average(target, weights=weight)
+    variance = np.average(centred**2, weights=weight)
+    return Evaluation(
+        rows=len(target), metrics=measures(target - predicted), baseline=measures(centred)
+    )
+
+
+def assess_classes(
+    log_probabilities: Floats,
+    target: NDArray[Any],
+    weight: Floats | None,
+    outcome: Outcome,
+    threshold: float,
+) -> Evaluation:
+    """Measure predicted probabilities, of shape (rows, classes), against `Observed` outcomes."""
+    rows, size = log_probabilities.shape
+    weight = np.ones(rows) if weight is None else weight
+    positive, total = outcome.positive, weight.sum()
+    # A row of successes out of trials belongs in part to each class.
+    mass = np.zeros((size, rows))
+    if positive is None:
+        mass[target, np.arange(rows)] = weight
+    else:
+        mass[positive], mass[1 - positive] = weight * target, weight * (1 - target)
+    logs = np.ascontiguousarray(log_probabilities.T)
+    probabilities = np.exp(logs)
+    chosen = choose(probabilities.T, positive, threshold)
+    counts = np.array([np.bincount(chosen, each, size) for each in mass])
+    shares = counts.sum(axis=1) / total
+    judged = range(size) if positive is None else [positive]
+    defined = [k for k in judged if shares[k] > 0 and np.count_nonzero(shares) > 1]
+    rankings = [_rank(logs[k] - (0 if size > 2 else logs[1 - k]), mass[k], weight) for k in defined]
+    squares = (
+        mass[k] @ (1 - 2 * probabilities[k]) + weight @ probabilities[k] ** 2 for k in judged
+    )
+    metrics = {
+        "log_loss": float(-np.vdot(mass, logs) / total),
+        "auc": _mean([each.auc() for each in rankings]),
+        "average_precision": _mean([each.average_precision() for each in rankings]),
+        "brier": max(float(sum(squares) / total), 0.0),
+        "accuracy": float(counts.trace() / total),
+    }
+    baseline = {
+        "log_loss": abs(float(shares[shares > 0] @ np.log(shares[shares > 0]))),
+        "auc": 0.5 if defined else None,
+        "average_precision": _mean([shares[k] for k in defined]),
+        "brier": float(sum(shares[k] * (1 - shares[k]) for k in judged)),
+        "accuracy": float(shares[choose(shares[None], positive, threshold)[0]]),
+    }
+    if positive is not None:
+        hits = counts[positive, positive]
+        metrics["precision"] = float(hits / n) if (n := counts[:, positive].sum()) else None
+        metrics["recall"] = float(hits / n) if (n := counts[positive].sum()) else None
+    at = (chosen, np.arange(rows)) if positive is None else positive
+    return Evaluation(
+        rows=rows,
+        metrics=metrics,
+        baseline=baseline,
+        classes=outcome.classes,
+        threshold=None if positive is None else threshold,
+        counts=counts.tolist(),
+        bins=_calibrate(probabilities[at], mass[at], weight),
+        curve=rankings[0].curve() if rankings and positive is not None else None,
+    )
+
+
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None
+
+
+class _Ranking(NamedTuple):
+    """The weight of one class, and of the rest, at or above each distinct score."""
+
+    scores: Floats
+    hits: Floats
+    misses: Floats
+
+    def auc(self) -> float:
+        area = np.trapezoid(np.append(0, self.hits), np.append(0, self.misses))
+        return float(area / (self.hits[-1] * self.misses[-1]))
+
+    def precision(self) -> Floats:
+        return self.hits / (self.hits + self.misses)
+
+    def average_precision(self) -> float:
+        return float(np.diff(self.hits, prepend=0) @ self.precision() / self.hits[-1])
+
+    def curve(self) -> Curve:
+        recall, alarms = self.hits / self.hits[-1], self.misses / self.misses[-1]
+        at = np.unique(np.searchsorted(recall + alarms, np.linspace(0, 2, _CURVE_POINTS)))
+        thresholds = np.exp(-np.logaddexp(0, -self.scores[at]))
+        columns = (thresholds, recall[at], alarms[at], self.precision()[at])
+        return Curve(*(column.tolist() for column in columns))
+
+
+def _rank(scores: Floats, mass: Floats, weight: Floats) -> _Ranking:
+    order = np.argsort(-scores)
+    scores, mass = scores[order], mass[order]
+    ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
+    return _Ranking(scores[ends], mass.cumsum()[ends], (weight[order] - mass).cumsum()[ends])
+
+
+def _calibrate(probability: Floats, mass: Floats, weight: Floats) -> list[Bin]:
+    """Group rows by their probability, with equal ones together."""
+    step = len(weight) // 100_000 + 1  # The edges need not be exact.
+    levels = np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS
+    edges = np.quantile(probability[::step], levels, weights=weight[::step], method="inverted_cdf")
+    group = np.searchsorted(edges, probability)
+    sums = (np.bincount(group, each).tolist() for each in (weight, weight * probability, mass))
+    return [Bin(n, said / n, seen / n) for n, said, seen in zip(*sums, strict=True) if n]

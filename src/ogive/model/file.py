@@ -1,0 +1,147 @@
+"""The model file: JSON that holds data alone, checked in full when it is read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ogive.errors import InputError
+from ogive.model.record import FORMAT, FORMAT_VERSION, Record
+from ogive.tables import Encoder, Outcome
+from ogive.tables.columns import Category
+from ogive.tables.encoder import Factor
+from ogive.tables.expressions import Call, Expression, IsLevel, Piecewise, leaves
+from ogive.tables.writing import PathLike, replacing
+
+_MOST_DEPTH = 300  # More than any formula can make, and well inside Python's stack.
+
+
+class _Heading(msgspec.Struct):
+    format: object = None
+    format_version: object = None
+
+
+def write(record: Record, path: PathLike) -> None:
+    """Write a model file, whole or not at all."""
+    text = msgspec.json.format(msgspec.json.encode(record), indent=1)
+    with replacing(path) as file:
+        file.write(text + b"\n")
+
+
+def read(path: PathLike) -> Record:
+    """Read a model file, or say why it cannot be used."""
+    try:
+        text = Path(path).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
+    foreign = InputError(f"{path} is not an ogive model file. `ogive fit -o FILE` writes one.")
+    if FORMAT.encode() not in text:
+        raise foreign
+    try:
+        heading = msgspec.json.decode(text, type=_Heading)
+        if heading.format != FORMAT:
+            raise foreign
+        if isinstance(version := heading.format_version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this ogive reads up to version "
+                f"{FORMAT_VERSION}. Upgrade ogive."
+            )
+        record = msgspec.json.decode(text, type=Record)
+        fault = next(_faults(record), None) if version == FORMAT_VERSION else "it has no version"
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        fault = str(error)
+    if fault:
+        raise InputError(f"The model file {path} is damaged: {fault}.")
+    return record
+
+
+def _faults(record: Record) -> Iterator[str]:
+    """Yield what is inconsistent. Each check may rely on those before it."""
+    encoder, classes = record.encoder, record.outcome.classes
+    yield from _outcome_faults(record.outcome)
+    yield from _encoder_faults(encoder)
+    outputs = len(classes) if len(classes) > 2 else 1
+    if not len(record.coef) == len(record.intercept) == outputs:
+        yield "the coefficients do not match the classes"
+    if {*map(len, (*record.coef, record.means, record.deviations))} != {len(encoder.order)}:
+        yield "the coefficients do not match the terms"
+    if not 0 <= record.threshold <= 1:
+        yield "the threshold is not a probability"
+
+
+def _outcome_faults(outcome: Outcome) -> Iterator[str]:
+    classes, column = outcome.classes, outcome.column
+    if (outcome.family == "linear") != (not classes) or len(classes) == 1:
+        yield "the classes do not suit the family"
+    if len(set(classes)) < len(classes) or len({isinstance(each, str) for each in classes}) > 1:
+        yield "the classes are repeated or of mixed kinds"
+    if outcome.positive not in ((0, 1) if len(classes) == 2 else (None,)):
+        yield "the positive class is not one of two"
+    if (outcome.proportion or outcome.trials) and len(classes) != 2:
+        yield "a proportion needs two classes"
+    if isinstance(column, Category):
+        numeric = outcome.expression or outcome.proportion or outcome.trials
+        if numeric or not classes or len(column.levels) != len(classes):
+            yield "the outcome's levels do not match its classes"
+        if column.missing is not None:
+            yield "the outcome has a level for missing values"
+    elif classes and isinstance(classes[0], str):
+        yield "the outcome's classes are not numbers"
+    if outcome.expression:
+        yield from _expression_faults(outcome.expression, Encoder([column], []))
+
+
+def _encoder_faults(encoder: Encoder) -> Iterator[str]:
+    if len(encoder.by_name) < len(encoder.columns):
+        yield "a column is listed twice"
+    if encoder.sparse is not None:
+        if encoder.terms or encoder.columns or not encoder.sparse:
+            yield "a sparse model has terms, or no features"
+        if not 0 <= min(encoder.sparse) <= max(encoder.sparse) < 2**63:
+            yield "a feature index is out of range"
+    for column in encoder.columns:
+        if isinstance(column, Category) and not 0 <= (column.missing or 0) < len(column.levels):
+            yield f"column {column.name!r} lacks a level"
+    for term in encoder.terms:
+        if bool(term.features) == bool(term.factor) or {*term.variables} - encoder.by_name.keys():
+            yield f"term {term.name!r} is incomplete"
+        if term.factor and not _is_sound(term.factor, encoder):
+            yield f"the cells of term {term.name!r} do not match its columns"
+    for expression in filter(
+        None, (encoder.offset, *(each.expression for each in encoder.features))
+    ):
+        yield from _expression_faults(expression, encoder)
+
+
+def _is_sound(factor: Factor, encoder: Encoder) -> bool:
+    if len(factor.columns) != len(factor.levels) or len(set(map(len, factor.levels))) != 1:
+        return False
+    combinations = 1
+    for name, levels in zip(factor.columns, factor.levels, strict=True):
+        if not isinstance(column := encoder.by_name.get(name), Category) or not levels:
+            return False
+        combinations *= len(column.levels)
+        if min(levels) < 0 or max(levels) >= len(column.levels) or combinations >= 2**62:
+            return False
+    return len(factor.columns) <= 64  # NumPy's limit on dimensions.
+
+
+def _expression_faults(expression: Expression, encoder: Encoder) -> Iterator[str]:
+    if _depth(expression) > _MOST_DEPTH:
+        yield "an expression is nested too deeply"
+    if not any(leaves(expression)):
+        yield "an expression reads no column"
+    for leaf in leaves(expression):
+        column = encoder.by_name.get(leaf.column)
+        if column is None or isinstance(column, Category) != isinstance(leaf, IsLevel):
+            yield f"an expression reads column {leaf.column!r}, which is absent or of another type"
+        elif isinstance(leaf, IsLevel) and leaf.level not in range(
+            len(encoder.category(leaf.column).levels)
+        ):
+            yield f"column {leaf.column!r} lacks a level"
+
+
+def _depth(expression: Expression) -> int:
+    if isinstance(expression, Call):
+        return 1 + max(map(_depth, expression.arguments))
+    return 1 + _depth(expression.argument) if isinstance(expression, Piecewise) else 1

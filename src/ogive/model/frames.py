@@ -1,0 +1,49 @@
+"""A model's coefficients and predictions as data frames."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from ogive.errors import InputError, listing
+from ogive.model.record import Record
+from ogive.model.scoring import Scorer
+from ogive.tables import Table
+from ogive.tables.sample import find_columns
+from ogive.tables.table import Floats
+
+INTERCEPT = "(intercept)"
+
+
+def coefficient_frame(record: Record) -> pl.DataFrame:
+    """Return a row for each coefficient of each output, in the formula's order."""
+    order, names, classes = record.encoder.order, record.encoder.names, record.outcome.classes
+    estimates = np.column_stack([record.intercept, np.array(record.coef)[:, order]])
+    deviations = np.append(np.nan, np.array(record.deviations)[order])
+    columns = {
+        "term": pl.Series([INTERCEPT, *(names[at] for at in order)] * len(estimates)),
+        "estimate": pl.Series(estimates.ravel()),
+    }
+    if len(classes) > 2:
+        columns = {"class": pl.Series(np.repeat(classes, len(deviations))), **columns}
+    elif classes:
+        columns["odds_ratio"] = columns["estimate"].exp()
+    columns["per_sd"] = pl.Series((estimates * deviations).ravel(), nan_to_null=True)
+    return pl.DataFrame(columns)
+
+
+def prediction_frame(
+    scorer: Scorer, table: Table, scores: Floats, keep: Iterable[str] = ()
+) -> pl.DataFrame:
+    """Return the kept columns as they were read, ``prediction``, and ``p_<class>`` for each."""
+    outcome = scorer.outcome
+    columns = {"prediction": pl.Series(scores[0], nan_to_null=True)}
+    if outcome.classes:
+        chosen = pl.Series(scorer.choices(scores)).set(columns["prediction"].is_null(), None)
+        columns["prediction"] = pl.Series(outcome.labels).gather(chosen)
+        for label, column in zip(outcome.classes, scorer.probabilities(scores).T, strict=True):
+            columns[f"p_{label}"] = pl.Series(column, nan_to_null=True)
+    kept = {name: table[name] for name in find_columns(table, keep)}
+    if clashes := kept.keys() & columns.keys():
+        raise InputError(f"Cannot keep {listing(sorted(clashes))}: the output has that name too.")
+    return pl.DataFrame(kept | columns)

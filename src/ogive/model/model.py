@@ -1,0 +1,143 @@
+"""The fitted model that users hold."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from ogive.model import file
+from ogive.model.decision import decision_threshold
+from ogive.model.evaluation import Evaluation
+from ogive.model.frames import coefficient_frame, prediction_frame
+from ogive.model.record import Record, Summary
+from ogive.model.row import RowScorer
+from ogive.model.scoring import Scorer
+from ogive.tables import ReadOptions, Table, read
+from ogive.tables.table import Floats
+from ogive.tables.writing import PathLike
+
+
+class Model:
+    """A fitted model of a table, from raw columns to predictions.
+
+    `ogive.fit` and `ogive.load` return one. Its methods take `data` as `ogive.fit` does, or a
+    dict for one row, and the same options for reading a file (`encoding`, `separator`, `decimal`,
+    `header`, `dates`, `sheet`). Columns are matched by name and read by their stored types.
+
+    Attributes
+    ----------
+    record : Record
+        The whole model as plain data: what its file holds.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.scorer = Scorer(record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.record,)
+
+    def __repr__(self) -> str:
+        outcome, rows = self.record.outcome, self.summary.rows
+        return f"<ogive.Model: {outcome.family} model of {outcome.describe()}, from {rows:,} rows>"
+
+    @property
+    def family(self) -> str:
+        """``"logistic"`` or ``"linear"``."""
+        return self.record.outcome.family
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The classes in natural order, as in the columns of `predict_proba`. Empty if linear."""
+        return self.record.outcome.labels.copy()
+
+    @property
+    def positive(self) -> Any:
+        """The class whose log odds the coefficients describe. None unless there are two."""
+        outcome = self.record.outcome
+        return None if outcome.positive is None else outcome.classes[outcome.positive]
+
+    @property
+    def threshold(self) -> float:
+        """The probability at and above which the positive class is predicted."""
+        return self.record.threshold
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that data must have."""
+        return list(self.record.encoder.by_name)
+
+    @property
+    def summary(self) -> Summary:
+        """How the model was fitted, and its held-out quality."""
+        return self.record.summary
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """The coefficients in the data's own units, after the intercept.
+
+        The columns are ``class`` (with three or more), ``term``, ``estimate``, ``odds_ratio``
+        (with two classes) and ``per_sd``, the effect of one standard deviation of the term.
+        """
+        return coefficient_frame(self.record)
+
+    def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
+        """Return each row's predicted class, or its number for a linear model."""
+        return self.scorer.predictions(self._scores(data, reading))
+
+    def predict_proba(self, data: Any, **reading: Any) -> Floats:
+        """Return probabilities of shape (rows, classes), in the order of `classes`."""
+        return self.scorer.probabilities(self._scores(data, reading))
+
+    def decision_function(self, data: Any, **reading: Any) -> Floats:
+        """Return the linear scores: one for each row, or (rows, classes) with three or more."""
+        scores = self._scores(data, reading)
+        return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)
+
+    def predict_table(self, data: Any, keep: Iterable[str] = (), **reading: Any) -> pl.DataFrame:
+        """Return what ``ogive predict`` writes: the kept columns, ``prediction``, ``p_<class>``."""
+        table = self.read(data, **reading)
+        return prediction_frame(self.scorer, table, self.scorer.score(table), keep)
+
+    def evaluate(self, data: Any, **reading: Any) -> Evaluation:
+        """Measure the model on data that has the outcome, leaving out rows where it is missing."""
+        return self.scorer.evaluate(self.read(data, **reading))
+
+    def with_threshold(self, threshold: float | None = None, *, cost: Any = None) -> "Model":
+        """Return the model with another threshold, or the one that suits `cost` (``fn=5,fp=1``)."""
+        chosen = decision_threshold(self.record.outcome, threshold, cost)
+        return self if chosen is None else type(self)(replace(self.record, threshold=chosen))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON. An existing file is replaced only by a complete one."""
+        file.write(self.record, path)
+
+    def read(self, data: Any, **reading: Any) -> Table:
+        """Read data once, for several calls to this model."""
+        expected = [*self.columns, self.record.outcome.column.name]
+        return read(data, ReadOptions(**reading), expected)
+
+    @cached_property
+    def _row_scorer(self) -> RowScorer:
+        return RowScorer(self.scorer)
+
+    def _scores(self, data: Any, reading: dict[str, Any]) -> Floats:
+        plain = isinstance(data, dict) and not reading
+        if plain and (scores := self._row_scorer.score(data)) is not None:
+            return scores
+        return self.scorer.score(self.read(data, **reading))
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` or ``ogive fit -o`` wrote. No code in the file is ever run.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, is not a model, or needs a newer ogive.
+    """
+    return Model(file.read(path))

@@ -1,0 +1,118 @@
+"""Everything that a model is, as plain data."""
+
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from ogive import __version__
+from ogive.model.evaluation import Evaluation
+from ogive.tables import ColumnNote, Encoded, Encoder, Outcome, Sample
+from ogive.tables.table import Floats
+
+FORMAT = "ogive-model"
+FORMAT_VERSION = 1
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """How a model was fitted. None of it affects a prediction.
+
+    Attributes
+    ----------
+    rows, rows_read : int
+        The rows that were fitted, and those that there were.
+    class_rows : list of float
+        The weight of each class among the fitted rows.
+    columns : list of ColumnNote
+        What was done with each column.
+    notes : list of str
+        What was skipped or left out.
+    lam, l1_ratio, standardized
+        The penalty.
+    lambdas, losses : list of float
+        The values of λ that were tried and the held-out loss of each. Empty if λ was given.
+    converged, gap, iterations, message
+        Whether the optimum was reached, the estimated relative gap to it, and the solver's words.
+    held_out : Evaluation or None
+        Quality on rows that the fit did not see. None if there were too few rows.
+    """
+
+    rows: int
+    rows_read: int
+    class_rows: list[float] = []
+    columns: list[ColumnNote] = []
+    notes: list[str] = []
+    lam: float = 0.0
+    l1_ratio: float = 0.0
+    standardized: bool = False
+    lambdas: list[float] = []
+    losses: list[float | None] = []
+    converged: bool
+    gap: float | None = None
+    iterations: int = 0
+    message: str = ""
+    held_out: Evaluation | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, **fitting: Any) -> "Summary":
+        """Summarise a sample, together with the given facts about its fit."""
+        weight = np.ones(len(sample.target)) if sample.weight is None else sample.weight
+        totals: list[float] = []
+        if (positive := sample.outcome.positive) is not None:
+            totals = [float(weight @ (1 - sample.target))]
+            totals.insert(positive, float(weight @ sample.target))
+        elif sample.outcome.classes:
+            totals = np.bincount(sample.target, weight).tolist()
+        return cls(
+            rows=len(sample.table),
+            rows_read=sample.rows_read,
+            class_rows=totals,
+            columns=sample.columns,
+            notes=list(sample.table.notes),
+            **fitting,
+        )
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """The content of a model file. docs/model-file.md describes each field.
+
+    `coef` has a row for each output (one, or one for each of three or more classes) and an entry
+    for each of the encoder's design columns, as have their training `means` and `deviations`.
+    """
+
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    written_by: str = field(default=f"ogive {__version__}")
+    outcome: Outcome
+    encoder: Encoder
+    coef: list[list[float]]
+    intercept: list[float]
+    means: list[float]
+    deviations: list[float]
+    multi_class: Literal["multinomial", "ovr"] = "multinomial"
+    threshold: float = 0.5
+    summary: Summary
+
+
+def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Floats]:
+    """Return the weighted mean and standard deviation of each design column."""
+    numbers = encoded.numbers
+    rows = numbers.shape[0]
+    share = np.full(rows, 1 / rows) if weight is None else weight / weight.sum()
+    means = share @ numbers
+    if isinstance(numbers, np.ndarray):
+        deviations = np.array([_deviation(cells, share) for cells in numbers.T])
+    else:
+        deviations = np.sqrt(np.maximum(share @ numbers.power(2) - means**2, 0))
+    pairs = zip(encoded.codes.T, encoded.sizes, strict=True)
+    cells = [np.bincount(codes + 1, share, size + 1)[1:].clip(max=1) for codes, size in pairs]
+    spreads = [np.sqrt(each * (1 - each)) for each in cells]
+    return np.concatenate([means, *cells]), np.concatenate([deviations, *spreads])
+
+
+def _deviation(values: Floats, share: Floats) -> float:
+    """Return a standard deviation that is exactly zero for a constant."""
+    shifted = values - values[0]
+    shifted -= share @ shifted
+    with np.errstate(over="ignore"):
+        return float(np.sqrt(share @ np.square(shifted, out=shifted)))

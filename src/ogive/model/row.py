@@ -1,0 +1,86 @@
+"""Scoring one dict without building a table, which would cost many times the arithmetic."""
+
+import math
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from ogive.model.scoring import Scorer, warn_of_unseen
+from ogive.tables.cells import date_readings
+from ogive.tables.columns import UNSEEN, Category, Column, Date
+from ogive.tables.encoder import NO_CELL
+from ogive.tables.table import Floats
+
+_NUMBERS = (float, int, np.floating, np.integer)
+
+
+class RowScorer:
+    """Scores the plainest dicts. Any other is declined, and left to the general path."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        encoder = self.encoder = scorer.encoder
+        self.expressions = [feature.expression for feature in encoder.features]
+        self.exact = {
+            column.name: {level: at for at, level in enumerate(column.levels)}
+            for column in encoder.columns
+            if isinstance(column, Category)
+        }
+        # One matrix holds a row for each feature, the intercept, the offset and every code.
+        blocks = [scorer.coef[:, : len(self.expressions)], scorer.intercept[:, None]]
+        if encoder.offset:
+            blocks.insert(1, np.ones_like(blocks[1]))
+            self.expressions.append(encoder.offset)
+        self.leading = list(range(len(self.expressions) + 1))
+        self.weights = np.hstack([*blocks, *scorer.effects]).T.copy()
+        self.factors = []
+        start = len(self.leading)
+        for factor in encoder.factors:
+            cells = {cell: start + at for at, cell in enumerate(zip(*factor.levels, strict=True))}
+            start += len(factor.levels[0]) + 2
+            self.factors.append((factor.columns, cells, start))
+        self.ones = [1.0] * (len(self.factors) + 1)
+
+    def score(self, row: Mapping[str, Any]) -> Floats | None:
+        """Return a row's scores, of shape (outputs, 1), or None to decline it."""
+        values, unseen = {}, []
+        for name, column in self.encoder.by_name.items():
+            if name not in row or (value := self._read(column, row[name])) is None:
+                return None
+            if not self.encoder.fills and (value != value or (name in self.exact and value < 0)):
+                return None
+            if name in self.exact and value < 0:
+                unseen.append(name)
+            values[name] = value
+        if not values:
+            return None
+        with np.errstate(all="ignore"):
+            numbers = [expression.evaluate(values) for expression in self.expressions]
+        if not all(map(math.isfinite, numbers)):
+            return None
+        rows = self.leading.copy()
+        for names, cells, end in self.factors:
+            cell = tuple([values[name] for name in names])
+            rows.append(cells.get(cell) or end + (UNSEEN if min(cell) < 0 else NO_CELL))
+        for name in unseen:
+            warn_of_unseen(name, ["" if row[name] is None else str(row[name])], 1)
+        return np.dot(numbers + self.ones, self.weights.take(rows, axis=0))[:, None]
+
+    def _read(self, column: Column, cell: object) -> float | None:
+        if isinstance(column, Category):
+            if isinstance(cell, str):
+                code = self.exact[column.name].get(cell)
+                return column.code(cell) if code is None else code
+            if cell is None or isinstance(cell, int):
+                return column.code("" if cell is None else str(cell))
+        elif cell is None:
+            return math.nan
+        elif isinstance(column, Date):
+            readings = (
+                set(date_readings(str(cell)).values()) if isinstance(cell, str | date) else ()
+            )
+            return next(iter(readings)) if len(readings) == 1 and not column.order else None
+        elif isinstance(cell, _NUMBERS) and not math.isinf(cell):
+            return float(cell)
+        return None

@@ -1,0 +1,25 @@
+"""Reading files, typing columns, formulas, and encoding a table as a design.
+
+`read` gives a `Table` of raw cells. `prepare` learns an `Outcome` and an `Encoder` from one. Those
+two are plain data, and encode any later batch of rows without learning anything from it.
+"""
+
+from ogive.tables.dialect import ReadOptions
+from ogive.tables.encoder import Encoded, Encoder
+from ogive.tables.outcome import Outcome
+from ogive.tables.reading import read
+from ogive.tables.sample import ColumnNote, Request, Sample, prepare
+from ogive.tables.table import Table
+
+__all__ = [
+    "ColumnNote",
+    "Encoded",
+    "Encoder",
+    "Outcome",
+    "ReadOptions",
+    "Request",
+    "Sample",
+    "Table",
+    "prepare",
+    "read",
+]

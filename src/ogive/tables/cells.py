@@ -1,0 +1,129 @@
+"""What the text of one cell can mean: nothing, a number, a date or a level."""
+
+import re
+import unicodedata
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ogive.tables.table import Codes
+
+# These mean "missing" in any column. "na" is also Namibia, which `levels` looks out for.
+MISSING_LEVELS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?"})
+# These may be real levels, so they mean "missing" only among numbers and dates.
+MISSING_VALUES = MISSING_LEVELS | {"none", "nil", "nat", "missing", "unknown", ".", "-", "--", "—"}
+
+SECONDS_A_DAY = 86_400
+
+_CURRENCY = "[$€£¥₩₹]"
+_NUMBER = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?(?P<inner>-)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|['’ ](?=[0-9]))*)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf" ?(?P<unit>%|{_CURRENCY}|°?[^\W\d_]{{1,12}})?(?P<after>-)?(?(open)\))"
+)
+# Groups of two before the last are Indian lakhs and crores.
+_DIGITS = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{other}'’ ]\d{{3}})+|[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}})"
+        rf"([{mark}]\d*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_PLAIN = {".": str.maketrans("", "", ",'’ "), ",": str.maketrans(",", ".", ".'’ ")}
+_LONGEST_VALUE = 100  # Longer text is prose, and not worth a pattern's time.
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE = re.compile(
+    r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d\d?|[a-z]{3,9}),?\2 ?(\d{1,4})"
+    r"(?:,?[ t](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?)?"
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def tidy(text: str) -> str:
+    """Return text in one Unicode form, with single spaces and none at its ends."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def is_missing(text: str) -> bool:
+    """Say whether text stands for a missing number or date."""
+    return tidy(text).casefold() in MISSING_VALUES
+
+
+class Numeral(NamedTuple):
+    """A number as written: its value under each decimal mark that can read it, and its unit."""
+
+    values: dict[str, float]
+    unit: str
+
+
+def numeral(text: str) -> Numeral | None:
+    """Read text such as ``-1.5``, ``(1,234.50)``, ``$12`` or ``3,5 kg``."""
+    if len(text) > _LONGEST_VALUE or not (parts := _NUMBER.fullmatch(tidy(text).replace("−", "-"))):
+        return None
+    negative = parts["open"] or parts["inner"] or parts["after"] or parts["sign"] == "-"
+    digits, exponent = parts["digits"], parts["exponent"] or ""
+    values = {
+        mark: float(digits.translate(_PLAIN[mark]) + exponent) * (-1 if negative else 1)
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits)
+    }
+    return Numeral(values, (parts["currency"] or "") + (parts["unit"] or "")) if values else None
+
+
+@lru_cache(maxsize=4096)
+def date_readings(text: str) -> dict[str, float]:
+    """Return a date as days since 1970, under each order of day and month that can read it."""
+    if len(text) > _LONGEST_VALUE or not (parts := _DATE.fullmatch(tidy(text).lower())):
+        return {}
+    first, mark, second, third, *clock = parts.groups()
+    named = first.isalpha() or second.isalpha()
+    if len(first) == 4 and first.isdigit():
+        orders = [(first, second, third)] * 2
+    elif len(third) != 4 and not (len(third) == 2 and (named or mark == "/")):
+        return {}  # 1.2.10 is more often a version than a date.
+    elif named:
+        orders = [(third, first, second) if first.isalpha() else (third, second, first)] * 2
+    else:
+        orders = [(third, second, first), (third, first, second)]
+    days = {"day-first": _day(*orders[0]), "month-first": _day(*orders[1])}
+    time = _seconds(*clock) / SECONDS_A_DAY
+    return {order: day + time for order, day in days.items() if day is not None}
+
+
+def _day(year: str, month: str, day: str) -> int | None:
+    """Count the days from 1970 to a date, if there is such a date."""
+    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # As POSIX has it.
+    try:
+        number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
+        return (datetime(century + int(year), number, int(day), tzinfo=UTC) - _EPOCH).days
+    except ValueError:
+        return None
+
+
+def _seconds(*clock: str | None) -> float:
+    """Count the seconds from midnight UTC to a time of day."""
+    hour, minute, second, half, sign, zone_hours, zone_minutes = (part or "0" for part in clock)
+    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
+    zone = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
+    return 3600 * hours + 60 * (int(minute) - zone) + float(second)
+
+
+def distinct(cells: pl.Series) -> tuple[list[str], Codes]:
+    """Return a column's distinct texts and each row's index in them. A null is the empty text."""
+    text = cells.cast(pl.String).fill_null("")
+    values = text.unique(maintain_order=True)
+    return values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.int32)
+
+
+def glimpse(cells: pl.Series, most: int = 200) -> list[str]:
+    """Return some of a text column's values, from all along it."""
+    present = cells.drop_nulls()
+    spread = present.gather_every(len(present) // most + 1).to_list()
+    texts = [text for text in spread if not is_missing(text)]
+    if texts or len(spread) == len(present):
+        return texts
+    return [text for text in present.unique(maintain_order=True).head(most) if not is_missing(text)]

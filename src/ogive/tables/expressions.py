@@ -1,0 +1,144 @@
+"""The small expression tree that says how a design column is computed from a table's columns.
+
+It is plain data: a model file stores it, and an exporter can translate it node by node.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+from ogive.tables.columns import MISSING, UNSEEN
+
+Values = Mapping[str, Any]  # By column: floats with NaN for the missing, or a category's codes.
+Operator = Literal[
+    "+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=",
+    "log", "log2", "log10", "log1p", "exp", "sqrt", "abs",
+]  # fmt: skip
+
+
+def _comparison(test: np.ufunc) -> Callable[[Any, Any], Any]:
+    """Make a comparison that gives 1 or 0, and leaves the missing missing."""
+    return lambda left, right: np.where(np.isnan(left - right), np.nan, test(left, right))
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
+}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "<": _comparison(np.less),
+    "<=": _comparison(np.less_equal),
+    ">": _comparison(np.greater),
+    ">=": _comparison(np.greater_equal),
+    "==": _comparison(np.equal),
+    "!=": _comparison(np.not_equal),
+}
+
+
+class Constant(Struct, frozen=True, tag="constant"):
+    """A number."""
+
+    value: float
+
+    def evaluate(self, values: Values) -> Any:
+        return self.value
+
+
+class Variable(Struct, frozen=True, tag="variable"):
+    """A number or date column's value, with `fill` in place of a missing one."""
+
+    column: str
+    fill: float | None = None
+
+    def evaluate(self, values: Values) -> Any:
+        value = values[self.column]
+        if self.fill is None:
+            return value
+        if isinstance(value, float):
+            return value if value == value else self.fill
+        missing = np.isnan(value)
+        return np.where(missing, self.fill, value) if missing.any() else value
+
+
+class IsMissing(Struct, frozen=True, tag="is_missing"):
+    """1 where a number or date column is missing, and otherwise 0."""
+
+    column: str
+
+    def evaluate(self, values: Values) -> Any:
+        value = values[self.column]
+        return (value != value) * 1.0
+
+
+class IsLevel(Struct, frozen=True, tag="is_level"):
+    """1 where a category has the level with this index, 0 at others, `share` at an unseen one."""
+
+    column: str
+    level: int
+    share: float
+
+    def evaluate(self, values: Values) -> Any:
+        codes = values[self.column]
+        return (codes == self.level) + self.share * ((codes == UNSEEN) | (codes == MISSING))
+
+
+class Call(Struct, frozen=True, tag="call"):
+    """An operator on two arguments, or a function of one."""
+
+    operator: Operator
+    arguments: tuple["Expression", ...]
+
+    def __post_init__(self) -> None:
+        if len(self.arguments) != (2 if self.operator in OPERATORS else 1):
+            raise ValueError(f"{self.operator} has the wrong number of arguments")
+
+    def evaluate(self, values: Values) -> Any:
+        function = OPERATORS.get(self.operator) or FUNCTIONS[self.operator]
+        return function(*[argument.evaluate(values) for argument in self.arguments])
+
+
+class Piecewise(Struct, frozen=True, tag="piecewise"):
+    """A polynomial in pieces, one more than there are `knots`.
+
+    With x the value of `argument` and i the number of knots at or below x, it is the sum over k
+    of ``pieces[i][k] * (x - origins[i]) ** k``.
+    """
+
+    argument: "Expression"
+    knots: tuple[float, ...]
+    origins: tuple[float, ...]
+    pieces: tuple[tuple[float, ...], ...]
+
+    def __post_init__(self) -> None:
+        lengths = set(map(len, self.pieces))
+        if not len(self.knots) + 1 == len(self.origins) == len(self.pieces) or len(lengths) != 1:
+            raise ValueError("the pieces do not match the knots")
+
+    def evaluate(self, values: Values) -> Any:
+        x = self.argument.evaluate(values)
+        piece = np.searchsorted(self.knots, x, side="right")
+        step = x - np.take(self.origins, piece)
+        total = 0.0
+        for coefficients in np.transpose(self.pieces)[::-1]:
+            total = total * step + coefficients[piece]
+        return total
+
+
+Expression = Constant | Variable | IsMissing | IsLevel | Call | Piecewise
+
+
+def leaves(expression: Expression) -> Iterator[Variable | IsMissing | IsLevel]:
+    """Yield the nodes that read a column."""
+    if isinstance(expression, Call):
+        for argument in expression.arguments:
+            yield from leaves(argument)
+    elif isinstance(expression, Piecewise):
+        yield from leaves(expression.argument)
+    elif not isinstance(expression, Constant):
+        yield expression

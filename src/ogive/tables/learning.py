@@ -1,0 +1,247 @@
+"""Learning an encoder from training values: medians, knots, and the cells of each factor."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement, groupby, product
+
+import numpy as np
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables.bases import natural_splines, orthogonal_polynomials
+from ogive.tables.columns import Category, Column
+from ogive.tables.encoder import Encoder, Factor, Feature, Term, finite
+from ogive.tables.expressions import (
+    Call,
+    Constant,
+    Expression,
+    IsLevel,
+    IsMissing,
+    Values,
+    Variable,
+)
+from ogive.tables.formula import MOST_DEGREE, Atom, Formula, Product, check_size
+from ogive.tables.table import Floats, Table
+
+
+def learn_encoder(
+    table: Table,
+    formula: Formula,
+    columns: Mapping[str, Column],
+    values: Values,
+    *,
+    fill: bool = True,
+    references: Mapping[str, object] | None = None,
+    degree: int = 1,
+) -> Encoder:
+    """Learn how to encode a formula's terms.
+
+    Parameters
+    ----------
+    columns, values : mapping
+        The type and the training values of each column that the formula reads.
+    fill : bool
+        Whether a missing number takes the median, beside an indicator.
+    references : mapping, optional
+        If given, categories are coded against a reference level: the one named here, or the first.
+        Otherwise every level has a column.
+    degree : int
+        Adds every product of the numeric main effects up to this degree.
+    """
+    learner = _Learner(table, columns, values, fill)
+    baselines = None if references is None else _baselines(table, columns, references)
+    terms: list[Term] = []
+    known = {frozenset(term) for term in formula.terms}
+    spanned = formula.intercept  # Whether some columns already add up to a constant.
+    size = 0
+    for atoms in formula.terms:
+        dropped = {}
+        for atom in filter(learner.is_category, atoms) if baselines is not None else ():
+            # As in R: a level can be left out only if the term without this category is there.
+            rest = frozenset(atoms) - {atom}
+            if baselines is not None and (rest in known if rest else spanned):
+                dropped[atom.columns[0]] = baselines.get(atom.columns[0], 0)
+            spanned = spanned or not rest
+        terms.append(learner.term(atoms, dropped))
+        check_size(size := size + len(terms[-1].features))
+    terms = [term for term in terms if term.size]
+    terms += _powers([term for term in terms if _is_numeric_effect(term, columns)], degree)
+    used = dict.fromkeys(name for term in terms for name in term.variables)
+    terms += [_indicator(name) for name in used if fill and learner.has_gaps(name)]
+    offsets = [learner.bind(atom.expression, fill=False) for atom in formula.offsets]
+    used |= dict.fromkeys(name for atom in formula.offsets for name in atom.columns)
+    offset = reduce(lambda left, right: Call("+", (left, right)), offsets) if offsets else None
+    return Encoder(
+        [column for name, column in columns.items() if name in used], terms, offset, fill
+    )
+
+
+def _baselines(
+    table: Table, columns: Mapping[str, Column], references: Mapping[str, object]
+) -> dict[str, int]:
+    """Find the index of each reference level that the user named."""
+    baselines = {}
+    for name, level in references.items():
+        if not isinstance(column := columns.get(table.names.find(name)), Category):
+            raise InputError(f"{name!r} is not a category of the model, so it has no reference.")
+        baselines[column.name] = column.find(level)
+    return baselines
+
+
+class _Learner:
+    """Turns atoms into features, by what the training values show."""
+
+    def __init__(
+        self, table: Table, columns: Mapping[str, Column], values: Values, fill: bool
+    ) -> None:
+        self.table, self.columns, self.values, self.fill = table, columns, values, fill
+        self.medians: dict[str, float] = {}
+        self.learnt: dict[Atom, list[Feature]] = {}
+
+    def is_category(self, atom: Atom) -> bool:
+        plain = atom.kind in ("value", "C") and isinstance(atom.expression, Variable)
+        return plain and isinstance(self.columns[atom.columns[0]], Category)
+
+    def has_gaps(self, name: str) -> bool:
+        return bool(np.isnan(self.values[name]).any())
+
+    def term(self, atoms: Product, dropped: Mapping[str, int]) -> Term:
+        """Learn one term, without the `dropped` level of each category."""
+        name = ":".join(atom.name for atom in atoms)
+        variables = list(dict.fromkeys(column for atom in atoms for column in atom.columns))
+        if all(map(self.is_category, atoms)):
+            return Term(name, variables, factor=self.factor(variables, dropped))
+        parts = [
+            self.indicators(atom.columns[0], dropped)
+            if self.is_category(atom)
+            else self.basis(atom)
+            for atom in atoms
+        ]
+        check_size(math.prod(map(len, parts)))
+        # As in R, the first atom varies fastest.
+        return Term(name, variables, [_multiply(each[::-1]) for each in product(*parts[::-1])])
+
+    def factor(self, names: list[str], dropped: Mapping[str, int]) -> Factor:
+        """List the combinations of levels that occur."""
+        shape = [len(self.levels(name)) for name in names]
+        if math.prod(shape) >= 2**62:
+            check_size(math.prod(shape))
+        occurring = np.arange(shape[0])
+        if len(names) > 1:
+            codes = tuple(self.values[name] for name in names)
+            occurring = np.unique(np.ravel_multi_index(codes, shape, order="F"))
+        cells = np.array(np.unravel_index(occurring, shape, order="F"))
+        left_out = np.array([[dropped.get(name, -1)] for name in names])
+        return Factor(names, cells[:, (cells != left_out).all(axis=0)].tolist())
+
+    def levels(self, name: str) -> list[str]:
+        column = self.columns[name]
+        return column.levels if isinstance(column, Category) else []
+
+    def indicators(self, name: str, dropped: Mapping[str, int]) -> list[Feature]:
+        shares = (np.bincount(self.values[name]) / len(self.table)).tolist()
+        return [
+            Feature(f"{name}[{level}]", IsLevel(name, at, shares[at]))
+            for at, level in enumerate(self.levels(name))
+            if at != dropped.get(name)
+        ]
+
+    def basis(self, atom: Atom) -> list[Feature]:
+        if atom not in self.learnt:
+            with np.errstate(all="ignore"):
+                found = self.expand(atom, self.bind(atom.expression, self.fill))
+            numbered = atom.kind in ("poly", "powers", "spline")
+            self.learnt[atom] = [
+                Feature(f"{atom.name}[{at + 1}]" if numbered else atom.name, expression)
+                for at, expression in enumerate(found)
+            ]
+        return self.learnt[atom]
+
+    def expand(self, atom: Atom, bound: Expression) -> Sequence[Expression]:
+        if atom.kind == "value":
+            return [bound]
+        if atom.kind == "powers":
+            return [_power(bound, k) for k in range(1, atom.size + 1)]
+        observed = self.observed(atom)
+        if not np.isfinite(observed.std()):
+            raise InputError(f"The values of {atom.name} are too large to work with.")
+        if atom.kind == "poly":
+            return orthogonal_polynomials(atom.name, bound, observed, atom.size)
+        if atom.kind == "spline":
+            return natural_splines(atom.name, bound, observed, atom.size)
+        centred = Call("-", (bound, Constant(float(observed.mean()))))
+        if atom.kind == "center":
+            return [centred]
+        return [Call("/", (centred, Constant(float(observed.std(ddof=len(observed) > 1)) or 1.0)))]
+
+    def observed(self, atom: Atom) -> Floats:
+        """Return an atom's argument on the rows where nothing had to be filled."""
+        gaps = np.any([np.isnan(self.values[name]) for name in atom.columns], axis=0)
+        if gaps.all():
+            raise InputError(f"No row has all the values that {atom.name} needs.")
+        expression = self.bind(atom.expression, fill=False)
+        return finite(atom.name, expression, self.values, self.table, gaps)[~gaps]
+
+    def bind(self, expression: Expression, fill: bool) -> Expression:
+        """Give each column in an expression its median, and read a boolean as 1 or 0."""
+        if isinstance(expression, Call):
+            arguments = tuple(self.bind(argument, fill) for argument in expression.arguments)
+            return Call(expression.operator, arguments)
+        if not isinstance(expression, Variable):
+            return expression
+        name = expression.column
+        if isinstance(column := self.columns[name], Category):
+            if not column.boolean:
+                raise InputError(
+                    f"Column {name!r} is a category, so it cannot be used as a number."
+                )
+            return self.indicators(name, {})[column.code("true")].expression
+        if fill and name not in self.medians:
+            median = pl.Series(self.values[name], nan_to_null=True).median()
+            self.medians[name] = median if isinstance(median, float) else 0.0
+        return Variable(name, self.medians[name] if fill else None)
+
+
+def _multiply(features: Sequence[Feature], sign: str = ":") -> Feature:
+    expressions = (feature.expression for feature in features)
+    return Feature(
+        sign.join(feature.name for feature in features),
+        reduce(lambda left, right: Call("*", (left, right)), expressions),
+    )
+
+
+def _power(base: Expression, exponent: int) -> Expression:
+    return base if exponent == 1 else Call("^", (base, Constant(float(exponent))))
+
+
+def _indicator(name: str) -> Term:
+    label = f"missing({name})"
+    return Term(label, [name], [Feature(label, IsMissing(name))])
+
+
+def _is_numeric_effect(term: Term, columns: Mapping[str, Column]) -> bool:
+    """Say whether a term is one function of one column of numbers."""
+    alone = len(term.features) == len(term.variables) == 1
+    return alone and not isinstance(columns[term.variables[0]], Category)
+
+
+def _powers(effects: list[Term], degree: int) -> list[Term]:
+    """Return the textbook's polynomial features: x1², x1·x2, x2², x1³ and so on."""
+    if not isinstance(degree, int | np.integer) or not 1 <= degree <= MOST_DEGREE:
+        raise InputError(f"degree must be a whole number from 1 to {MOST_DEGREE}, not {degree!r}.")
+    if degree > 1 and not effects:
+        raise InputError("degree needs at least one column of numbers.")
+    check_size(min(math.comb(len(effects) + degree, degree) - 1, 10**15))
+    terms = []
+    for total in range(2, degree + 1):
+        for chosen in combinations_with_replacement(range(len(effects)), total):
+            powers = [(effects[at], len(list(run))) for at, run in groupby(chosen)]
+            parts = [
+                Feature(term.name + f"^{k}" * (k > 1), _power(term.features[0].expression, k))
+                for term, k in powers
+            ]
+            feature = _multiply(parts)
+            variables = list(dict.fromkeys(term.variables[0] for term, _ in powers))
+            terms.append(Term(feature.name, variables, [feature]))
+    return terms

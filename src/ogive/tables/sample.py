@@ -1,0 +1,309 @@
+"""From a table and the user's choices to encoded training rows, with an account of each column."""
+
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from ogive.errors import InputError, listing
+from ogive.tables.columns import Category, Date
+from ogive.tables.detection import Detected, detect
+from ogive.tables.dialect import ReadOptions
+from ogive.tables.encoder import Encoded, Encoder, lacking
+from ogive.tables.formula import Formula, column_atom, mentioned, parse
+from ogive.tables.learning import learn_encoder
+from ogive.tables.outcome import Observed, Outcome, learn_outcome
+from ogive.tables.reading import SVMLIGHT_TARGET, read
+from ogive.tables.table import Floats, Table, count
+from ogive.tables.totals import without_totals
+
+_ROWS_FOR_THREADS = 50_000  # Below this, starting threads costs more than they save.
+_BYTES_UNCHECKED = 1 << 28  # Any machine has room for a design of this size.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to model. The first ten are the options of `ogive.fit`.
+
+    Attributes
+    ----------
+    fill : bool
+        Whether missing values are filled. If not, only complete rows are used.
+    references : mapping, optional
+        If given, even empty, categories are coded against a reference level: the one named here
+        for the column, or else its first.
+    guess_positive : bool
+        Whether the rarer class is modelled when none is 1, true or yes. If not, that is an error.
+    """
+
+    target: str | int | None = None
+    formula: str | None = None
+    positive: object = None
+    family: str | None = None
+    weights: str | None = None
+    trials: str | None = None
+    offset: str | None = None
+    ignore: str | Collection[str] = ()
+    categorical: str | Collection[str] = ()
+    degree: int = 1
+    fill: bool = True
+    references: Mapping[str, object] | None = None
+    guess_positive: bool = True
+
+
+class ColumnNote(Struct, frozen=True):
+    """What was done with a column: its `role`, such as "number" or "left out", and the details."""
+
+    name: str
+    role: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows, ready for a solver.
+
+    Attributes
+    ----------
+    table : Table
+        The rows that are used. Its notes tell of those that are not.
+    values : dict
+        The model's columns as `Encoder.read` gives them. To encode the rows with one changed, call
+        ``encoder.encode(table, values | {name: changed})``.
+    lost : dict of str to int
+        For each column, the rows left out that lack it. A row may lack several.
+    rows_read : int
+        The number of rows before any was left out.
+    """
+
+    table: Table
+    outcome: Outcome
+    encoder: Encoder
+    values: dict[str, Any]
+    encoded: Encoded
+    target: NDArray[Any]
+    weight: Floats | None
+    intercept: bool
+    rows_read: int
+    lost: dict[str, int] = field(default_factory=dict)
+    columns: list[ColumnNote] = field(default_factory=list)
+
+
+def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> Sample:
+    """Read data, learn its outcome, types and terms, and encode the rows that can be used."""
+    table = _read(data, request, options)
+    rows_read = len(table)
+    formula, request = _formula(table, request)
+    table, outcome, observed, found, lost = _usable_rows(table, formula, request)
+    if table.sparse is not None:
+        encoder = Encoder([], [], sparse=np.unique(table.sparse.indices).tolist())
+    else:
+        encoder = learn_encoder(
+            table,
+            _without_useless(formula, found),
+            {name: each.column for name, each in found.items()},
+            {name: each.values for name, each in found.items()},
+            fill=request.fill,
+            references=request.references,
+            degree=request.degree,
+        )
+    _check_memory(len(table), len(encoder.features))
+    values = {name: found[name].values for name in encoder.by_name}
+    return Sample(
+        table,
+        outcome,
+        encoder,
+        values,
+        encoder.encode(table, values),
+        observed.target,
+        observed.weight,
+        formula.intercept,
+        rows_read,
+        lost,
+        list(_account(table, formula, request, encoder, found)),
+    )
+
+
+def _read(data: Any, request: Request, options: ReadOptions | None) -> Table:
+    if request.target is not None and request.formula is not None:
+        raise InputError("Give a target or a formula, not both.")
+    expected = [] if request.formula is None else mentioned(request.formula)
+    table = read(data, options, expected if request.target is None else [str(request.target)])
+    if not len(table):
+        raise InputError("The data has no rows.")
+    return table if table.files else without_totals(table)
+
+
+def find_columns(table: Table, names: str | Iterable[object] | None) -> list[str]:
+    """Find the columns in a list of names, each of which may be several joined by commas."""
+    given = [names] if isinstance(names, str | int) else names or ()
+    return [
+        table.names.find(part)
+        for name in map(str, given)
+        for part in ([name] if table.names.get(name) else name.split(","))
+    ]
+
+
+def _formula(table: Table, request: Request) -> tuple[Formula, Request]:
+    """Return the formula that a request amounts to, and the request in the table's own names."""
+    roles: dict[str, Any] = {
+        role: table.names.find(name)
+        for role in ("weights", "trials", "offset")
+        if (name := getattr(request, role)) is not None
+    }
+    ignore, categorical = (
+        find_columns(table, each) for each in (request.ignore, request.categorical)
+    )
+    reserved = {*roles.values(), *ignore}
+    if table.sparse is not None and (request.formula or request.degree != 1):
+        raise InputError("An svmlight file is fitted as it is, with no formula or degree.")
+    if request.formula is not None:
+        formula = parse(request.formula, table.columns, reserved)
+    elif request.target is not None or table.sparse is not None:
+        target = table.names.find(SVMLIGHT_TARGET if request.target is None else request.target)
+        others = (name for name in table.columns if name != target and name not in reserved)
+        formula = Formula(column_atom(target), tuple((column_atom(name),) for name in others))
+    else:
+        raise InputError(
+            f"Name the outcome with --target. The columns are {listing(table.columns)}."
+        )
+    if (target := formula.target.columns[0]) in reserved:
+        raise InputError(f"The outcome {target!r} cannot also be ignored, a weight or an offset.")
+    if target in categorical:
+        formula = replace(formula, target=replace(formula.target, kind="C"))
+    if "offset" in roles:
+        formula = replace(formula, offsets=(*formula.offsets, column_atom(roles["offset"])))
+    return formula, replace(request, ignore=ignore, categorical=categorical, **roles)
+
+
+def _usable_rows(
+    table: Table, formula: Formula, request: Request
+) -> tuple[Table, Outcome, Observed, dict[str, Detected], dict[str, int]]:
+    """Learn the outcome and the types, again each time that rows must be left out."""
+    lost: dict[str, int] = {}
+    while True:
+        outcome = learn_outcome(
+            table,
+            formula.target,
+            family=request.family,
+            positive=request.positive,
+            weights=request.weights,
+            trials=request.trials,
+            guess_positive=request.guess_positive,
+        )
+        observed = outcome.read(table)
+        gaps, found = dict(observed.gaps), {}
+        weightless = np.zeros(len(table), bool) if observed.weight is None else observed.weight == 0
+        if not weightless.any() and not any(gap.any() for gap in gaps.values()):
+            found = _detect_all(table, formula, request)
+            needed = [] if request.fill else _without_useless(formula, found).terms
+            atoms = chain(formula.offsets, *needed)
+            gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
+        losses = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
+        if not losses and not weightless.any():
+            return table, outcome, observed, found, lost
+        notes = [f"Left out {count(n, 'row')} with no {name!r}." for name, n in losses.items()]
+        if weightless.any():
+            notes.append(f"Left out {count(int(weightless.sum()), 'row')} of zero weight.")
+        table = table.filter(~np.any([weightless, *gaps.values()], axis=0)).noting(*notes)
+        if not len(table):
+            raise InputError(f"No row is left to fit. {' '.join(notes)}")
+        lost |= losses
+
+
+def _detect_all(table: Table, formula: Formula, request: Request) -> dict[str, Detected]:
+    """Type each column that the formula reads."""
+    atoms = list(chain(formula.offsets, *formula.terms))
+    used = {name for atom in atoms for name in atom.columns}
+    wanted = formula.named.union(*(atom.columns for atom in formula.offsets))
+    categorical = {*request.categorical, *(atom.columns[0] for atom in atoms if atom.kind == "C")}
+    names = [name for name in table.columns if name in used]
+    lone = len(names) == 1 and table[names[0]].dtype != pl.Categorical
+    learn = partial(detect, table, fill=request.fill)
+
+    def one(name: str) -> Detected:
+        found = learn(name, categorical=name in categorical, wanted=name in wanted)
+        # A run of numbers that is the only predictor is the x of a curve, not a row number.
+        keep = lone and found.useless == "identifier" and not isinstance(found.column, Category)
+        return found._replace(useless=None) if keep else found
+
+    if len(table) < _ROWS_FOR_THREADS:
+        return {name: one(name) for name in names}
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return dict(zip(names, pool.map(one, names), strict=True))
+
+
+def _without_useless(formula: Formula, found: Mapping[str, Detected]) -> Formula:
+    """Drop the terms with a useless column, unless the user wrote that column out."""
+    useless = {name: each.useless for name, each in found.items() if each.useless}
+    if empty := [name for name in useless if useless[name] == "empty" and name in formula.named]:
+        raise InputError(f"There are no values in {listing(empty)}.")
+    dropped = useless.keys() - formula.named
+    terms = tuple(
+        term for term in formula.terms if all(dropped.isdisjoint(atom.columns) for atom in term)
+    )
+    if formula.terms and not terms:
+        reasons = ", ".join(f"{name!r}: {why}" for name, why in list(useless.items())[:8])
+        raise InputError(f"No column is left to predict from ({reasons}).")
+    return replace(formula, terms=terms)
+
+
+def _check_memory(rows: int, features: int) -> None:
+    """Refuse a design that cannot fit in memory, before it is made."""
+    if (needed := 8 * rows * features) > _BYTES_UNCHECKED:
+        import psutil
+
+        if needed > (free := psutil.virtual_memory().available):
+            raise InputError(
+                f"{rows:,} rows of {features:,} numeric columns need {needed / 1e9:,.1f} GB, and "
+                f"{free / 1e9:,.1f} GB is free. Use fewer interactions or a lower degree."
+            )
+
+
+def _account(
+    table: Table, formula: Formula, request: Request, encoder: Encoder, found: dict[str, Detected]
+) -> Iterable[ColumnNote]:
+    """Say what became of each column."""
+    roles = {name: "offset" for atom in formula.offsets for name in atom.columns}
+    roles |= {request.weights: "weights", request.trials: "trials"}  # type: ignore[dict-item]
+    roles[formula.target.columns[0]] = "outcome"
+    for name in table.columns:
+        if name in roles:
+            yield ColumnNote(name, roles[name])
+        elif name in encoder.by_name:
+            yield _describe(found[name])
+        elif name in found:
+            yield ColumnNote(name, "left out", found[name].useless or "constant")
+        else:
+            reason = "ignored" if name in request.ignore else "not in the formula"
+            yield ColumnNote(name, "left out", reason)
+    if encoder.sparse is not None:
+        yield ColumnNote(count(len(encoder.sparse), "feature"), "sparse")
+
+
+def _describe(found: Detected) -> ColumnNote:
+    column, values = found.column, found.values
+    if isinstance(column, Category):
+        levels = [level for at, level in enumerate(column.levels) if at != column.missing]
+        details = [", ".join(levels) if len(levels) <= 4 else count(len(levels), "level")]
+        if column.missing is not None:
+            details.append(f"{(values == column.missing).sum():,} missing, as their own level")
+        role = "boolean" if column.boolean else "category"
+        return ColumnNote(column.name, role, "; ".join([*details, *found.remarks]))
+    dated = isinstance(column, Date)
+    low, high = (_show(end(values), dated) for end in (np.nanmin, np.nanmax))
+    details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
+    if gaps := int(np.isnan(values).sum()):
+        details.append(f"{gaps:,} missing, filled and flagged")
+    return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))
+
+
+def _show(value: float, dated: bool) -> str:
+    return str(np.datetime64(int(value // 1), "D")) if dated else f"{value:.6g}"

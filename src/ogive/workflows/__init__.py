@@ -1,0 +1,1 @@
+"""From a table to a result, with the defaults."""

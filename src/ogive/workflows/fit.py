@@ -1,0 +1,204 @@
+"""Fitting a model that predicts: a penalty tuned on held-out loss, then all the rows."""
+
+import math
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ogive.errors import InputError, OgiveWarning, check_choice, listing
+from ogive.glm import Penalty, Problem, Settings, tune
+from ogive.model import Model, Record, Summary
+from ogive.model.decision import Cost, decision_threshold
+from ogive.model.record import column_moments
+from ogive.model.scoring import Scorer, loss_for
+from ogive.sources import Batch, MemorySource
+from ogive.tables import ReadOptions, Request, Sample, prepare
+from ogive.tables.expressions import IsLevel, IsMissing
+from ogive.tables.table import Floats
+
+
+def fit(
+    data: Any,
+    target: str | int | None = None,
+    *,
+    formula: str | None = None,
+    positive: object = None,
+    family: str | None = None,
+    lam: float | None = None,
+    l1_ratio: float = 0.0,
+    degree: int = 1,
+    multi_class: str = "multinomial",
+    solver: str = "auto",
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+    standardize: bool = True,
+    weights: str | None = None,
+    trials: str | None = None,
+    offset: str | None = None,
+    ignore: str | Collection[str] = (),
+    categorical: str | Collection[str] = (),
+    cost: Cost | None = None,
+    threshold: float | None = None,
+    threads: int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Model:
+    """Fit a logistic or linear model to a table.
+
+    Parameters
+    ----------
+    data : path, list of paths, data frame, dict of columns, list of dicts or 2-D array
+        A CSV, TSV, whitespace, Parquet, Excel or svmlight file, gzipped or not; a glob; ``-`` for
+        standard input; or a pandas, polars or Arrow frame.
+    target : str, optional
+        The column to predict from all the others. With no header, columns are 1, 2, 3 and so on.
+    formula : str, optional
+        In place of `target`, such as ``"status ~ log(amount) + region * member"``.
+    positive : optional
+        Which of two classes to model. By default 1, true or yes, or else the rarer.
+    family : {"logistic", "linear"}, optional
+        By default text and few whole numbers are classes, and other numbers are linear.
+    lam : float, optional
+        The penalty λ. By default it is tuned on held-out loss.
+    l1_ratio : float, default 0
+        The share of the penalty that is L1: 0 is ridge and 1 is the lasso.
+    degree : int, default 1
+        Add every product of the numeric columns up to this degree.
+    multi_class : {"multinomial", "ovr"}
+        Softmax, or one model for each class against the rest.
+    solver : str, default "auto"
+        As for `ogive.LogisticRegression`.
+    learning_rate : float, optional
+        With ``solver="gd"``, the textbook's fixed step.
+    max_iter : int, optional
+        The most iterations of each fit.
+    standardize : bool, default True
+        Penalise numeric columns as if each had unit variance. Coefficients are in the data's own
+        units either way.
+    weights, trials, offset : str, optional
+        The columns that hold each row's weight, the trials of which the target counts the
+        successes, and a term with no coefficient.
+    ignore, categorical : str or list of str
+        Columns to leave out, and columns of numbers to take as levels.
+    cost : str or dict, optional
+        The costs of a false negative and a false positive, as ``"fn=5,fp=1"``. Sets the threshold.
+    threshold : float, optional
+        The probability from which the positive class is predicted, by default 0.5.
+    threads : int, optional
+        The most threads for the solver.
+    encoding, separator, decimal, header, dates, sheet : optional
+        How to read a file, where it does not show that itself. `dates` is ``"day-first"`` or
+        ``"month-first"``.
+    progress : callable, optional
+        Called with a few words whenever the work moves on.
+
+    Returns
+    -------
+    Model
+        Its `summary` says what was done with each column, and gives the held-out quality.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used. The message names the cause.
+    """
+    check_choice("multi_class", multi_class, ("multinomial", "ovr"))
+    if lam is not None and not 0 <= lam < math.inf:
+        raise InputError(f"lambda must be zero or a positive number, not {lam!r}.")
+    report = progress or (lambda _: None)
+    settings = Settings(
+        solver=solver,
+        max_iter=max_iter,
+        learning_rate=learning_rate,
+        progress=progress and (lambda step, gap: report(f"Fitting: step {step}, gap {gap:.0e}")),
+    )
+    report("Reading")
+    request = Request(
+        target, formula, positive, family, weights, trials, offset, ignore, categorical, degree
+    )
+    sample = prepare(data, request, ReadOptions(encoding, separator, decimal, header, dates, sheet))
+    chosen = decision_threshold(sample.outcome, threshold, cost)
+    if not sample.encoder.order and formula is None:
+        raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
+    report("Fitting")
+    encoded = sample.encoded
+    means, deviations = column_moments(encoded, sample.weight)
+    batch = Batch(encoded.design(), sample.target, sample.weight, encoded.offset)
+    loss = loss_for(sample.outcome, multi_class)
+    problem = Problem(MemorySource(batch, threads=threads), loss, intercept=sample.intercept)
+    scales = _penalty_scales(sample, deviations)
+    penalty = Penalty(1.0 if lam is None else lam, l1_ratio, scales=scales if standardize else None)
+    tuning = tune(problem, penalty, settings, None if lam is None else [lam])
+    summary = _summary(sample, tuning, tuned=lam is None)
+    record = Record(
+        outcome=sample.outcome,
+        encoder=sample.encoder,
+        coef=tuning.fit.coef.tolist(),
+        intercept=tuning.fit.intercept.tolist(),
+        means=means.tolist(),
+        deviations=deviations.tolist(),
+        multi_class="ovr" if multi_class == "ovr" else "multinomial",
+        threshold=0.5 if chosen is None else chosen,
+        summary=replace(summary, l1_ratio=float(l1_ratio), standardized=bool(standardize)),
+    )
+    report("Measuring")
+    return Model(_with_held_out(record, tuning.held_out))
+
+
+def _penalty_scales(sample: Sample, deviations: Floats) -> Floats:
+    """Scale numbers by their spread. An indicator keeps 1, so that a rare one is shrunk most."""
+    if not np.isfinite(deviations).all():
+        names = [sample.encoder.names[at] for at in np.flatnonzero(~np.isfinite(deviations))]
+        raise InputError(f"The values of {listing(names)} are too large to work with.")
+    scales = np.where(deviations > 0, deviations, 1.0)
+    scales[sample.encoded.numbers.shape[1] :] = 1.0
+    for at, feature in enumerate(sample.encoder.features):
+        if isinstance(feature.expression, IsMissing | IsLevel):
+            scales[at] = 1.0
+    return scales
+
+
+def _summary(sample: Sample, tuning: Any, tuned: bool) -> Summary:
+    """Record how the fit went, and warn of anything that it left unsettled."""
+    found, names = tuning.fit, sample.encoder.names
+    if not (np.isfinite(found.coef).all() and np.isfinite(found.intercept).all()):
+        raise InputError(found.message)
+    message = found.message
+    if len(found.separated):
+        message = (
+            f"{listing(names[at] for at in found.separated)} separate the classes, so there is no "
+            "finite optimum. Use a positive lambda."
+        )
+    if not found.converged:
+        warnings.warn(f"The fit did not converge. {message}", OgiveWarning, stacklevel=3)
+    return Summary.of(
+        sample,
+        lam=float(tuning.strength),
+        lambdas=[float(each) for each in tuning.lambdas] if tuned else [],
+        losses=[_finite(each) for each in tuning.losses] if tuned else [],
+        converged=bool(found.converged),
+        gap=_finite(found.gap),
+        iterations=int(found.iterations),
+        message=message,
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _with_held_out(record: Record, held_out: Any) -> Record:
+    """Add the quality of the scores that rows got from fits that had not seen them."""
+    if held_out is None or not np.isfinite(held_out.score).all():
+        return record
+    scorer = Scorer(record)
+    quality = scorer.assess(held_out.score, held_out.target, held_out.weight, held_out.method)
+    return replace(record, summary=replace(record.summary, held_out=quality))
