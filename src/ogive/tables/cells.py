@@ -17,8 +17,9 @@ MISSING_LEVELS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nul
 MISSING_VALUES = MISSING_LEVELS | {"none", "nil", "nat", "missing", "unknown", ".", "-", "--", "—"}
 
 SECONDS_A_DAY = 86_400
+CURRENCIES = "$€£¥₩₹"
 
-_CURRENCY = "[$€£¥₩₹]"
+_CURRENCY = f"[{CURRENCIES}]"
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?(?P<inner>-)?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|['’ ](?=[0-9]))*)(?P<exponent>[eE][-+]?[0-9]+)?"

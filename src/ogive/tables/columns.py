@@ -26,7 +26,8 @@ class Number(Struct, frozen=True, tag="number"):
     def read(self, table: Table) -> Floats:
         """Return the column's values, with NaN for the missing."""
         found = read_numbers(table, self.name, self.unit, self.decimal)
-        return refuse_strays(table, self.name, found, "a finite number")
+        kind = f"a number in {self.unit}" if self.unit else "a plain, finite number"
+        return refuse_strays(table, self.name, found, kind)
 
 
 class Date(Struct, frozen=True, tag="date"):

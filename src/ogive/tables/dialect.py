@@ -183,6 +183,8 @@ def _is_header(first: Row, body: list[Row], numbered: bool) -> bool:
         )
     if not body:
         return not numbered and not all(map(_is_value, first))
+    if _are_years(first) and not _are_years(body[0]):
+        return True
     alike = False
     for at, cell in enumerate(first):
         below = [row[at] for row in body if at < len(row) and not is_missing(row[at])]
@@ -192,6 +194,12 @@ def _is_header(first: Row, body: list[Row], numbered: bool) -> bool:
             return True
         alike = alike or _is_value(cell) or cell in below
     return not (alike or numbered)
+
+
+def _are_years(row: Row) -> bool:
+    """Say whether all of a row's values are years, as above a table with a column for each."""
+    values = list(filter(_is_value, row))
+    return len(set(values)) > 1 and all(re.fullmatch(r"(19|20)\d\d", each) for each in values)
 
 
 def _names(header: Row, body: list[Row], width: int) -> tuple[str, ...]:

@@ -182,7 +182,9 @@ class Encoder(Struct, frozen=True, dict=True):
         codes = np.empty((len(table), len(self.factors)), np.int32, order="F")
         for at, factor in enumerate(self.factors):
             codes[:, at] = self._cells(factor, values)
-        offset = self.offset and finite("The offset", self.offset, values, table, incomplete)
+        offset = None
+        if self.offset:
+            offset = finite("The offset", self.offset, values, table, incomplete)
         sizes = tuple(len(factor.levels[0]) for factor in self.factors)
         return Encoded(numbers, codes, sizes, offset, incomplete)
 

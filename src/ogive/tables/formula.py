@@ -14,10 +14,18 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn, cast
 
 from ogive.errors import InputError, suggestion
-from ogive.tables.expressions import FUNCTIONS, Call, Constant, Expression, Variable, leaves
+from ogive.tables.expressions import (
+    FUNCTIONS,
+    Call,
+    Constant,
+    Expression,
+    Operator,
+    Variable,
+    leaves,
+)
 from ogive.tables.table import Names
 
 MOST_CHARACTERS = 100_000
@@ -299,9 +307,8 @@ class _Parser:
         if level == len(_PRECEDENCE):
             return self.nested(self.signed)
         left = self.arithmetic(level + 1)
-        operator: Any
         while operator := self.take(*_PRECEDENCE[level]):
-            left = Call(operator, (left, self.arithmetic(level + 1)))
+            left = Call(cast(Operator, operator), (left, self.arithmetic(level + 1)))
         return left
 
     def signed(self) -> Expression:
@@ -329,5 +336,4 @@ class _Parser:
             return Variable(self.column())
         inner = self.arithmetic()
         self.expect(")")
-        function: Any = text
-        return Call(function, (inner,)) if text in FUNCTIONS else inner
+        return Call(cast(Operator, text), (inner,)) if text in FUNCTIONS else inner

@@ -72,7 +72,7 @@ def _from_pandas(cells: Any) -> pl.Series:
             pl.Series(cells.cat.codes.to_numpy()).replace(-1, None)
         ).cast(order)
     try:
-        converted = pl.from_pandas(cells.rename(""))
+        converted = pl.Series(cells.rename(""))
     except (ImportError, TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
         converted = _series(cells.astype(object).where(cells.notna(), None).tolist())
     return (

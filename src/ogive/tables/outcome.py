@@ -152,7 +152,7 @@ def learn_outcome(
 ) -> Outcome:
     """Learn an outcome's family and classes from the rows that have one.
 
-    The positive class is the one named; else 1, true or yes; else, with `guess_positive`, the rarer.
+    The positive class is the one named; else 1, true or yes; else (if it may guess) the rarer.
     """
     if family is not None:
         check_choice("family", family, ("logistic", "linear"))

@@ -9,7 +9,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ogive.errors import InputError
-from ogive.tables.cells import SECONDS_A_DAY, Numeral, date_readings, distinct, is_missing, numeral
+from ogive.tables.cells import (
+    CURRENCIES,
+    SECONDS_A_DAY,
+    Numeral,
+    date_readings,
+    distinct,
+    is_missing,
+    numeral,
+)
 from ogive.tables.table import Codes, Floats, Table
 
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ")
@@ -49,7 +57,9 @@ def read_numbers(
     numerals = [numeral(text) for text in texts]
     if unit is None:
         unit = _commonest_unit(numerals, codes)
-    readings = [each.values if each and each.unit in ("", unit) else {} for each in numerals]
+    # A currency sign is only formatting, where % or kg may mean another scale than in training.
+    units = ("", unit) if unit else ("", *CURRENCIES)
+    readings = [each.values if each and each.unit in units else {} for each in numerals]
     mark = table.decimal if table.decimal_given else proven(readings) or table.decimal
     mark = mark or _assumed_mark(table, name, texts, readings, codes, usual)
     return _spread(texts, readings, codes, mark or ".")._replace(convention=mark, unit=unit)

@@ -67,7 +67,7 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
         if name.endswith(".parquet"):
             frame.write_parquet(file)
         elif name.endswith(".json"):
-            frame.write_json(file)
+            file.write(frame.write_json().encode())
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 3, file) as packed:
                 packed.writelines(csv_chunks(frame, separator))

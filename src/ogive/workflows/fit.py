@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -111,14 +112,13 @@ def fit(
         If the data or an option cannot be used. The message names the cause.
     """
     check_choice("multi_class", multi_class, ("multinomial", "ovr"))
-    if lam is not None and not 0 <= lam < math.inf:
-        raise InputError(f"lambda must be zero or a positive number, not {lam!r}.")
+    penalty = Penalty(1.0 if lam is None else lam, l1_ratio)
     report = progress or (lambda _: None)
     settings = Settings(
         solver=solver,
         max_iter=max_iter,
         learning_rate=learning_rate,
-        progress=progress and (lambda step, gap: report(f"Fitting: step {step}, gap {gap:.0e}")),
+        progress=partial(_tell_step, progress) if progress else None,
     )
     report("Reading")
     request = Request(
@@ -135,7 +135,7 @@ def fit(
     loss = loss_for(sample.outcome, multi_class)
     problem = Problem(MemorySource(batch, threads=threads), loss, intercept=sample.intercept)
     scales = _penalty_scales(sample, deviations)
-    penalty = Penalty(1.0 if lam is None else lam, l1_ratio, scales=scales if standardize else None)
+    penalty = Penalty(penalty.strength, l1_ratio, scales=scales if standardize else None)
     tuning = tune(problem, penalty, settings, None if lam is None else [lam])
     summary = _summary(sample, tuning, tuned=lam is None)
     record = Record(
@@ -151,6 +151,10 @@ def fit(
     )
     report("Measuring")
     return Model(_with_held_out(record, tuning.held_out))
+
+
+def _tell_step(progress: Callable[[str], None], step: int, gap: float) -> None:
+    progress(f"Fitting: step {step}, gap {gap:.0e}")
 
 
 def _penalty_scales(sample: Sample, deviations: Floats) -> Floats:
