@@ -37,12 +37,19 @@ class Detected(NamedTuple):
 
 
 def detect(
-    table: Table, name: str, *, categorical: bool = False, wanted: bool = False, fill: bool = True
+    table: Table,
+    name: str,
+    *,
+    categorical: bool = False,
+    wanted: bool = False,
+    alone: bool = False,
+    fill: bool = True,
 ) -> Detected:
     """Learn a column's type.
 
-    A `wanted` column is never taken for an identifier. With `fill`, a category's missing cells
-    get a level of their own.
+    A `wanted` column is never taken for an identifier. Nor is a run of numbers that is the one
+    predictor, `alone`, unless it is named like one. With `fill`, a category's missing cells get a
+    level of their own.
     """
     found = None if categorical else _quantity(table, name, wanted)
     if found is None:
@@ -55,7 +62,7 @@ def detect(
         return Detected(column, values, useless="constant")
     if isinstance(column, Number) and not wanted:
         named = bool(_ID_NAME.search(name))
-        if _numbers_rows(name, present, named):
+        if (named or not alone) and _numbers_rows(name, present, named):
             return Detected(column, values, useless="identifier")
         if named and fill and (present == np.round(present)).all():
             return _category(table, name, wanted, fill)

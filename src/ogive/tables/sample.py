@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -225,14 +224,16 @@ def _detect_all(table: Table, formula: Formula, request: Request) -> dict[str, D
     wanted = formula.named.union(*(atom.columns for atom in formula.offsets))
     categorical = {*request.categorical, *(atom.columns[0] for atom in atoms if atom.kind == "C")}
     names = [name for name in table.columns if name in used]
-    lone = len(names) == 1 and table[names[0]].dtype != pl.Categorical
-    learn = partial(detect, table, fill=request.fill)
 
     def one(name: str) -> Detected:
-        found = learn(name, categorical=name in categorical, wanted=name in wanted)
-        # A run of numbers that is the only predictor is the x of a curve, not a row number.
-        keep = lone and found.useless == "identifier" and not isinstance(found.column, Category)
-        return found._replace(useless=None) if keep else found
+        return detect(
+            table,
+            name,
+            categorical=name in categorical,
+            wanted=name in wanted,
+            alone=len(names) == 1,
+            fill=request.fill,
+        )
 
     if len(table) < _ROWS_FOR_THREADS:
         return {name: one(name) for name in names}
