@@ -1,0 +1,108 @@
+"""A design held as one NumPy array."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ogive.design.protocol import Array, Rows
+
+# Below this many columns NumPy is far faster down a column than along a row, and BLAS is no
+# faster at a symmetric product than at a general one.
+NARROW = 24
+# Temporaries of this many entries stay in a core's own cache.
+CACHED_ENTRIES = 1 << 15
+# Any value in the thick of a column will do to centre it, so few rows are consulted.
+CENTRE_ROWS = 31
+
+
+class DenseDesign:
+    """A (rows, columns) array of any order and real type. Products are in `precision`."""
+
+    dense = True
+
+    def __init__(self, values: Array, precision: DTypeLike = np.float64) -> None:
+        self.values = values
+        self.precision = precision
+        self.shape: tuple[int, int] = values.shape
+        self.size: int = values.size
+        self.dtype = values.dtype
+
+    def apply(self, coef: Array) -> Array:
+        return coef.astype(self.precision, copy=False) @ self.to_dense().T
+
+    def adjoint(self, rows: Array) -> Array:
+        return rows.astype(self.precision, copy=False) @ self.to_dense()
+
+    def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
+        values = self.to_dense()
+        if weights is None:
+            return ((values if columns is None else values[:, columns]).T @ values)[None]
+        weights = weights.astype(self.precision, copy=False)
+        if columns is not None:
+            return _weighted_products(values[:, columns], weights, values)
+        if self.shape[1] < NARROW:
+            return _weighted_products(values, weights, values)
+        grams = np.empty((len(weights), self.shape[1], self.shape[1]), self.precision)
+        for root, gram in zip(np.sqrt(weights), grams, strict=True):
+            scaled = values.T * root
+            np.matmul(scaled, scaled.T, out=gram)
+        return grams
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        return weights @ np.square(self.values, dtype=self.precision)
+
+    def take(self, rows: Rows) -> DenseDesign:
+        if isinstance(rows, slice):
+            return DenseDesign(self.values[rows], self.precision)
+        return DenseDesign(_gather(self.values, rows), self.precision)
+
+    def select(self, columns: Array) -> DenseDesign:
+        return DenseDesign(_gather(self.values.T, columns).T, self.precision)
+
+    def centre(self) -> Array:
+        # A median is one of the column's own values, so a constant column becomes exactly zero.
+        sample = np.sort(self.values[:: self.shape[0] // CENTRE_ROWS + 1], axis=0)
+        return sample[len(sample) // 2].astype(np.float64)
+
+    def centred(
+        self, centre: Array | None, precision: DTypeLike, ones: bool = False
+    ) -> DenseDesign:
+        """Return X − centre written out, after a column of ones if asked."""
+        rows, columns = self.shape
+        by_column = columns < NARROW or self.values.strides[0] < self.values.strides[1]
+        if centre is None and not ones:
+            return DenseDesign(
+                np.asarray(self.values, precision, "F" if by_column else "C"), precision
+            )
+        out = np.empty((rows, columns + ones), precision, order="F" if by_column else "C")
+        out[:, :ones] = 1
+        if centre is None:
+            out[:, ones:] = self.values
+        elif by_column:
+            np.subtract(self.values.T, centre[:, None], out=out.T[ones:], order="C")
+        else:
+            np.subtract(self.values, centre, out=out[:, ones:])
+        return DenseDesign(out, precision)
+
+    def to_dense(self) -> Array:
+        return self.values.astype(self.precision, copy=False)
+
+
+def _gather(values: Array, rows: Array) -> Array:
+    """Return `values[rows]` by the fastest route for the array's order."""
+    if values.flags.c_contiguous:
+        return values.take(rows, axis=0)
+    return values.T.take(rows, axis=1).T if values.flags.f_contiguous else values[rows]
+
+
+def _weighted_products(left: Array, weights: Array, right: Array) -> Array:
+    """Return leftᵀ diag(w) right for each row w of `weights`, all in one tall product."""
+    stacked = len(weights) * left.shape[1]
+    chunk = max(CACHED_ENTRIES // max(stacked, 1), 256)
+    total = np.zeros((stacked, right.shape[1]), right.dtype)
+    for start in range(0, len(left), chunk):
+        rows = slice(start, start + chunk)
+        scaled = np.multiply(weights[:, None, rows], left[rows].T, order="C")
+        total += scaled.reshape(stacked, scaled.shape[2]) @ right[rows]
+    return total.reshape(len(weights), left.shape[1], right.shape[1])

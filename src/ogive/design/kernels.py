@@ -1,0 +1,113 @@
+"""The compiled loops of the sparse and coded designs. Importing this module loads Numba.
+
+Each kernel is one loop that adds into `out`, with no allocation and no policy. Indices arrive
+unsigned, which spares Numba its test for negative ones.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numba
+
+from ogive.design.protocol import Array
+
+
+def kernel(loop: Callable[..., None]) -> Callable[..., None]:
+    """Compile a loop on first use, free of the GIL and with NaN still meaning NaN."""
+    compiled = numba.njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")(loop)
+    with suppress(RuntimeError):  # With nowhere to write a cache, each process compiles anew.
+        compiled.enable_caching()
+    return compiled
+
+
+@kernel
+def sparse_apply(starts: Array, indices: Array, values: Array, coef: Array, out: Array) -> None:
+    """Add X coef to `out`, for one output."""
+    for row in range(out.size):
+        total = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            total += values[entry] * coef[indices[entry]]
+        out[row] += total
+
+
+@kernel
+def sparse_adjoint(
+    starts: Array, indices: Array, values: Array, rows: Array, squared: bool, out: Array
+) -> None:
+    """Add Xᵀ rows to `out`, for one output, with X's entries squared if asked."""
+    for row in range(rows.size):
+        factor = rows[row]
+        for entry in range(starts[row], starts[row + 1]):
+            value = values[entry]
+            out[indices[entry]] += factor * (value * value if squared else value)
+
+
+@kernel
+def sparse_apply_many(
+    starts: Array, indices: Array, values: Array, coef: Array, out: Array
+) -> None:
+    """Add X coef to `out`, with the outputs on the last axis of both."""
+    for row in range(len(out)):
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = indices[entry], values[entry]
+            for output in range(out.shape[1]):
+                out[row, output] += value * coef[column, output]
+
+
+@kernel
+def sparse_adjoint_many(
+    starts: Array, indices: Array, values: Array, rows: Array, squared: bool, out: Array
+) -> None:
+    """Add Xᵀ rows to `out`, with the outputs on the last axis of both."""
+    for row in range(len(rows)):
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = indices[entry], values[entry]
+            value = value * value if squared else value
+            for output in range(out.shape[1]):
+                out[column, output] += value * rows[row, output]
+
+
+@kernel
+def sparse_gram(
+    starts: Array, indices: Array, values: Array, weight: Array, slots: Array, out: Array
+) -> None:
+    """Add row j of Xᵀ diag(weight) X to `out[slots[j]]`, wherever that slot is not negative."""
+    for row in range(weight.size):
+        for left in range(starts[row], starts[row + 1]):
+            slot = slots[indices[left]]
+            if slot >= 0:
+                factor, target = weight[row] * values[left], out[slot]
+                for right in range(starts[row], starts[row + 1]):
+                    target[indices[right]] += factor * values[right]
+
+
+@kernel
+def look_up(columns: Array, coef: Array, out: Array) -> None:
+    """Add to each row of `out` the coefficients of the columns that it has."""
+    for row in range(out.size):
+        total = 0.0
+        for factor in range(columns.shape[1]):
+            total += coef[columns[row, factor]]
+        out[row] += total
+
+
+@kernel
+def tally(columns: Array, rows: Array, out: Array) -> None:
+    """Add each of `rows` to `out` at the columns that the row has."""
+    for row in range(rows.size):
+        value = rows[row]
+        for factor in range(columns.shape[1]):
+            out[columns[row, factor]] += value
+
+
+@kernel
+def cross_tabulate(columns: Array, weight: Array, slots: Array, out: Array) -> None:
+    """Add the weight of the rows that have both columns j and k to `out[slots[j], k]`."""
+    for row in range(weight.size):
+        value = weight[row]
+        for left in range(columns.shape[1]):
+            slot = slots[columns[row, left]]
+            if slot >= 0:
+                target = out[slot]
+                for right in range(columns.shape[1]):
+                    target[columns[row, right]] += value

@@ -1,0 +1,111 @@
+"""A design held as compressed sparse rows."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ogive.design.protocol import Array, Rows
+
+# A column is centred only if its values agree to this share of their size. Centring fills a
+# column in, and the preconditioner copes with any milder offset.
+NEARLY_CONSTANT = 0.01
+
+
+class SparseDesign:
+    """Any SciPy sparse matrix. Slices of rows share its arrays."""
+
+    dense = False
+
+    def __init__(self, matrix: Any, rows: slice = slice(None)) -> None:
+        self.dtype = matrix.dtype
+        self._matrix = matrix = matrix.tocsr().astype(np.float64, copy=False)
+        self._rows = first, last = rows.indices(matrix.shape[0])[:2]
+        self._starts = _unsigned(matrix.indptr[first : last + 1])
+        self._arrays = (self._starts, _unsigned(matrix.indices), np.ascontiguousarray(matrix.data))
+        self.shape = (last - first, matrix.shape[1])
+        self.size = int(self._starts[-1] - self._starts[0])
+
+    @property
+    def matrix(self) -> Any:
+        """These rows, as a SciPy CSR matrix."""
+        whole = self.shape == self._matrix.shape
+        return self._matrix if whole else self._matrix[slice(*self._rows)]
+
+    def apply(self, coef: Array) -> Array:
+        return self._product("sparse_apply", coef, self.shape[0])
+
+    def adjoint(self, rows: Array) -> Array:
+        return self._product("sparse_adjoint", rows, self.shape[1], False)
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        return self._product("sparse_adjoint", weights, self.shape[1], True)
+
+    def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
+        weights = np.ones((1, self.shape[0])) if weights is None else weights
+        slots, count = number_columns(self.shape[1], columns)
+        grams = np.zeros((len(weights), count, self.shape[1]))
+        for weight, gram in zip(np.ascontiguousarray(weights, np.float64), grams, strict=True):
+            kernels().sparse_gram(*self._arrays, weight, slots, gram)
+        return grams
+
+    def take(self, rows: Rows) -> SparseDesign:
+        if isinstance(rows, slice) and rows.step is None:
+            first, last, _ = rows.indices(self.shape[0])
+            return SparseDesign(self._matrix, slice(self._rows[0] + first, self._rows[0] + last))
+        return SparseDesign(self._matrix[np.arange(*self._rows)[rows]])
+
+    def select(self, columns: Array) -> SparseDesign:
+        return SparseDesign(self.matrix[:, columns])
+
+    def centre(self) -> Array:
+        centre = np.zeros(self.shape[1])
+        sample = self.take(slice(None, None, self.shape[0] // 32 + 1)).matrix
+        first = sample.indices[: sample.indptr[1]]
+        values = sample[:, first].toarray()
+        steady = np.ptp(values, axis=0) < NEARLY_CONSTANT * np.abs(values[0])
+        centre[first[steady]] = values[0, steady]
+        return centre
+
+    def centred(self, centre: Array | None, precision: DTypeLike) -> SparseDesign:
+        if centre is None or not centre.any():
+            return self
+        matrix = self.matrix
+        ones = type(matrix)(np.ones((self.shape[0], 1)))
+        return SparseDesign(matrix - ones @ type(matrix)(centre[None]))
+
+    def to_dense(self) -> Array:
+        return self.matrix.toarray()
+
+    def _product(self, name: str, factor: Array, length: int, *options: bool) -> Array:
+        """Run a kernel, or its form that serves many outputs with one reading of the matrix."""
+        if len(factor) == 1:
+            out = np.zeros(length)
+            vector = np.ascontiguousarray(factor[0], np.float64)
+            getattr(kernels(), name)(*self._arrays, vector, *options, out)
+            return out[None]
+        out = np.zeros((length, len(factor)))
+        matrix = np.ascontiguousarray(factor.T, np.float64)
+        getattr(kernels(), name + "_many")(*self._arrays, matrix, *options, out)
+        return np.ascontiguousarray(out.T)
+
+
+def kernels() -> Any:
+    """Return the compiled loops, loading Numba if this is their first use."""
+    return import_module("ogive.design.kernels")
+
+
+def number_columns(total: int, columns: Array | None) -> tuple[Array, int]:
+    """Return each column's place among `columns`, or −1, and how many of those there are."""
+    if columns is None:
+        return np.arange(total, dtype=np.int32), total
+    slots = np.full(total, -1, np.int32)
+    slots[columns] = np.arange(len(columns))
+    return slots, len(columns)
+
+
+def _unsigned(indices: Array) -> Array:
+    return np.ascontiguousarray(indices).view(f"u{indices.itemsize}")

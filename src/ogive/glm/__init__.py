@@ -1,0 +1,26 @@
+"""Generalised linear models on any source: losses, penalties, and the ways to fit them."""
+
+from ogive.glm.losses import Logistic, Loss, OneVsAll, Softmax, Squared
+from ogive.glm.penalty import Penalty
+from ogive.glm.problem import Problem
+from ogive.glm.result import SOLVERS, Fit, Settings
+from ogive.glm.solve import numerics, solve
+from ogive.glm.tuning import HeldOut, Tuning, tune
+
+__all__ = [
+    "SOLVERS",
+    "Fit",
+    "HeldOut",
+    "Logistic",
+    "Loss",
+    "OneVsAll",
+    "Penalty",
+    "Problem",
+    "Settings",
+    "Softmax",
+    "Squared",
+    "Tuning",
+    "numerics",
+    "solve",
+    "tune",
+]

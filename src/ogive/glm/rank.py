@@ -1,0 +1,109 @@
+"""Columns that are nearly or wholly combinations of others.
+
+A Gram matrix squares the condition number, so it cannot tell "nearly" from "wholly". The
+directions that it finds weak are therefore measured again on the rows themselves, which is as
+accurate as a QR factorisation and still needs nothing but sums over blocks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from ogive.design import Array
+from ogive.glm.curvature import Curved
+from ogive.glm.hessians import output_grams
+from ogive.glm.preconditioners import plus_ridge
+from ogive.glm.problem import Problem
+from ogive.sources import Blocks
+
+# Eigenvalues of a scaled Gram matrix below this share of the largest have few digits left.
+WEAK = 1e-11
+# A combination this small beside its own terms is rounding in the data.
+ROUNDING = 1e-12
+# Each round resolves eleven more orders of magnitude, and there are only 24 to resolve.
+ROUNDS = 4
+
+
+class Basis(NamedTuple):
+    """Combinations of columns, one to a row.
+
+    Attributes
+    ----------
+    kept : ndarray
+        Orthonormal combinations that span all that the columns can say.
+    null : ndarray
+        Combinations that are zero in every row.
+    delicate : bool
+        Whether Gram matrices must be taken of the combinations, not of the columns.
+    sizes : ndarray
+        The norm of each column, as centred.
+    """
+
+    kept: Array
+    null: Array
+    delicate: bool
+    sizes: Array
+
+    def aliased(self) -> Array:
+        """Return the columns that are combinations of earlier ones."""
+        remaining, aliased = _orthonormal(self.null * self.sizes), []
+        while len(remaining):
+            column = np.flatnonzero(np.linalg.norm(remaining, axis=0) > 1e-6)[-1]
+            pivot = np.abs(remaining[:, column]).argmax()
+            remaining = remaining - np.outer(
+                remaining[:, column] / remaining[pivot, column], remaining[pivot]
+            )
+            remaining = np.delete(remaining, pivot, axis=0)
+            aliased.append(column)
+        return np.array(aliased[::-1], np.intp)
+
+    def shortest(self, coef: Array, intercept: bool) -> Array:
+        """Return the coefficients with the same predictions and the least sum of squared slopes."""
+        shares = np.linalg.norm(_orthonormal(self.null * self.sizes), axis=0)
+        involved = np.flatnonzero(shares > 1e-9)
+        slopes = involved[involved >= intercept]
+        moves = np.linalg.lstsq(self.null[:, slopes].T, coef[:, slopes].T, rcond=1e-14)[0].T
+        shortest = coef.copy()
+        shortest[:, involved] -= moves @ self.null[:, involved]
+        return shortest
+
+
+def find_basis(
+    problem: Problem, rows: Blocks[Curved], ridge: Array, gram: Array | None = None
+) -> Basis:
+    """Orthonormalise the columns under the rows' one curvature, with the ridge as extra rows."""
+    gram = output_grams(rows)[0] if gram is None else gram
+    whole = plus_ridge(gram, ridge)
+    sizes = np.sqrt(whole.diagonal())
+    sizes[sizes == 0] = 1
+    # Rounding in the data is relative to the columns as they were given, before centring.
+    given = np.sqrt(gram.diagonal())
+    given[problem.intercept :] += np.abs(problem.centre) * given[0]
+    kept, null, delicate = np.diag(1 / sizes), np.empty((0, len(sizes))), False
+    whole = whole / np.outer(sizes, sizes)
+    for _ in range(ROUNDS):
+        values, vectors = np.linalg.eigh(whole)
+        floor = WEAK * max(values[-1], 1)
+        weak = values < floor
+        kept = (vectors / np.sqrt(np.maximum(values, floor))).T @ kept
+        if not weak.any():
+            break
+        squares, directions = np.linalg.eigh(_measure(rows, ridge, kept[weak]))
+        suspects = directions.T @ kept[weak]
+        sizes_if_real = np.linalg.norm(np.maximum(given, sizes) * suspects, axis=1)
+        vanishes = squares <= (ROUNDING * sizes_if_real) ** 2
+        null = np.concatenate([null, suspects[vanishes]])
+        kept = np.concatenate([kept[~weak], suspects[~vanishes]])
+        if vanishes.all():
+            break
+        whole, delicate = _measure(rows, ridge, kept), True
+    return Basis(kept, null, delicate, sizes)
+
+
+def _measure(rows: Blocks[Curved], ridge: Array, combinations: Array) -> Array:
+    return output_grams(rows, basis=combinations)[0] + (combinations * ridge) @ combinations.T
+
+
+def _orthonormal(rows: Array) -> Array:
+    return qr(rows.T, mode="economic")[0].T if len(rows) else rows

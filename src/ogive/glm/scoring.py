@@ -1,0 +1,44 @@
+"""Scores for new rows, block by block."""
+
+from collections.abc import Callable
+from math import isfinite
+
+import numpy as np
+
+from ogive.design import Array, Design
+from ogive.glm.problem import refuse_columns
+from ogive.glm.solve import numerics
+from ogive.sources import block_slices
+
+# Fewer entries than this are scored before a second thread could start.
+INSTANT_ENTRIES = 1 << 14
+
+
+def score_rows(
+    design: Design,
+    coef: Array,
+    intercept: Array,
+    offset: Array | None,
+    finish: Callable[[Array], Array],
+    threads: int | None = None,
+) -> Array:
+    """Return `finish(scores)`, which turns (outputs, rows) into an array with the rows first."""
+
+    def score(design: Design, offset: Array | None) -> Array:
+        scores = design.apply(coef)
+        scores += intercept if offset is None else intercept + offset
+        if not isfinite(scores.item() if scores.size == 1 else scores.sum()):
+            refuse_columns(design)
+        return finish(scores)
+
+    if design.size <= INSTANT_ENTRIES:
+        return score(design, offset)
+
+    def write(rows: slice) -> None:
+        out[rows] = score(design.take(rows), None if offset is None else offset[:, rows])
+
+    sample = finish(np.zeros((len(coef), 1)))
+    out = np.empty((design.shape[0], *sample.shape[1:]), sample.dtype)
+    with numerics():
+        block_slices(design, len(coef), design.shape[0], threads).sweep(write)
+    return out

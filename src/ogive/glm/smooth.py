@@ -1,0 +1,55 @@
+"""Running a solver on a smooth objective."""
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.conditioning import Effort
+from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.problem import Problem
+from ogive.glm.result import Fit, Settings
+from ogive.optimize import METHODS, Outcome, Status, drive
+
+_EFFORTS = {"auto": Effort.FASTEST, "newton": Effort.EXACT, "newton-cg": Effort.FASTEST}
+
+
+def make_objective(problem: Problem, ridge: Array, settings: Settings) -> Objective:
+    """Return the objective, with as much preconditioning as suits the solver."""
+    return Objective(problem, ridge, _EFFORTS.get(settings.solver, Effort.SELDOM))
+
+
+def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
+    """Run the named solver, or the fastest, from a point."""
+    method, progress = settings.solver, settings.progress
+    if method == "auto":
+        conditioner = point.objective.conditioner
+        method = "newton-cg" if conditioner.compacts and conditioner.price > 3 else "lbfgs"
+    watch = None if progress is None else lambda step, point: progress(step, point.gap)
+    return drive(METHODS[method], point, settings.tol, settings.limit, watch)
+
+
+def final_coefficients(outcome: Outcome[ModelPoint]) -> Array:
+    """Return the last point, after the Newton step that its test for convergence has paid for."""
+    point = outcome.point
+    if outcome.status is Status.CONVERGED and point.preconditioner.exact and point.gap < 1e-2:
+        return point.coef + point.descent.reshape(point.coef.shape)
+    return point.coef
+
+
+def report(outcome: Outcome[ModelPoint], polish: bool = True) -> Fit:
+    """Put an outcome in the user's terms."""
+    point, status, history = outcome
+    problem = point.objective.problem
+    coef = final_coefficients(outcome) if polish else point.coef
+    polished = coef is not point.coef
+    gap = np.inf if status is Status.DIVERGED else point.gap
+    basis = point.objective.conditioner.basis
+    if basis is not None and len(basis.null) and polish:
+        coef = basis.shortest(coef, problem.intercept)
+    slopes, intercept = problem.to_user(coef)
+    costs = np.array(history) / problem.rows
+    if polished:
+        costs[-1] += point.gradient @ point.descent / 2 / problem.rows
+    fit = Fit(slopes, intercept, costs, gap, status is Status.CONVERGED, status.value)
+    if basis is not None:
+        fit.aliased = basis.aliased() - problem.intercept
+    return fit

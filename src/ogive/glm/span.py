@@ -1,0 +1,45 @@
+"""A wide table rewritten in the span of its rows, where a ridge keeps the optimum."""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from ogive.design import Array, DenseDesign, SparseDesign
+from ogive.glm.problem import Problem
+from ogive.sources import MemorySource
+
+
+class Span:
+    """The same problem with at most as many columns as rows, and a ridge of one on each.
+
+    The ridge must be on every column, or on none; then the reduced problem has none either.
+    """
+
+    def __init__(self, problem: Problem, ridge: Array) -> None:
+        batch, ridge = problem.source.pilot, ridge[problem.intercept :]
+        self._design = batch.design.centred(problem.centre, np.float64)
+        self._inverse = 1 / ridge if ridge.all() else np.ones(len(ridge))
+        self._has_intercept = problem.intercept
+        if isinstance(self._design, SparseDesign):
+            matrix = self._design.matrix
+            kernel = (matrix.multiply(self._inverse) @ matrix.T).toarray()
+        else:
+            scaled = self._design.to_dense() * np.sqrt(self._inverse)
+            kernel = scaled @ scaled.T
+        if not np.isfinite(kernel.trace()):
+            problem.refuse_values()
+        factor, order, rank, _ = lapack.dpstrf(kernel, lower=True)
+        self._factor, self._order = np.tril(factor[:, :rank]), order - 1
+        design = DenseDesign(self._factor[np.argsort(order)])
+        source = MemorySource(batch._replace(design=design))
+        self.problem = Problem(source, problem.loss, problem.intercept)
+        self.ridge = np.r_[np.zeros(int(problem.intercept)), np.full(rank, float(ridge.all()))]
+
+    def expand(self, slopes: Array, intercept: Array) -> Array:
+        """Return a reduced fit as coefficients in the wide problem's own coordinates."""
+        rank = self._factor.shape[1]
+        duals = np.zeros((len(slopes), len(self._order)))
+        duals[:, self._order[:rank]] = solve_triangular(
+            self._factor[:rank], slopes.T, lower=True, trans="T"
+        ).T
+        slopes = self._design.adjoint(duals) * self._inverse
+        return np.column_stack([intercept, slopes]) if self._has_intercept else slopes

@@ -1,0 +1,151 @@
+"""A user's own cost function as a `Point`. Second derivatives come from differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, isfinite
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogive.errors import InputError
+from ogive.optimize.newton import solve_linear
+from ogive.optimize.point import Vector, lazy
+
+CostFunction: TypeAlias = Callable[[Any], tuple[Any, ArrayLike]]
+
+# Balances rounding against truncation in a central difference.
+DIFFERENCE_STEP = 6e-6
+# Up to this many unknowns, the whole Hessian costs no more than solving with its products.
+FEW_UNKNOWNS = 100
+# When the minimum is zero no gap is small beside it, so this share of the first cost stands in.
+NEGLIGIBLE_COST = 1e-16
+
+
+@dataclass
+class _Run:
+    """What the points of one minimisation share."""
+
+    function: CostFunction
+    shape: tuple[int, ...]
+    tol: float
+    extent: Vector  # The largest size that each unknown has had.
+    evaluations: int = 0
+    floor: float = 0.0
+    correction: float = 1.0  # How far the cheap guess at the gap was last found to fall short.
+
+    def evaluate(self, x: Vector) -> tuple[float, Vector]:
+        self.evaluations += 1
+        return evaluate(self.function, x.reshape(self.shape))
+
+
+class FunctionPoint:
+    """A function that returns (value, gradient), seen from `x`."""
+
+    preconditioner = staticmethod(np.positive)
+
+    def __init__(self, run: _Run, x: Vector, origin: FunctionPoint | None = None) -> None:
+        self.run, self.x = run, x
+        self.value, self.gradient = run.evaluate(x)
+        self._secant = None if origin is None else (x - origin.x, self.gradient - origin.gradient)
+
+    @classmethod
+    def start(cls, function: CostFunction, x0: ArrayLike, tol: float = 0.0) -> FunctionPoint:
+        """Evaluate a function at its starting point, where all must be finite."""
+        x = np.array(x0, np.float64)
+        if x.size == 0 or not np.isfinite(x).all():
+            raise InputError("The starting point must hold one or more finite numbers.")
+        point = cls(_Run(function, x.shape, tol, np.abs(x.ravel())), x.ravel())
+        if not isfinite(point.value):
+            raise InputError(f"The cost is {_name(point.value)} at the starting point.")
+        if not np.isfinite(point.gradient).all():
+            raise InputError(f"The gradient has {_name(point.gradient)} at the starting point.")
+        point.run.floor = NEGLIGIBLE_COST * abs(point.value) + np.finfo(float).tiny
+        return point
+
+    def at(self, x: Vector) -> FunctionPoint:
+        return FunctionPoint(self.run, x, self)
+
+    @lazy
+    def descent(self) -> Vector:
+        return -self.gradient
+
+    @lazy
+    def gap(self) -> float:
+        """The measured gap if a guess from the last move says that it is worth measuring."""
+        run = self.run
+        run.extent = np.maximum(run.extent, np.abs(self.x))
+        if not self.gradient.any():
+            return self.measured_gap
+        if self._secant is None or not (curvature := self._secant[0] @ self._secant[1]) > 0:
+            return inf
+        guess = self._relative(
+            self.gradient @ self.gradient * np.sum(self._secant[0] ** 2) / curvature
+        )
+        if guess * run.correction > run.tol:
+            return guess * run.correction
+        if guess > 0 and isfinite(self.measured_gap):
+            run.correction = self.measured_gap / guess
+        return self.measured_gap
+
+    @lazy
+    def measured_gap(self) -> float:
+        """The share of the cost that a Newton step would remove, which no scaling can hide."""
+        if self.x.size > FEW_UNKNOWNS:
+            squares = self._units**2
+            step = solve_linear(self.hessian_times, self.descent, lambda v: squares * v, 1e-4)
+        elif self._spectrum[0][0] < -1e-4:  # A saddle, or a maximum.
+            return inf
+        else:
+            step = self.newton_step()
+        settled = np.all(np.abs(step) <= 1e-13 * np.abs(self.x))
+        return 0.0 if settled else self._relative(self.descent @ step)
+
+    def hessian_times(self, vector: Vector) -> Vector:
+        if not vector.any():
+            return vector
+        step = DIFFERENCE_STEP / np.abs(vector / self._units).max()
+        ahead, behind = (self.run.evaluate(self.x + s * vector)[1] for s in (step, -step))
+        return (ahead - behind) / (2 * step)
+
+    def newton_step(self) -> Vector:
+        """Return Newton's step, turned downhill along any direction of negative curvature."""
+        values, vectors = self._spectrum
+        return vectors @ (self.descent @ vectors / np.maximum(np.abs(values), 1e-12))
+
+    @lazy
+    def _spectrum(self) -> tuple[Vector, Vector]:
+        """The Hessian's eigenvalues and vectors, in units that give it a diagonal of ones."""
+        hessian = np.array([self.hessian_times(unit) for unit in np.eye(self.x.size)])
+        hessian = np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2
+        scale = np.sqrt(np.abs(np.diag(hessian)))
+        scale[scale == 0] = 1
+        values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
+        return values, vectors / scale[:, None]
+
+    @lazy
+    def _units(self) -> Vector:
+        extent = self.run.extent
+        return np.maximum(extent, 1e-6 * extent.max()) if extent.any() else np.ones_like(extent)
+
+    def _relative(self, decrement: Any) -> float:
+        return float(decrement) / 2 / (abs(self.value) + self.run.floor)
+
+
+def evaluate(function: CostFunction, x: Vector) -> tuple[float, Vector]:
+    """Call a user's function on a copy of x, and check the form of what comes back."""
+    result = function(x.copy())
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise InputError("The cost function must return two things: (value, gradient).")
+    value, gradient = np.asarray(result[0], np.float64), np.array(result[1], np.float64)
+    if value.size != 1:
+        raise InputError(f"The cost must be one number, not an array of shape {value.shape}.")
+    if gradient.size != x.size:
+        raise InputError(f"The gradient has shape {gradient.shape}, but x has shape {x.shape}.")
+    return value.item(), gradient.ravel()
+
+
+def _name(values: ArrayLike) -> str:
+    return "NaN" if np.isnan(values).any() else "infinity"

@@ -1,0 +1,32 @@
+"""Gradient descent, with the textbook's fixed step and with a searched one."""
+
+from collections.abc import Iterator
+
+from ogive.optimize.line_search import opening_step, wolfe_search
+from ogive.optimize.point import Diverged, Point
+
+# A cost this many times its starting value is not coming back, and is still far from overflow.
+RUNAWAY = 1e12
+
+
+def fixed_step_descent(point: Point, rate: float) -> Iterator[Point]:
+    """Yield the iterates of x ← x − rate · gradient."""
+    ceiling = RUNAWAY * (abs(point.value) or 1.0)
+    while point.value <= ceiling:
+        yield point
+        point = point.at(point.x - rate * point.gradient)
+    raise Diverged
+
+
+def gradient_descent(point: Point) -> Iterator[Point]:
+    """Yield the iterates of steepest descent, trying Barzilai and Borwein's step first."""
+    yield point
+    step = opening_step(point, point.descent)
+    while True:
+        previous, point = point, wolfe_search(point, point.descent, step)
+        yield point
+        move, change = point.x - previous.x, point.gradient - previous.gradient
+        if point.preconditioner is previous.preconditioner and move @ change > 0:
+            step = float(move @ change / (change @ (previous.descent - point.descent)))
+        else:
+            step = opening_step(point, point.descent)

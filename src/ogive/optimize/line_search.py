@@ -1,0 +1,69 @@
+"""How far to go along a direction."""
+
+from math import inf, isfinite, sqrt
+from typing import NamedTuple
+
+from ogive.optimize.point import Point, Stalled, Vector
+
+SUFFICIENT_DECREASE = 1e-4
+# Close to a minimum, costs differ by rounding alone while slopes still tell the truth.
+COST_NOISE = 1e-13
+MOST_TRIALS = 60
+
+
+class _Trial(NamedTuple):
+    step: float
+    value: float
+    slope: float
+
+
+def wolfe_search(
+    start: Point, direction: Vector, step: float = 1.0, flatness: float = 0.9
+) -> Point:
+    """Return a lower point at which the slope has fallen to `flatness` of what it was."""
+    low = origin = _Trial(0.0, start.value, float(start.gradient @ direction))
+    if not origin.slope < 0:
+        raise Stalled
+    high, best = _Trial(inf, inf, inf), start
+    ceiling = origin.value + COST_NOISE * abs(origin.value)
+    for _ in range(MOST_TRIALS):
+        point = start.at(start.x + step * direction)
+        trial = _Trial(step, point.value, float(point.gradient @ direction))
+        lower = -inf < trial.value <= ceiling + SUFFICIENT_DECREASE * step * origin.slope
+        if lower and abs(trial.slope) <= -flatness * origin.slope:
+            return point
+        if lower and trial.slope < 0:
+            low, best = trial, point
+        else:
+            high = trial
+        step = _extrapolate(origin, low) if high.step == inf else _interpolate(low, high)
+        if not low.step * (1 + 1e-9) < step < high.step:
+            break
+    if best.value < start.value:
+        return best
+    raise Stalled
+
+
+def _extrapolate(origin: _Trial, low: _Trial) -> float:
+    """Aim for where the slope would reach zero if it kept its rate of change."""
+    flattened = 1 - low.slope / origin.slope
+    return low.step * max(1 / max(flattened, 0.01), 1.5)
+
+
+def _interpolate(low: _Trial, high: _Trial) -> float:
+    """Return the minimiser of the cubic through both trials, kept away from either end."""
+    width = high.step - low.step
+    bend = low.slope + high.slope - 3 * (high.value - low.value) / width
+    discriminant = bend * bend - low.slope * high.slope
+    share = 0.1
+    if isfinite(discriminant) and discriminant >= 0:
+        root = sqrt(discriminant)
+        if (denominator := high.slope - low.slope + 2 * root) > 0:
+            share = 1 - (high.slope + root - bend) / denominator
+    return low.step + width * min(max(share, 1e-3 if low.step == 0 else 0.1), 0.9)
+
+
+def opening_step(point: Point, direction: Vector) -> float:
+    """Guess a first step with no history: one that could at most take the cost to zero."""
+    slope = -float(point.gradient @ direction)
+    return min(1.0, 2 * abs(point.value) / slope) if slope > 0 and point.value else 1.0

@@ -1,0 +1,62 @@
+"""BFGS and its limited-memory form, which learn the Hessian from changes in the gradient."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.optimize.line_search import opening_step, wolfe_search
+from ogive.optimize.point import Point, Vector
+
+
+class _Secant(NamedTuple):
+    """One move, what it did to the gradient, and their product."""
+
+    move: Vector
+    change: Vector
+    curvature: float
+
+
+def lbfgs(point: Point, memory: int | None = 10) -> Iterator[Point]:
+    """Yield the iterates of BFGS that recalls only its last few moves."""
+    secants: deque[_Secant] = deque(maxlen=memory)
+    scale = 1.0
+    yield point
+    while True:
+        if secants:
+            previous, point = point, wolfe_search(point, _direction(point, secants, scale))
+        else:
+            step = opening_step(point, point.descent)
+            previous, point = point, wolfe_search(point, point.descent, step)
+        yield point
+        if point.preconditioner is not previous.preconditioner:
+            secants.clear()
+            continue
+        move, change = point.x - previous.x, point.gradient - previous.gradient
+        curvature = float(move @ change)
+        if curvature > 0:  # Rounding can break what the Wolfe conditions promise.
+            secants.append(_Secant(move, change, curvature))
+            if memory is not None or len(secants) == 1:
+                scale = curvature / float(change @ (previous.descent - point.descent))
+
+
+def bfgs(point: Point) -> Iterator[Point]:
+    """Yield the iterates of BFGS.
+
+    Its inverse Hessian is kept as the product of all its updates, which gives the same iterates
+    as the usual square matrix in less room.
+    """
+    return lbfgs(point, memory=None)
+
+
+def _direction(point: Point, secants: deque[_Secant], scale: float) -> Vector:
+    """Return −H⁻¹ gradient by the two-loop recursion."""
+    vector, shares = np.negative(point.gradient), []
+    for move, change, curvature in reversed(secants):
+        shares.append(move @ vector / curvature)
+        vector -= shares[-1] * change
+    vector = scale * point.preconditioner(vector)
+    for move, change, curvature in secants:
+        vector += (shares.pop() - change @ vector / curvature) * move
+    return vector

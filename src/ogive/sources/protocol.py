@@ -1,0 +1,89 @@
+"""What the engine asks of the data as a whole. Only totals leave a pass over it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from ogive.design import Array, Design, Rows
+
+Item_co = TypeVar("Item_co", covariant=True)
+Kept = TypeVar("Kept")
+Total = TypeVar("Total")
+
+
+class Batch(NamedTuple):
+    """Some rows. Target, weight and offset have the rows on their last axis."""
+
+    design: Design
+    target: Array
+    weight: Array | None = None
+    offset: Array | None = None
+
+    def take(self, rows: Rows) -> Batch:
+        """Return some of these rows."""
+        design, target, weight, offset = self
+        return Batch(
+            design.take(rows),
+            target[..., rows],
+            None if weight is None else weight[rows],
+            None if offset is None else offset[..., rows],
+        )
+
+    def reweighted(self, factor: Array) -> Batch:
+        """Return these rows with their weights multiplied by `factor`."""
+        return self._replace(weight=factor if self.weight is None else factor * self.weight)
+
+    def scores(self, coef: Array) -> Array:
+        """Return the linear predictor, offset included."""
+        scores = self.design.apply(coef)
+        if self.offset is not None:
+            scores += self.offset
+        return scores
+
+
+class Blocks(Protocol[Item_co]):
+    """One item for each block of rows, wherever those are kept."""
+
+    def sweep(self, visit: Callable[[Item_co], Total]) -> Total:
+        """Visit each block, and `add` the results in a fixed order."""
+
+    def map(self, change: Callable[[Item_co], Kept]) -> Blocks[Kept]:
+        """Return the changed blocks, which may be stored or worked out at each sweep."""
+
+    def scan(self, visit: Callable[[Item_co], tuple[Total, Kept]]) -> tuple[Total, Blocks[Kept]]:
+        """Sweep and map in the same pass."""
+
+    def grouped(self, count: int) -> Blocks[list[Item_co]]:
+        """Return runs of at most `count` blocks that are at hand together."""
+
+
+class Source(Protocol):
+    """All the rows of a problem."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+
+    @property
+    def pilot(self) -> Batch:
+        """Some or all of the rows, in this process's memory, to plan by."""
+
+    def blocks(self, outputs: int, prepare: Callable[[Batch], Batch]) -> Blocks[Batch]:
+        """Cut the rows into blocks that suit so many outputs, and prepare each."""
+
+    def select(self, columns: Array) -> Source:
+        """Return some columns, given in increasing order."""
+
+    def sample(self, rows: int, strata: Callable[[Array], Array] | None) -> Source:
+        """Return a `MemorySource` of at most about so many rows, weighted to stand for all.
+
+        If it can, the sample spares the rare ones among the `strata` of the target.
+        """
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add numbers or arrays, join lists, and do either to each member of a tuple."""
+    if isinstance(total, tuple):
+        return tuple(map(add, total, part))
+    return part if total is None else total + part

@@ -1,0 +1,37 @@
+"""Repeatable samples of rows. They speed a fit up, and never decide its answer."""
+
+import numpy as np
+
+from ogive.design import Array
+
+# Drawn once, since drawing costs more than the rest of a sample. The length is prime, so that
+# no period in the data lines up with it.
+_UNIFORMS = np.random.default_rng(0).random(65_521, np.float32)
+
+
+def thin(chance: Array) -> Array:
+    """Return the positions kept when each has its own chance; one or more is certainty."""
+    uniforms = _UNIFORMS if len(chance) <= len(_UNIFORMS) else np.resize(_UNIFORMS, len(chance))
+    return np.flatnonzero(uniforms[: len(chance)] < chance)
+
+
+def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Array, Array]:
+    """Choose about `wanted` of `total` rows, and return them with the weight that each stands for.
+
+    A small stratum is kept whole, or at least up to a quarter of an even share.
+    """
+    if strata is None:
+        strata = np.zeros(total, np.uint8)
+    counts = _count(strata)
+    chances = np.minimum(np.maximum(wanted / total, wanted / 4 / len(counts) / counts.clip(1)), 1)
+    even = chances.min() == chances.max()
+    rows = thin(np.broadcast_to(np.float32(chances[0]), total) if even else chances[strata])
+    kept = strata[rows]
+    return rows, (counts / np.bincount(kept, minlength=len(counts)).clip(1))[kept]
+
+
+def _count(strata: Array) -> Array:
+    if strata.max() > 1:
+        return np.bincount(strata)
+    ones = np.count_nonzero(strata)  # Twenty times faster, for the commonest case.
+    return np.array([len(strata) - ones, ones])
