@@ -1,0 +1,160 @@
+"""A pandas, polars or Arrow frame as a design: numbers as they are, categories by their codes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.design import Array, CodedDesign, DenseDesign, Design
+from ogive.errors import InputError
+
+
+class _Factor(NamedTuple):
+    """Each row's place among the labels, with −1 where the value is missing."""
+
+    codes: Array
+    labels: list[Any]
+
+
+@dataclass(frozen=True)
+class FrameLayout:
+    """The levels of each column of the training frame, or None for a column of numbers."""
+
+    levels: list[list[Any] | None]
+
+    def widths(self) -> list[int]:
+        """Return how many coefficients each column has."""
+        return [1 if levels is None else len(levels) for levels in self.levels]
+
+    def order(self) -> Array:
+        """Return the design's columns, numbers first, as places in the frame's own order."""
+        is_level = np.repeat([levels is not None for levels in self.levels], self.widths())
+        return np.argsort(is_level, kind="stable")
+
+    def names(self, columns: list[str]) -> Array:
+        """Return a name for each coefficient, in the frame's own order."""
+        names: list[str] = []
+        for column, levels in zip(columns, self.levels, strict=True):
+            names += [column] if levels is None else [f"{column}={level}" for level in levels]
+        return np.array(names, object)
+
+
+def frame_library(X: Any) -> str | None:
+    """Return the name of the library whose frame this is, if it is one."""
+    for base in type(X).__mro__:
+        library = base.__module__.partition(".")[0]
+        if library in ("pandas", "polars", "pyarrow") and base.__name__ in (
+            "DataFrame",
+            "Table",
+            "RecordBatch",
+        ):
+            return library
+    return None
+
+
+def column_names(frame: Any) -> list[Any]:
+    """Return a frame's column names."""
+    return list(frame.column_names if frame_library(frame) == "pyarrow" else frame.columns)
+
+
+def read_frame(
+    frame: Any, layout: FrameLayout | None, learn: bool
+) -> tuple[Design, FrameLayout | None]:
+    """Encode a frame, learning its layout or following the one given. Plain numbers have none."""
+    names, rows = column_names(frame), frame.shape[0]
+    if frame_library(frame) == "pandas":
+        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in frame.dtypes}
+        if layout is None and kinds <= set("biuf"):
+            single = kinds == {"f"} and all(dtype == np.float32 for dtype in frame.dtypes)
+            return DenseDesign(frame.to_numpy(np.float32 if single else np.float64)), None
+        read, series = _read_pandas, [column for _, column in frame.items()]
+    else:
+        import polars as pl
+
+        read, series = _read_polars, pl.DataFrame(frame).get_columns()
+    known = [None] * len(names) if layout is None else layout.levels
+    columns = [read(each, levels is not None) for each, levels in zip(series, known, strict=True)]
+    if learn:
+        known = [_levels(column) if isinstance(column, _Factor) else None for column in columns]
+    numbers, codes = [], []
+    for name, column, levels in zip(names, columns, known, strict=True):
+        if isinstance(column, _Factor) and levels is not None:
+            codes.append(_recode(column, levels))
+        elif isinstance(column, _Factor):
+            raise InputError(f"Column {name!r} held numbers in training, but now holds text.")
+        else:
+            numbers.append(column)
+    values = np.array(numbers, np.float64).reshape(len(numbers), rows).T
+    if not codes:
+        return DenseDesign(values), None
+    counts = [len(levels) for levels in known if levels is not None]
+    return CodedDesign(values, np.array(codes, np.int32).T, counts), FrameLayout(list(known))
+
+
+def _read_pandas(column: Any, as_factor: bool) -> Array | _Factor:
+    from pandas.api.types import infer_dtype
+
+    if column.dtype == "category":
+        return _Factor(column.array.codes, column.array.categories.tolist())
+    if as_factor or infer_dtype(column) in ("string", "mixed", "mixed-integer"):
+        codes, labels = column.factorize()
+        return _text(codes, labels.tolist(), as_factor)
+    if column.dtype.kind in "mMc":
+        raise _unusable(column)
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def _read_polars(column: Any, as_factor: bool) -> Array | _Factor:
+    import polars as pl
+
+    is_text = column.dtype == pl.String
+    if not (as_factor or is_text or column.dtype in (pl.Categorical, pl.Enum)):
+        if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+            raise _unusable(column)
+        return column.cast(pl.Float64).to_numpy()
+    if column.dtype != pl.Enum:
+        labels = column.unique().drop_nulls().cast(pl.String).sort()
+        column = (column if column.dtype == pl.Categorical else column.cast(pl.String)).cast(
+            pl.Enum(labels)
+        )
+    codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return _text(codes, column.dtype.categories.to_list(), as_factor or not is_text, ordered=True)
+
+
+def _text(
+    codes: Array, labels: list[Any], as_factor: bool, ordered: bool = False
+) -> Array | _Factor:
+    """Read text that spells numbers as numbers, as scikit-learn does, and the rest as levels."""
+    if not as_factor:
+        try:
+            return np.array([*labels, np.nan], np.float64)[codes]
+        except (TypeError, ValueError):
+            pass
+    factor = _Factor(codes, labels)
+    if ordered:
+        return factor
+    labels = sorted(labels, key=str)
+    return _Factor(_recode(factor, labels), labels)
+
+
+def _levels(factor: _Factor) -> list[Any]:
+    return [*factor.labels, None] if factor.codes.min(initial=0) < 0 else factor.labels
+
+
+def _recode(factor: _Factor, levels: list[Any]) -> Array:
+    """Return each row's place among `levels`, or −1 for a label that is not among them."""
+    if factor.labels == levels:
+        return factor.codes
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([places.get(label, -1) for label in [*factor.labels, None]], np.int32)[
+        factor.codes
+    ]
+
+
+def _unusable(column: Any) -> InputError:
+    return InputError(
+        f"Column {column.name!r} has type {column.dtype}, which is neither numbers nor "
+        "categories. Convert it, or use ogive.fit, which understands dates."
+    )

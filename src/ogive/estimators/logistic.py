@@ -1,0 +1,228 @@
+"""Logistic regression: binary, softmax and one-vs-all."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix, issparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ogive.design import Array
+from ogive.errors import InputError, OgiveWarning, check_choice
+from ogive.estimators.base import LinearModel
+from ogive.estimators.inputs import read_labels, read_weights, weigh_classes
+from ogive.glm import Logistic, OneVsAll, Problem, Softmax, solve
+
+PENALTIES = ("auto", "deprecated", "l2", "l1", "elasticnet", None)
+_BINARY = Logistic()
+
+
+class Classifier(ClassifierMixin, LinearModel):
+    """What the logistic estimators share: labels in, and predictions out."""
+
+    classes_: Array
+    class_weight: Any
+    multi_class: str
+    penalty: str | None
+
+    def decision_function(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
+        """Return the log odds of the second class, or with more classes one score for each."""
+        return self._score(X, offset, lambda scores: scores[0] if len(scores) == 1 else scores.T)
+
+    def predict(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
+        """Return the likeliest class of each row."""
+        places = self._score(X, offset, _likeliest)
+        return np.asarray(self.classes_).take(places)
+
+    def predict_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
+        """Return each row's probability of each class, in the order of `classes_`."""
+        return self._score(X, offset, lambda s: self._loss(len(s)).probabilities(s))
+
+    def predict_log_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
+        """Return the logarithms of the probabilities, which are finite however extreme."""
+        return self._score(X, offset, lambda s: self._loss(len(s)).log_probabilities(s))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_  # type: ignore[attr-defined]
+        return self
+
+    def _loss(self, outputs: int) -> Logistic | OneVsAll | Softmax:
+        if outputs == 1:
+            return _BINARY
+        return OneVsAll(outputs) if self.multi_class == "ovr" else Softmax(outputs)
+
+    def _classification(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
+        check_choice("multi_class", self.multi_class, ("multinomial", "ovr", "auto"))
+        check_choice("penalty", self.penalty, PENALTIES)
+        design = self._read(X, fitting=True)
+        classes, codes = read_labels(y, design.shape[0])
+        weight = read_weights(sample_weight, design.shape[0])
+        weight = weigh_classes(self.class_weight, classes, codes, weight)
+        self.classes_ = classes
+        loss = self._loss(len(classes) if len(classes) > 2 else 1)
+        return self._problem(design, loss, codes, weight, offset)
+
+    def _l1_ratio(self, given: float | None) -> float:
+        """Reconcile `penalty` with an l1_ratio. A named penalty wins."""
+        if self.penalty == "elasticnet" and given is None:
+            raise InputError("l1_ratio must be specified when penalty is elasticnet.")
+        implied = {"l1": 1.0, "l2": 0.0, None: 0.0}.get(self.penalty, given or 0.0)
+        if given and given != implied:
+            message = f"l1_ratio={given} is ignored, because penalty={self.penalty!r}."
+            warnings.warn(message, OgiveWarning, stacklevel=3)
+        return implied
+
+
+def strength_of(C: Any) -> float:
+    """Return λ = 1 / C."""
+    if not (isinstance(C, float | Real) and C > 0):
+        raise InputError(f"C must be a positive number, or np.inf for no penalty, not {C!r}.")
+    return 1 / float(C)
+
+
+def _likeliest(scores: Array) -> Array:
+    return (scores[0] > 0).view(np.uint8) if len(scores) == 1 else scores.argmax(axis=0)
+
+
+class LogisticRegression(Classifier):
+    """Logistic regression that reaches the optimum on raw columns, or says that it has not.
+
+    Parameters
+    ----------
+    penalty : {"auto", "l2", "l1", "elasticnet", None}
+        By default `l1_ratio` and `C` decide.
+    C : float
+        The inverse of the penalty's strength λ. `np.inf` means no penalty.
+    l1_ratio : float
+        From 0 for a ridge to 1 for the lasso.
+    tol : float
+        The bound on the relative gap (J − J*) / J*.
+    fit_intercept : bool
+        The intercept is never penalised.
+    class_weight : dict or "balanced", optional
+    solver : {"auto", "gd", "cg", "bfgs", "lbfgs", "newton", "newton-cg"}
+        scikit-learn's other names choose the nearest of these. With an L1 part in the penalty,
+        every name runs proximal Newton.
+    max_iter : int
+    verbose : int
+        If not zero, print the gap at each iteration.
+    warm_start : bool
+        Start from the last fit's coefficients.
+    n_jobs : int, optional
+        How many threads to use. By default, as many as BLAS is allowed.
+    multi_class : {"multinomial", "ovr"}
+        Softmax, or one binary model for each class against the rest.
+    learning_rate : float, optional
+        With `solver="gd"`, take the textbook's fixed steps from zero, on the raw columns.
+    penalty_factor : array-like of shape (n_features,), optional
+        Multiplies each column's penalty. Zero leaves a column unpenalised.
+    dual, intercept_scaling, random_state
+        Accepted, as scikit-learn has them, and without effect.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_coefs) or (n_classes, n_coefs)
+        A frame's categorical column has one for each level; see `get_coef_names`.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    converged_ : bool
+        Whether the optimum was reached.
+    gap_ : float
+        A cautious estimate of the relative gap.
+    history_ : ndarray
+        The cost J at the start and after each iteration.
+    n_iter_ : ndarray of shape (1,)
+    aliased_, separated_ : list of str
+        Unpenalised columns that repeat earlier ones, and those with no finite coefficient.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> LogisticRegression().fit(X, y).converged_
+    True
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-8,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = 10_000,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        multi_class: str = "multinomial",
+        learning_rate: float | None = None,
+        penalty_factor: ArrayLike | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.multi_class = multi_class
+        self.learning_rate = learning_rate
+        self.penalty_factor = penalty_factor
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), optional
+            Added to the scores, with no coefficient of its own.
+        """
+        settings, strength = self._settings(), strength_of(self.C)
+        problem = self._classification(X, y, sample_weight, offset)
+        penalty = self._penalty(strength if self.penalty else 0.0, self._l1_ratio(self.l1_ratio))
+        start = None
+        if self.warm_start and np.shape(getattr(self, "coef_", ())) == (
+            problem.outputs,
+            problem.columns,
+        ):
+            start = (self._in_design_order(), self.intercept_)
+        fit = solve(problem, penalty, settings, start)
+        self._keep(fit, problem)
+        self.n_iter_ = np.array([fit.iterations], np.int32)
+        return self

@@ -1,0 +1,291 @@
+"""Logistic regression that chooses its own penalty."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogive.design import Array
+from ogive.errors import InputError
+from ogive.estimators.logistic import Classifier, LogisticRegression, strength_of
+from ogive.estimators.search import Metadata, Searcher
+from ogive.glm import Fit, Penalty, Problem, Settings, numerics, solve
+from ogive.glm.path import follow_path, strongest
+from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
+
+# A grid first spans this many factors of ten for the lasso, and this many times the number of
+# rows for a ridge, whose useful strengths run from the total curvature down to one row's.
+LASSO_DECADES, RIDGE_SPAN_PER_ROW = 4, 100
+# It grows at an edge by this many values at a time, at most this many times.
+WIDENING, MOST_WIDENINGS = 2, 6
+
+
+class _Trials(NamedTuple):
+    """Scores as (folds, strengths, ratios), with the coefficients and iterations behind them."""
+
+    scores: Array
+    coefs: Array
+    iterations: Array
+
+
+class LogisticRegressionCV(Searcher, Classifier):
+    """Logistic regression with the penalty chosen by held-out log loss.
+
+    Parameters
+    ----------
+    Cs : int or array-like
+        The values of C to try. A whole number asks for that many, spread over a range taken
+        from the data; more are added if the best is at either end.
+    l1_ratios : array-like, optional
+        The values of `l1_ratio` to try. By default, a ridge alone.
+    cv : int, splitter, iterable of splits, or "loo"
+        Five stratified folds by default. "loo" approximates leave-one-out from one fit for each C.
+    scoring : str or callable, optional
+        Any scikit-learn scorer. The default is minus the log loss, weighted as the fit is.
+    refit : bool
+        Fit all the rows at the best penalty. Otherwise average each fold's best coefficients.
+    use_legacy_attributes : bool
+        Whether `scores_` and `coefs_paths_` are dicts by class, as in scikit-learn before 1.10.
+    penalty, tol, fit_intercept, class_weight, solver, max_iter, verbose, n_jobs
+        As for `LogisticRegression`.
+    multi_class, penalty_factor, dual, intercept_scaling, random_state
+        Likewise.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : ndarray, or float without legacy attributes
+        The chosen penalty.
+    Cs_, l1_ratios_ : ndarray
+        All that were tried.
+    scores_, coefs_paths_, n_iter_
+        Each fold's results, in scikit-learn's shapes.
+    classes_, coef_, intercept_, converged_, gap_, history_
+        As for `LogisticRegression`.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: int | ArrayLike = 10,
+        l1_ratios: ArrayLike | None = None,
+        fit_intercept: bool = True,
+        cv: Any = None,
+        dual: bool = False,
+        penalty: str | None = "auto",
+        scoring: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-8,
+        max_iter: int = 10_000,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        refit: bool = True,
+        intercept_scaling: float = 1.0,
+        random_state: Any = None,
+        use_legacy_attributes: bool = True,
+        multi_class: str = "multinomial",
+        penalty_factor: ArrayLike | None = None,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.dual = dual
+        self.penalty = penalty
+        self.scoring = scoring
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.refit = refit
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+        self.use_legacy_attributes = use_legacy_attributes
+        self.multi_class = multi_class
+        self.penalty_factor = penalty_factor
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Choose the penalty and fit. `params` go to the splitter and scorer, as `groups` does."""
+        settings, metadata = self._settings(), self._route(sample_weight, params)
+        problem = self._classification(X, y, sample_weight, offset)
+        ratios = self._ratios()
+        penalties = [self._penalty(1.0, ratio) for ratio in ratios]
+        codes = problem.source.pilot.target
+        folds = (
+            None
+            if self._leaves_one_out()
+            else self._folds(problem, X, self.classes_[codes], metadata)
+        )
+
+        def attempt(lambdas: Array) -> _Trials:
+            runs = [self._try(problem, folds, p, lambdas, settings, X, metadata) for p in penalties]
+            return _Trials(*(np.stack(parts, axis=2) for parts in zip(*runs, strict=True)))
+
+        with numerics():
+            lambdas = self._grid(problem, penalties)
+            trials = attempt(lambdas)
+            for _ in range(MOST_WIDENINGS if isinstance(self.Cs, Integral) else 0):
+                if (more := _beyond_edge(lambdas, trials.scores)) is None:
+                    break
+                lambdas, order = np.unique(-np.r_[lambdas, more], return_index=True)
+                pairs = zip(trials, attempt(more), strict=True)
+                lambdas, trials = (
+                    -lambdas,
+                    _Trials(*(np.concatenate(p, axis=1)[:, order] for p in pairs)),
+                )
+            strength, ratio, fit = self._choose(problem, lambdas, ratios, trials, settings)
+        self._keep(fit, problem)
+        self._describe(lambdas, ratios, trials, strength, ratio)
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, **params: Any) -> float:
+        """Return the accuracy, or the value of `scoring` if one was given."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight, **params)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self._scorer()(self, X, y, **weights, **params)
+
+    def _leaves_one_out(self) -> bool:
+        if isinstance(self.cv, str) and self.cv == "loo":
+            if self.scoring not in (None, "neg_log_loss"):
+                raise InputError("cv='loo' is scored by log loss. Leave scoring at its default.")
+            return True
+        return False
+
+    def _ratios(self) -> list[float]:
+        if self.penalty is None:
+            raise InputError("LogisticRegressionCV chooses a penalty, so penalty cannot be None.")
+        given = [None] if self.l1_ratios is None else np.ravel(self.l1_ratios).tolist()
+        if not given:
+            raise InputError("l1_ratios must hold at least one number between 0 and 1.")
+        return list(dict.fromkeys(self._l1_ratio(ratio) for ratio in given))
+
+    def _grid(self, problem: Problem, penalties: list[Penalty]) -> Array:
+        """Return the strengths to try, strongest first."""
+        if not isinstance(self.Cs, Integral):
+            return np.unique([strength_of(C) for C in np.ravel(self.Cs).tolist() or [None]])[::-1]
+        if self.Cs < 1:
+            raise InputError(f"Cs must be at least 1, not {self.Cs}.")
+        weight = problem.source.pilot.weight
+        ridge_span = RIDGE_SPAN_PER_ROW * (problem.rows if weight is None else max(weight.sum(), 1))
+        tops = [strongest(problem, penalty) for penalty in penalties]
+        spans = [10**LASSO_DECADES if penalty.l1_ratio else ridge_span for penalty in penalties]
+        return np.geomspace(max(tops), np.divide(tops, spans).min(), int(self.Cs))
+
+    def _try(
+        self,
+        problem: Problem,
+        folds: list[Fold] | None,
+        penalty: Penalty,
+        lambdas: Array,
+        settings: Settings,
+        X: Any,
+        metadata: Metadata,
+    ) -> _Trials:
+        """Follow one path in each fold, and score every fit on it."""
+        paths: list[list[Fit]] = []
+        scores: list[Any] = []
+        if folds is None:
+            paths.append(list(follow_path(problem, penalty, lambdas, settings)))
+            pairs = zip(lambdas, paths[0], strict=True)
+            scores.append(
+                [-left_out_loss(problem, replace(penalty, strength=s), f) for s, f in pairs]
+            )
+        for fold in folds or []:
+            paths.append(list(follow_path(fold.problem, penalty, lambdas, settings)))
+            if self.scoring is None:
+                scores.append(-np.divide(*fold_losses(fold, paths[-1]).T))
+            else:
+                labels = self.classes_[problem.source.pilot.target]
+                stand_in = LogisticRegression(multi_class=self.multi_class)
+                scores.append(self._judge(stand_in, paths[-1], fold, X, labels, metadata))
+        coefs = [[np.column_stack([fit.coef, fit.intercept]) for fit in path] for path in paths]
+        iterations = [[fit.iterations for fit in path] for path in paths]
+        return _Trials(np.array(scores), np.array(coefs), np.array(iterations, np.int32))
+
+    def _choose(
+        self,
+        problem: Problem,
+        lambdas: Array,
+        ratios: list[float],
+        trials: _Trials,
+        settings: Settings,
+    ) -> tuple[float, float, Fit]:
+        """Return the best strength and ratio, and the final fit."""
+        folds = np.arange(len(trials.scores))
+        scores = (
+            _mean_scores(trials.scores)[None]
+            if self.refit
+            else np.nan_to_num(trials.scores, nan=-np.inf)
+        )
+        at, by = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), scores.shape[1:])
+        coef = trials.coefs[folds, at, by].mean(axis=0)
+        strength, ratio = float(1 / np.mean(1 / lambdas[at])), float(np.mean(np.take(ratios, by)))
+        start = (coef[:, :-1], coef[:, -1])
+        if self.refit:
+            return strength, ratio, solve(problem, self._penalty(strength, ratio), settings, start)
+        return strength, ratio, Fit(*start, np.full(1, np.nan), np.nan, True, "")
+
+    def _describe(
+        self, lambdas: Array, ratios: list[float], trials: _Trials, strength: float, ratio: float
+    ) -> None:
+        """Store the search in scikit-learn's shapes."""
+        with np.errstate(divide="ignore"):
+            self.Cs_, C = 1 / lambdas, float(np.divide(1, strength))
+        if not isinstance(self.Cs, Integral):  # Results follow the order of the user's own list.
+            self.Cs_ = np.ravel(self.Cs).astype(np.float64)
+            places = np.searchsorted(-lambdas, -1 / self.Cs_)
+            trials = _Trials(*(part[:, places] for part in trials))
+            C = self.Cs_[np.isclose(self.Cs_, C, rtol=1e-12, atol=0).argmax()] if self.refit else C
+        self.l1_ratios_ = np.array([None] if self.l1_ratios is None else ratios)
+        coefs = self._in_frame_order(trials.coefs[..., :-1])
+        coefs = (
+            np.concatenate([coefs, trials.coefs[..., -1:]], axis=-1)
+            if self.fit_intercept
+            else coefs
+        )
+        if not self.use_legacy_attributes:
+            self.C_, self.l1_ratio_ = float(C), ratio
+            self.scores_, self.coefs_paths_, self.n_iter_ = (
+                part.swapaxes(1, 2) for part in (trials.scores, coefs, trials.iterations)
+            )
+            return
+        labels = self.classes_[-len(self.coef_) :].tolist()
+        by_ratio = 0 if self.l1_ratios is None else slice(None)
+        self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), ratio)
+        self.scores_ = dict.fromkeys(labels, trials.scores[:, :, by_ratio])
+        self.coefs_paths_ = {label: coefs[:, :, by_ratio, i] for i, label in enumerate(labels)}
+        self.n_iter_ = trials.iterations[None, :, :, by_ratio]
+
+
+def _mean_scores(scores: Array) -> Array:
+    """Average over the folds that could be scored at all."""
+    scored = scores[~np.isnan(scores).all(axis=(1, 2))]
+    if not len(scored):
+        raise InputError("No fold could be scored. Check that each has rows of every class.")
+    return np.nan_to_num(scored.mean(axis=0), nan=-np.inf)
+
+
+def _beyond_edge(lambdas: Array, scores: Array) -> Array | None:
+    """Return further strengths if the best is at an edge of the grid and still improving."""
+    best = _mean_scores(scores).max(axis=1)
+    if len(lambdas) > 1:
+        for edge, inner in ((-1, -2), (0, 1)):
+            if best[edge] == best.max() and best[edge] - best[inner] > WORTHWHILE * abs(best[edge]):
+                steps = (lambdas[edge] / lambdas[inner]) ** np.arange(1, WIDENING + 1)
+                return np.sort(lambdas[edge] * steps)[::-1]
+    return None

@@ -1,0 +1,134 @@
+"""The whole regularisation path, from a flat model to a nearly unpenalised one."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import type_of_target
+
+from ogive.design import Array
+from ogive.errors import InputError, check_choice
+from ogive.estimators.linear import Ridge, read_alphas
+from ogive.estimators.logistic import LogisticRegression
+from ogive.glm import Settings, numerics
+from ogive.glm.path import follow_path, strongest
+
+# Whole numbers with more distinct values than this are taken for amounts.
+MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Path:
+    """Fits under ever weaker penalties.
+
+    Attributes
+    ----------
+    lambdas : ndarray of shape (n_lambdas,)
+        Decreasing. Each is 1/C, which is the number of rows times glmnet's lambda.
+    coef : ndarray of shape (n_lambdas, n_coefs) or (n_lambdas, n_outputs, n_coefs)
+    intercept : ndarray of shape (n_lambdas,) or (n_lambdas, n_outputs)
+    cost, gap, converged : ndarray of shape (n_lambdas,)
+    names : ndarray of shape (n_coefs,)
+    classes : ndarray or None
+        None for a linear model.
+    """
+
+    lambdas: Array
+    coef: Array
+    intercept: Array
+    cost: Array
+    gap: Array
+    converged: Array
+    names: Array
+    classes: Array | None
+
+
+def path(
+    X: Any,
+    y: Any,
+    l1_ratio: float = 1.0,
+    n_lambdas: int = 100,
+    min_ratio: float | None = None,
+    *,
+    lambdas: ArrayLike | None = None,
+    family: str | None = None,
+    multi_class: str = "multinomial",
+    sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    penalty_factor: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    tol: float = 1e-8,
+    n_jobs: int | None = None,
+) -> Path:
+    """Fit a lasso, elastic net or ridge at many strengths, each from the one before.
+
+    Parameters
+    ----------
+    X, y, sample_weight, offset
+        As for the estimators' `fit`. The columns are penalised as given, not standardised.
+    l1_ratio : float
+        From 0 for a ridge to 1 for the lasso.
+    n_lambdas : int
+        How many strengths, evenly spaced in their logarithm from one that leaves the model flat.
+    min_ratio : float, optional
+        The last strength over the first: 1e-4, or 1e-2 with more columns than rows.
+    lambdas : array-like, optional
+        The strengths themselves, in place of those two.
+    family : {"logistic", "linear"}, optional
+        By default linear if `y` has fractions or more than twenty distinct numbers.
+    multi_class, penalty_factor, fit_intercept, tol, n_jobs
+        As for `LogisticRegression`.
+
+    Returns
+    -------
+    Path
+    """
+    check_choice("family", family, ("logistic", "linear", None))
+    shared: dict[str, Any] = {
+        "penalty_factor": penalty_factor,
+        "fit_intercept": fit_intercept,
+        "n_jobs": n_jobs,
+    }
+    model: Ridge | LogisticRegression
+    if family == "linear" or (family is None and _is_amount(y)):
+        model = Ridge(**shared)
+        problem = model._regression(X, y, sample_weight, offset)
+    else:
+        model = LogisticRegression(multi_class=multi_class, **shared)
+        problem = model._classification(X, y, sample_weight, offset)
+    penalty = model._penalty(1.0, l1_ratio)
+    with numerics():
+        if lambdas is None:
+            if min_ratio is None:
+                min_ratio = 1e-2 if problem.columns > problem.rows else 1e-4
+            if not (isinstance(n_lambdas, Integral) and n_lambdas > 0 and 0 < min_ratio < 1):
+                raise InputError("n_lambdas must be at least 1, and min_ratio between 0 and 1.")
+            lambdas = strongest(problem, penalty) * np.geomspace(1, min_ratio, n_lambdas)
+        lambdas = np.sort(read_alphas("lambdas", lambdas))[::-1]
+        fits = list(follow_path(problem, penalty, lambdas, Settings(tol=tol)))
+    coef, intercept, cost, gap, converged = (
+        np.array([getattr(fit, name) for fit in fits])
+        for name in ("coef", "intercept", "cost", "gap", "converged")
+    )
+    if not converged.all():
+        message = f"The path failed to converge at λ = {lambdas[~converged][0]:g}; see `converged`."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    if problem.outputs == 1:
+        coef, intercept = coef[:, 0], intercept[:, 0]
+    names, classes = model.get_coef_names(), getattr(model, "classes_", None)
+    return Path(
+        lambdas, model._in_frame_order(coef), intercept, cost, gap, converged, names, classes
+    )
+
+
+def _is_amount(y: Any) -> bool:
+    y = np.asarray(y)
+    if y.dtype.kind not in "iuf":
+        return False
+    return len(np.unique(y)) > MOST_NUMBERED_CLASSES or type_of_target(y).startswith("continuous")
