@@ -1,0 +1,114 @@
+"""A dense design held in an array-API array, such as CuPy's or PyTorch's, where it stays.
+
+Products with X run on its device. Their other factor and their result are NumPy arrays.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ogive.design.dense import CENTRE_ROWS, DenseDesign
+from ogive.design.protocol import Array, Rows
+from ogive.errors import import_extra
+
+_HOST = 1  # DLPack's number for the CPU.
+
+
+def is_device_array(values: object) -> bool:
+    """Say whether something is an array of another library than NumPy."""
+    kind = type(values)
+    shaped = hasattr(kind, "__dlpack_device__") and hasattr(kind, "ndim")
+    return shaped and not isinstance(values, np.ndarray)
+
+
+def namespace(values: Any) -> Any:
+    """Return the array-API functions for an array."""
+    return import_extra("array_api_compat", "device").array_namespace(values)
+
+
+def to_host(values: Any) -> Any:
+    """Return a device's array as NumPy's, and anything else as it is."""
+    return np.from_dlpack(_detached(values), device="cpu") if is_device_array(values) else values
+
+
+def to_device(values: Array, like: Any) -> Any:
+    """Return a NumPy array in the library, and on the device, of another array."""
+    return namespace(like).asarray(np.array(values, order="C"), device=like.device)
+
+
+def _detached(values: Any) -> Any:
+    """Keep PyTorch from recording a fit for its gradients."""
+    return values.detach() if getattr(values, "requires_grad", False) else values
+
+
+class DeviceDesign:
+    """A (rows, columns) array of any real type, on any device. Products are in `precision`."""
+
+    dense = True
+
+    def __init__(self, values: Any, precision: DTypeLike = np.float64) -> None:
+        self.array, self.precision = _detached(values), precision
+        self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
+        self.size = self.shape[0] * self.shape[1]
+        self._xp = xp = namespace(values)
+        self.dtype = np.dtype(np.float32 if values.dtype == xp.float32 else np.float64)
+
+    @property
+    def on_host(self) -> bool:
+        """Whether the device is the CPU itself."""
+        return self.array.__dlpack_device__()[0] == _HOST
+
+    def apply(self, coef: Array) -> Array:
+        return self._fetch(self._send(coef) @ self._values().T)
+
+    def adjoint(self, rows: Array) -> Array:
+        return self._fetch(self._send(rows) @ self._values())
+
+    def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
+        values = self._values()
+        left = (values if columns is None else self._gather(values, columns, axis=1)).T
+        if weights is None:
+            return self._fetch(left @ values)[None]
+        return np.stack([self._fetch((left * self._send(weight)) @ values) for weight in weights])
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        return self._fetch(self._send(weights) @ self._xp.square(self._values()))
+
+    def take(self, rows: Rows) -> DeviceDesign:
+        if isinstance(rows, slice):
+            return DeviceDesign(self.array[slice(*rows.indices(self.shape[0])), :], self.precision)
+        return DeviceDesign(self._gather(self.array, rows, axis=0), self.precision)
+
+    def select(self, columns: Array) -> DeviceDesign:
+        return DeviceDesign(self._gather(self.array, columns, axis=1), self.precision)
+
+    def centre(self) -> Array:
+        few = self.take(slice(None, None, self.shape[0] // CENTRE_ROWS + 1))
+        return DenseDesign(few.to_dense()).centre()
+
+    def centred(self, centre: Array | None, precision: DTypeLike) -> DeviceDesign:
+        values = self.array
+        if centre is not None:
+            values = self._cast(values, np.float64) - to_device(centre, values)
+        return DeviceDesign(self._cast(values, precision), precision)
+
+    def to_dense(self) -> Array:
+        return self._fetch(self._values())
+
+    def _values(self) -> Any:
+        return self._cast(self.array, self.precision)
+
+    def _cast(self, values: Any, precision: DTypeLike) -> Any:
+        return self._xp.astype(values, getattr(self._xp, np.dtype(precision).name), copy=False)
+
+    def _gather(self, values: Any, places: Array, axis: int) -> Any:
+        return self._xp.take(values, to_device(places.astype(np.int64), values), axis=axis)
+
+    def _send(self, values: Array) -> Any:
+        return to_device(values.astype(self.precision, copy=False), self.array)
+
+    def _fetch(self, values: Any) -> Array:
+        return np.require(to_host(values), requirements="CW")

@@ -1,0 +1,131 @@
+"""Rows in parts that are never all at hand together: chunks on a disk, or partitions on workers.
+
+Each part is a `MemorySource` while it is visited. The engine keeps nothing for a row between
+passes, so memory does not grow with the rows, and a lost part is all that must be made again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.sources.memory import MemorySource
+from ogive.sources.protocol import Batch, Blocks, Item_co, Kept, Total
+from ogive.sources.sampling import _UNIFORMS
+
+Item = TypeVar("Item")
+
+# A sample of this many rows starts a narrow fit within about three passes of its optimum, and is
+# all that tuning looks at. A wide one wants this many rows a column, if there is room.
+HELD_ROWS, HELD_ROWS_PER_COLUMN = 200_000, 200
+# The room for it, where no budget is given.
+HELD_BYTES = 1 << 28
+
+
+class Parts(Protocol[Item_co]):
+    """One item for each part of the data, in order."""
+
+    def __iter__(self) -> Iterator[Item_co]:
+        """Bring the parts here, a few at a time."""
+
+    def sweep(self, visit: Callable[[Item_co], Total]) -> Total:
+        """Visit each part where it is, and `add` the results in order."""
+
+    def map(self, change: Callable[[Item_co], Kept]) -> Parts[Kept]:
+        """Return the changed parts, which are worked out anew in each pass."""
+
+    def scan(self, visit: Callable[[Item_co], tuple[Total, Kept]]) -> tuple[Total, Parts[Kept]]:
+        """Sweep, and in the same pass store something else in the place of each part."""
+
+
+class PartedBlocks(Generic[Item]):
+    """The blocks of every part. What a scan keeps is worked out again when it is wanted."""
+
+    def __init__(self, parts: Parts[Blocks[Item] | None]) -> None:
+        self.parts = parts
+
+    def sweep(self, visit: Callable[[Item], Total]) -> Total:
+        total: Any = self.parts.sweep(lambda blocks: blocks and blocks.sweep(visit))
+        return total
+
+    def map(self, change: Callable[[Item], Kept]) -> PartedBlocks[Kept]:
+        return PartedBlocks(self.parts.map(lambda blocks: blocks and blocks.map(change)))
+
+    def scan(self, visit: Callable[[Item], tuple[Total, Kept]]) -> tuple[Total, PartedBlocks[Kept]]:
+        return self.sweep(lambda item: visit(item)[0]), self.map(lambda item: visit(item)[1])
+
+    def grouped(self, count: int) -> PartedBlocks[list[Item]]:
+        return PartedBlocks(self.parts.map(lambda blocks: blocks and blocks.grouped(count)))
+
+
+class Draw(NamedTuple):
+    """For each sampled row, the random number that chose it and the rows that it stands for."""
+
+    luck: Array
+    boost: Array
+
+
+def held_rate(rows: int, columns: int, row_bytes: float, room: int = HELD_BYTES) -> float:
+    """Return the share of the rows to hold in memory as a sample."""
+    wanted = max(HELD_ROWS, HELD_ROWS_PER_COLUMN * (columns + 1))
+    return min(min(wanted, room / max(row_bytes, 1)) / rows, 1.0)
+
+
+def draw(first: int, count: int, rate: float, strata: Array | None) -> tuple[Array, Draw]:
+    """Sample a part whose rows are numbered from `first`, and spare its rare strata.
+
+    A row's luck is the one that it would have in memory, so both tune λ on the same rows.
+    """
+    luck = np.resize(np.roll(_UNIFORMS, -(first % len(_UNIFORMS))), count)
+    chance = np.full(count, rate)
+    if strata is not None and count:
+        counts = np.bincount(strata)
+        chance = (rate * count / 4 / len(counts) / counts.clip(1)).clip(rate, 1)[strata]
+    rows = np.flatnonzero(luck < chance)
+    return rows, Draw(luck[rows], 1 / chance[rows])
+
+
+def join(arrays: list[Any]) -> Any:
+    """Put together what several parts have for each row, if they have it."""
+    return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+
+
+class PartedSource:
+    """Batches in parts, with None for an empty one, and a `pilot` that was drawn from them all."""
+
+    def __init__(
+        self,
+        parts: Parts[Batch | None],
+        rows: int,
+        pilot: Batch,
+        drawn: Draw,
+        threads: int | None = None,
+    ) -> None:
+        self.parts, self.pilot, self.drawn, self.threads = parts, pilot, drawn, threads
+        self.shape = (rows, pilot.design.shape[1])
+
+    def blocks(self, outputs: int, prepare: Callable[[Batch], Batch]) -> PartedBlocks[Batch]:
+        # Parts are visited side by side, so each has a single thread.
+        return PartedBlocks(
+            self.parts.map(lambda batch: batch and MemorySource(batch, 1).blocks(outputs, prepare))
+        )
+
+    def select(self, columns: Array) -> PartedSource:
+        def narrow(batch: Batch) -> Batch:
+            return batch._replace(design=batch.design.select(columns))
+
+        parts = self.parts.map(lambda batch: batch and narrow(batch))
+        return PartedSource(parts, self.shape[0], narrow(self.pilot), self.drawn, self.threads)
+
+    def sample(self, rows: int, strata: Callable[[Array], Array] | None) -> MemorySource:
+        total, (luck, boost) = self.shape[0], self.drawn
+        held = MemorySource(self.pilot, self.threads, np.arange(len(luck)), boost)
+        if len(luck) == total <= 2 * rows:
+            return held
+        if strata is not None:
+            return held if rows >= len(luck) else held.sample(rows, strata)
+        even = np.flatnonzero(luck < np.float32(min(rows / total, 1 / boost.max())))
+        return MemorySource(self.pilot, self.threads, even, np.full(len(even), total / len(even)))
