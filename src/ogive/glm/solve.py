@@ -14,6 +14,7 @@ from ogive.glm.losses import Squared
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
+from ogive.glm.separation import guard_fit
 from ogive.glm.smooth import descend, make_objective, report
 from ogive.glm.starts import first_point
 from ogive.glm.working_sets import follow_lasso
@@ -39,22 +40,35 @@ def solve(
 ) -> Fit:
     """Minimise the problem's loss plus the penalty, from (slopes, intercepts) if given."""
     with numerics():
-        ridge = penalty.ridge(problem.columns, problem.intercept)
-        if penalty.has_l1:
-            if settings.learning_rate is not None or settings.solver == "normal":
-                raise InputError(
-                    "An L1 penalty has no gradient at zero, so neither a fixed learning rate nor "
-                    "the normal equation can fit it. Use solver='auto'."
-                )
-            coef = problem.null_start() if start is None else problem.from_user(*start)
-            return next(follow_lasso(problem, [penalty], settings, coef))
-        if solves_directly(problem, ridge, settings):
-            return least_squares(problem, ridge, settings.tol)
-        if settings.learning_rate is not None:
-            return _textbook_descent(problem, ridge, settings, start)
-        objective = make_objective(problem, ridge, settings)
-        point = first_point(objective, settings, start)
-        return report(descend(point, settings))
+        all_penalised = penalty.strength > 0 and penalty.factors is None
+        if not (all_penalised or isinstance(problem.loss, Squared)):
+            shape = (problem.columns, problem.intercept)
+            free = np.flatnonzero(penalty.ridge(*shape) + penalty.lasso(*shape) == 0)
+            if len(free) > problem.intercept:
+                run = partial(_minimise, problem, penalty)
+                return guard_fit(run, problem, free, settings, start)
+        return _minimise(problem, penalty, settings, start)
+
+
+def _minimise(
+    problem: Problem, penalty: Penalty, settings: Settings, start: tuple[Array, Array] | None
+) -> Fit:
+    ridge = penalty.ridge(problem.columns, problem.intercept)
+    if penalty.has_l1:
+        if settings.learning_rate is not None or settings.solver == "normal":
+            raise InputError(
+                "An L1 penalty has no gradient at zero, so neither a fixed learning rate nor "
+                "the normal equation can fit it. Use solver='auto'."
+            )
+        coef = problem.null_start() if start is None else problem.from_user(*start)
+        return next(follow_lasso(problem, [penalty], settings, coef))
+    if solves_directly(problem, ridge, settings):
+        return least_squares(problem, ridge, settings.tol)
+    if settings.learning_rate is not None:
+        return _textbook_descent(problem, ridge, settings, start)
+    objective = make_objective(problem, ridge, settings)
+    point = first_point(objective, settings, start)
+    return report(descend(point, settings))
 
 
 def solves_directly(problem: Problem, ridge: Array, settings: Settings) -> bool:

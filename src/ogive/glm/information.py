@@ -1,0 +1,108 @@
+"""The inverse of a loss's whole Hessian, as a square root, and the directions where it has none.
+
+Softmax ignores a shift common to all classes, so its first class is held at zero throughout.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ogive.design import Array
+from ogive.glm.curvature import Curved, Independent
+from ogive.glm.hessians import output_grams, pooled, softmax_hessian
+from ogive.glm.problem import Problem
+from ogive.glm.rank import WEAK, Basis, find_basis
+from ogive.sources import Batch, Blocks
+
+# An inverse loses as many digits as its largest variance inflation has. Ten must be left.
+MOST_INFLATION = 1e6
+
+
+class Inverse(NamedTuple):
+    """Two stacks of directions, each shaped like the coefficients.
+
+    Attributes
+    ----------
+    root : ndarray
+        Conjugate directions of unit curvature. The sum of their outer products inverts the Hessian.
+    null : ndarray
+        Directions with no curvature.
+    """
+
+    root: Array
+    null: Array
+
+    def step(self, gradient: Array) -> Array:
+        """Return the Newton step."""
+        return -np.tensordot(np.tensordot(self.root, gradient), self.root, 1)
+
+
+def whole_hessian(problem: Problem, rows: Blocks[Curved], basis: Array | None = None) -> Array:
+    """Return the Hessian as one matrix, for the columns or for combinations of them."""
+    if not problem.coupled:
+        return output_grams(rows, basis=basis)[0]
+    blocks = softmax_hessian(rows, problem.outputs, basis)[1:, 1:]
+    return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * blocks.shape[2], -1)
+
+
+def inverse_root(hessian: Array, most_inflation: float) -> Array | None:
+    """Return the inverse of a Cholesky factor, unless some column nearly repeats the others."""
+    factor, failed = lapack.dpotrf(hessian, lower=True)
+    if failed:
+        return None
+    root = lapack.dtrtri(factor, lower=True)[0]
+    inflation = np.vecdot(root.T, root.T) * hessian.diagonal()
+    return root if inflation.max() < most_inflation else None
+
+
+def invert_plainly(
+    problem: Problem, rows: Blocks[Curved], most_inflation: float = MOST_INFLATION
+) -> Inverse | None:
+    """Invert the Hessian with one pass, if it is well conditioned."""
+    root = inverse_root(whole_hessian(problem, rows), most_inflation)
+    return None if root is None else Inverse(_shaped(problem, root), _shaped(problem, root[:0]))
+
+
+def invert(problem: Problem, rows: Blocks[Curved]) -> Inverse:
+    """Invert any Hessian. A delicate one is measured again, in columns that are orthonormal."""
+    if inverse := invert_plainly(problem, rows):
+        return inverse
+    basis = find_basis(problem, pooled(rows), np.zeros(problem.width))
+    copies = np.eye(problem.outputs - problem.coupled)
+    kept, null = np.kron(copies, basis.kept), np.kron(copies, basis.null)
+    if len(kept):
+        hessian = whole_hessian(problem, rows, basis.kept)
+        largest = hessian.diagonal().reshape(len(copies), -1).max(axis=1)
+        sizes = np.repeat(np.sqrt(np.where(largest > 0, largest, 1)), len(basis.kept))
+        values, vectors = np.linalg.eigh(hessian / np.outer(sizes, sizes))
+        directions, flat = vectors.T / sizes @ kept, values < WEAK
+        null = np.concatenate([null, directions[flat]])
+        kept = directions[~flat] / np.sqrt(values[~flat, None])
+    return Inverse(_shaped(problem, kept), _shaped(problem, null))
+
+
+def column_basis(problem: Problem) -> Basis:
+    """Find how the columns depend on each other, whatever the coefficients."""
+    rows = problem.blocks.map(lambda batch: Curved(batch.design, _presence(batch)))
+    return find_basis(problem, rows, np.zeros(problem.width))
+
+
+def column_sizes(problem: Problem) -> Array:
+    """Return the root mean square of each of the solvers' columns, or 1 for a column of zeros."""
+    squares = problem.blocks.sweep(lambda b: b.design.gram_diagonal(_presence(b).diagonal))[0]
+    return np.sqrt(np.where(squares > 0, squares / problem.rows, 1))
+
+
+def _presence(batch: Batch) -> Independent:
+    """Give a curvature of one to each row that has any weight."""
+    present = np.ones(batch.design.shape[0]) if batch.weight is None else np.sign(batch.weight)
+    return Independent(present[None])
+
+
+def _shaped(problem: Problem, directions: Array) -> Array:
+    """Give flat directions the shape of coefficients, with zeros for a first softmax class."""
+    shaped = np.zeros((len(directions), problem.outputs, problem.width))
+    moving = shaped[:, int(problem.coupled) :]
+    moving[:] = directions.reshape(moving.shape)
+    return shaped

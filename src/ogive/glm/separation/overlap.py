@@ -1,0 +1,86 @@
+"""Proofs, from a fit near its optimum, that contests are tied.
+
+Each contest pulls on the gradient with its rival's probability. If a Newton step moves no margin
+far, those pulls, corrected by the step, stay positive and cancel exactly. By Stiemke's lemma no
+direction can then raise one of these margins without lowering another.
+"""
+
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.information import invert, invert_plainly
+from ogive.glm.problem import Problem
+from ogive.glm.separation.contests import WON, altered, concede, margins
+from ogive.sources import Batch, thin
+
+# The proof holds for moves of under a half. A separated contest moves by about one.
+SMALL_MOVE = 0.4
+# Contests with margins past these pull too faintly to be measured. Each failed round of the proof
+# gives up more of them, and the last gives up all.
+FAINT_MARGINS = (18.0, 18.0, 14.0, 14.0, 9.0, 9.0, 4.0, -inf)
+# The correction may be left to a sample: this share of the rows, or this many a coefficient.
+LEAST_SHARE, ROWS_PER_COEFFICIENT = 1 / 32, 100
+# The step needs only a few right digits.
+MOST_INFLATION = 1e10
+
+
+def overlaps_plainly(problem: Problem, coef: Array) -> bool:
+    """Try to prove, for little more than one pass, that nothing is separated or aliased."""
+    share = max(LEAST_SHARE, ROWS_PER_COEFFICIENT * coef.size / problem.rows)
+
+    def sample(batch: Batch) -> Batch:
+        if share < 1:
+            batch = batch.take(np.union1d(0, thin(np.full(len(batch.target), share))))
+        return _give_up(coef, FAINT_MARGINS[0], None, batch)
+
+    some = altered(problem, sample)
+    inverse = invert_plainly(problem, some.evaluate(coef)[2], MOST_INFLATION)
+    return inverse is not None and not _moves(some, coef, inverse.step(problem.evaluate(coef)[1]))
+
+
+def open_directions(problem: Problem, coef: Array) -> Array:
+    """Return directions that span all the separating ones: those that move no proven tie."""
+    step = None
+    for faint in FAINT_MARGINS:
+        problem = altered(problem, partial(_give_up, coef, faint, step))
+        _, gradient, rows = problem.evaluate(coef)
+        inverse = invert(problem, rows)
+        step = inverse.step(gradient)
+        if _moves(problem, coef, step):
+            continue
+        if not len(inverse.null):
+            return inverse.null
+        # Under equal weights, no direction can seem flat merely because its rows pull faintly.
+        null = invert(problem, altered(problem, _level).evaluate(0 * coef)[2]).null
+        if len(null) == len(inverse.null):
+            break
+    return null
+
+
+def _give_up(coef: Array, faint: float, step: Array | None, batch: Batch) -> Batch:
+    """Leave out of the proof the contests that are faint, or that its last step moved."""
+    doubtful = margins(batch, batch.scores(coef)) > faint
+    return concede(batch, doubtful if step is None else doubtful | _moved(batch, step))
+
+
+def _moves(problem: Problem, coef: Array, step: Array) -> bool:
+    """Say whether a step moves any contest that is still part of the proof."""
+
+    def visit(batch: Batch) -> int:
+        return int((_moved(batch, step) & (margins(batch, batch.scores(coef)) < WON / 2)).sum())
+
+    return problem.blocks.sweep(visit) > 0
+
+
+def _moved(batch: Batch, step: Array) -> Array:
+    return ~(np.abs(margins(batch, batch.design.apply(step))) < SMALL_MOVE)
+
+
+def _level(batch: Batch) -> Batch:
+    """Keep only which rows count and which contests were given up."""
+    assert batch.offset is not None
+    weight = None if batch.weight is None else np.sign(batch.weight)
+    return batch._replace(weight=weight, offset=batch.offset * (np.abs(batch.offset) > WON / 2))

@@ -1,0 +1,117 @@
+"""The exact decision: a linear program, on a few contests at a time, in the directions left open."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import null_space
+
+from ogive.design import Array
+from ogive.glm.information import column_sizes
+from ogive.glm.problem import Problem
+from ogive.glm.result import Settings
+from ogive.glm.separation.contests import Separation, margins, tally
+from ogive.glm.separation.overlap import open_directions
+from ogive.glm.smooth import descend, make_objective
+from ogive.sources import Batch
+
+# Along a direction of unit length in standardised columns, a smaller margin is rounding.
+TIE = 1e-9
+# A fit's own margins are in log odds, where this is far above rounding.
+CLEAR_MARGIN = 1e-6
+# A sample of this many contests a dimension leaves about one in as many of the rest unmet.
+CONTESTS_PER_DIMENSION = 30
+# Newton's method multiplies the odds of a separated contest by e at each step.
+APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
+
+
+def find_separation(problem: Problem, coef: Array) -> Separation | None:
+    """Decide whether a binary or softmax problem is separated. It is quickest from a fitted `coef`."""
+    if complete := separates_completely(problem, coef):
+        return complete
+    objective = make_objective(problem, np.zeros(problem.width), APPROACH)
+    coef = descend(objective.at(coef), APPROACH).point.coef
+    if complete := separates_completely(problem, coef):
+        return complete
+    directions = open_directions(problem, coef)
+    return _search(problem, directions, coef) if len(directions) else None
+
+
+def separates_completely(problem: Problem, coef: Array) -> Separation | None:
+    """Return the coefficients as their own proof, if they put every row on its right side."""
+    won, _, contests = tally(problem, coef, CLEAR_MARGIN)
+    return Separation(coef, 0.0, None) if won == contests else None
+
+
+def _search(problem: Problem, directions: Array, coef: Array) -> Separation | None:
+    """Find the combination of directions that wins the most contests, starting from the fit's own.
+
+    Each round adds contests that are not yet won to the program. Those that it cannot win are tied,
+    and the directions that move them are closed.
+    """
+    sizes = column_sizes(problem)
+    unit = np.linalg.qr((directions * sizes).reshape(len(directions), -1).T)[0].T
+    directions = unit.reshape(directions.shape) / sizes
+    mix = unit @ ((coef - coef[0] * problem.coupled) * sizes).ravel()
+    program = np.empty((0, len(mix)))
+    while len(mix):
+        mix = mix / (np.linalg.norm(mix) or 1)
+        unmet = np.concatenate(problem.blocks.sweep(partial(_unmet, directions, mix)))
+        if not len(unmet):
+            direction = np.tensordot(mix, directions, 1)
+            won, _, contests = tally(problem, direction, TIE)
+            free = None if won == contests else directions
+            return Separation(direction, TIE, free) if won else None
+        program = np.concatenate([program, unmet[_spread(len(unmet), len(mix))]])
+        mix = _win_most(program)
+        tied = program @ mix <= 2 * TIE * np.linalg.norm(mix)
+        if tied.any():
+            still_open = null_space(np.linalg.qr(program[tied], mode="r"), rcond=TIE)
+            if still_open.shape[1] == len(mix):
+                still_open = still_open[:, :0]
+            program, mix = program[~tied] @ still_open, mix @ still_open
+            directions = np.tensordot(still_open.T, directions, 1)
+    return None
+
+
+def _unmet(directions: Array, mix: Array, batch: Batch) -> list[Array]:
+    """Return, for some contests that can move but are not won, their margins in each direction."""
+    # What a random combination of the directions does not move, none of them does.
+    probe = np.random.default_rng(0).standard_normal(len(mix))
+    probed, reached = _margins(
+        batch, np.tensordot([probe / np.linalg.norm(probe), mix], directions, 1)
+    )
+    rival, row = np.nonzero((reached <= TIE) & (np.maximum(np.abs(probed), -reached) > TIE))
+    chosen = _spread(len(row), len(mix))
+    if not len(chosen):
+        return [np.empty((0, len(mix)))]
+    return [_margins(batch.take(row[chosen]), directions)[:, rival[chosen], range(len(chosen))].T]
+
+
+def _margins(batch: Batch, directions: Array) -> Array:
+    scores = batch.design.apply(directions.reshape(-1, directions.shape[-1]))
+    return margins(batch, scores.reshape(*directions.shape[:2], -1))
+
+
+def _spread(count: int, dimensions: int) -> Array:
+    """Choose evenly spaced positions, as many as one round takes."""
+    return np.arange(0, count, count // (CONTESTS_PER_DIMENSION * (dimensions + 3)) + 1)
+
+
+def _win_most(contests: Array) -> Array:
+    """Maximise Σ t over (mix, t), where 0 ≤ t ≤ 1 and each contest's margin is at least its t."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    contests = contests / np.linalg.norm(contests, axis=1, keepdims=True)
+    contests = np.unique(contests.round(13), axis=0)
+    count, size = contests.shape
+    answer = linprog(
+        np.repeat([0.0, -1.0], [size, count]),
+        A_ub=sparse.hstack([sparse.csr_array(-contests), sparse.eye_array(count)]),
+        b_ub=np.zeros(count),
+        bounds=[(None, None)] * size + [(0, 1)] * count,
+    )
+    if answer.x is None:
+        raise ArithmeticError(f"The test for separation failed. {answer.message}")
+    # The best total is a whole number, and if that is zero any mix that comes with it is noise.
+    return answer.x[:size] * (answer.fun < -0.5)

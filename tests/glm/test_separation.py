@@ -1,0 +1,182 @@
+"""Separation, against a linear program on every row and on cases whose answer is plain."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.linalg import null_space
+from scipy.optimize import linprog
+from sklearn.exceptions import ConvergenceWarning
+
+from ogive import LogisticRegression
+from ogive.design import CodedDesign, DenseDesign, SparseDesign
+from ogive.glm import Logistic, OneVsAll, Penalty, Problem, Settings, Softmax, solve
+from ogive.glm.separation import guard, program
+from ogive.sources import Batch, MemorySource
+
+
+def fit(X, y, penalty=None, loss=None, weight=None, **settings):
+    design = DenseDesign(X) if isinstance(X, np.ndarray) else X
+    loss = loss or (Softmax(y.max() + 1) if y.max() > 1 else Logistic())
+    target = y * 1.0 if isinstance(loss, Logistic) else y
+    problem = Problem(MemorySource(Batch(design, target, weight)), loss)
+    return solve(problem, penalty or Penalty(), Settings(**settings))
+
+
+def infinite_columns(X, y):
+    """Decide by one program on all the rows, and return None if nothing is separated."""
+    classes, ones = np.eye(y.max() + 1), np.column_stack([np.ones(len(X)), X])
+    contests = np.array(
+        [
+            np.kron((classes[own] - rival)[1:], row)
+            for row, own in zip(ones, y, strict=True)
+            for rival in np.delete(classes, own, axis=0)
+        ]
+    )
+    count, size = contests.shape
+    won = linprog(
+        np.r_[np.zeros(size), -np.ones(count)],
+        np.hstack([-contests, np.eye(count)]),
+        np.zeros(count),
+        bounds=[(None, None)] * size + [(0, 1)] * count,
+    ).x[size:]
+    if won.max() < 0.5:
+        return None
+    free = null_space(contests[won < 0.5]) if won.min() < 0.5 else np.eye(size)
+    moving = np.abs(free).max(axis=1).reshape(-1, ones.shape[1]).max(axis=0) > 1e-8
+    return np.flatnonzero(moving[1:]).tolist()
+
+
+def small_table(seed):
+    """Few rows of coarse values with strong effects: separated about half the time."""
+    rng = np.random.default_rng(seed)
+    rows, columns, classes = rng.integers(12, 70), rng.integers(1, 6), rng.choice([2, 2, 3, 4])
+    kinds = [rng.normal(size=rows), rng.integers(0, 4, rows), rng.random(rows) < 0.15]
+    X = np.column_stack([rng.permutation(kinds[rng.integers(3)]) for _ in range(columns)]) * 1.0
+    scores = (X - X.mean(axis=0)) @ rng.normal(size=(columns, classes)) * rng.choice([0.5, 2, 6])
+    y = np.unique((scores + rng.gumbel(size=scores.shape)).argmax(axis=1), return_inverse=True)[1]
+    usable = y.max() > 0 and np.linalg.matrix_rank(X - X[0]) == columns
+    return (X, y) if usable else small_table(seed + 1_000_000)
+
+
+def noisy(rows, columns=4, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    return X, (X[:, 0] + rng.logistic(size=rows) > 0).astype(int)
+
+
+def quasi(rows=400):
+    """The last column is 1 in a few rows, all of class 1."""
+    X, y = noisy(rows)
+    return np.column_stack([X, (y == 1) & (np.arange(rows) < 20)]), y
+
+
+def test_agrees_with_a_program_on_every_row():
+    separated = 0
+    for seed in range(150):
+        X, y = small_table(seed)
+        expected = infinite_columns(X, y)
+        units = 10.0 ** np.random.default_rng(seed).integers(-6, 7, X.shape[1])
+        found = fit((X + 100) * units, y)
+        assert found.converged == (expected is None), seed
+        assert found.separated.tolist() == (expected or []), seed
+        separated += expected is not None
+    assert 40 < separated < 110
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton", "newton-cg", "lbfgs", "bfgs", "cg", "gd"])
+def test_every_solver_stops_soon_and_still_predicts(solver):
+    X, y = quasi()
+    found = fit(X, y, solver=solver)
+    assert found.separated.tolist() == [4]
+    assert not found.converged and "Firth" in found.message and "penalty" in found.message
+    assert found.iterations <= 30
+    limit = fit(X[X[:, 4] == 0, :4], y[X[:, 4] == 0])
+    np.testing.assert_allclose(found.coef[:, :4], limit.coef, atol=0.02)
+
+
+@pytest.mark.parametrize("shape", [(50, 2), (20, 60), (50_000, 10)])
+def test_complete_separation_is_its_own_proof(shape, monkeypatch):
+    monkeypatch.setattr(program, "_win_most", None)
+    X = np.random.default_rng(1).normal(size=shape)
+    y = (X[:, 0] + X[:, 1] > 0.3).astype(int)
+    found = fit(X, y)
+    assert found.separated.tolist() == list(range(shape[1])) and not found.converged
+    assert np.mean((X @ found.coef[0] + found.intercept > 0) == y) > 0.999
+
+
+def test_a_threshold_with_ties_on_it():
+    X, y = noisy(20_000)
+    X[:, 1] = X[:, 1].round(2)
+    found = fit(X, np.where(X[:, 1] == 0.5, y, X[:, 1] > 0.5))
+    assert found.separated.tolist() == [1]
+
+
+@pytest.mark.parametrize("overlap", [1e-1, 1e-3, 1e-6])
+def test_one_overlapping_pair_raises_no_alarm(overlap):
+    x = np.r_[np.linspace(-5, -1, 200), overlap, -overlap, np.linspace(1, 5, 200)]
+    found = fit(x[:, None], np.repeat([0, 1], 201))
+    assert found.converged and not len(found.separated)
+
+
+def test_sure_rows_and_rare_events_raise_no_alarm():
+    X, y = noisy(100_000, 2)
+    X[:50, 0] = np.where(y[:50], 1e4, -1e4)
+    assert fit(X, y).converged
+    assert fit(X[50:], (np.arange(len(X) - 50) == 7).astype(int)).converged
+
+
+def test_a_sound_fit_pays_for_no_search(monkeypatch):
+    monkeypatch.setattr(guard, "find_separation", None)
+    assert fit(*noisy(60_000, 10)).converged
+
+
+def test_a_slow_solver_carries_on_after_the_check():
+    X, y = noisy(300)
+    found = fit(X, y, solver="gd", learning_rate=0.5)
+    assert found.converged and found.iterations > 30
+
+
+def test_only_unpenalised_columns_can_separate():
+    X, y = quasi()
+    for ratio in (0.0, 1.0):
+        found = fit(X, y, Penalty(1.0, ratio, factors=np.array([1.0, 1, 1, 0, 0])))
+        assert found.separated.tolist() == [4] and not found.converged
+        assert fit(X, y, Penalty(1.0, ratio, factors=np.array([0.0, 0, 0, 0, 1]))).converged
+
+
+def test_rows_of_no_weight_and_shares():
+    X, y = quasi()
+    contrary = np.flatnonzero(X[:, 4])[0]
+    y[contrary] = 0
+    assert fit(X, y).converged
+    assert fit(X, y, weight=1.0 * (np.arange(len(y)) != contrary)).separated.tolist() == [4]
+    assert fit(X, np.where(np.arange(len(y)) == contrary, 0.5, y)).converged
+
+
+@pytest.mark.parametrize("loss", [Logistic(), Softmax(3), OneVsAll(3)])
+@pytest.mark.parametrize("level", [0, 5])
+def test_a_pure_level_is_named_alone_in_any_storage(loss, level):
+    rng = np.random.default_rng(2)
+    codes, y = rng.integers(0, 6, (900, 1)), rng.integers(0, max(loss.outputs, 2), 900)
+    y[(codes[:, 0] == level) & (y == 1)] = 0
+    coded = CodedDesign(rng.normal(size=(900, 1)), codes, [6])
+    for design in (coded, coded.to_dense(), SparseDesign(sparse.csr_array(coded.to_dense()))):
+        assert fit(design, y, loss=loss).separated.tolist() == [1 + level]
+
+
+def test_a_table_too_wide_for_the_program(monkeypatch):
+    monkeypatch.setattr(guard, "MOST_COEFFICIENTS", 3)
+    assert fit(*quasi()).separated.tolist() == [4]
+    assert fit(*noisy(400)).converged
+    X, _ = noisy(100)
+    assert not fit(X, (X[:, 0] > 0).astype(int)).converged
+
+
+def test_the_estimator_warns_with_the_columns():
+    import pandas as pd
+
+    X, y = quasi()
+    frame = pd.DataFrame(X, columns=["a", "b", "c", "d", "leak"])
+    with pytest.warns(ConvergenceWarning, match="Firth.*'leak'"):
+        model = LogisticRegression(penalty=None).fit(frame, y)
+    assert model.separated_ == ["leak"] and not model.converged_
