@@ -26,7 +26,7 @@ def model():
 def test_columns_are_matched_by_name(model):
     shuffled = FRAME.select(FRAME.columns[::-1]).drop("status", "loan_id").with_columns(extra=1)
     np.testing.assert_array_equal(model.predict_proba(shuffled), model.predict_proba(FRAME))
-    with pytest.raises(InputError, match="no column 'amount'. Did you mean 'amont'"):
+    with pytest.raises(InputError, match=r"no column 'amount'\. Did you mean 'amont'"):
         model.predict(FRAME.rename({"amount": "amont"}))
     with pytest.raises(InputError, match="needs the columns 'rate', 'age'"):
         model.predict(FRAME.drop("rate", "age"))

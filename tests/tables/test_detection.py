@@ -96,6 +96,7 @@ def test_a_stray_word_is_reported_by_row_and_column(tmp_path, word, variety):
     [
         (["0", "1", "2", "3+"], ["0", "1", "2", "3+"]),
         (["007", "010", "120"], ["007", "010", "120"]),
+        (["good", "good", "Good.", "bad"], ["bad", "good"]),
         (["4WD", "2WD"], ["2WD", "4WD"]),
         (["120+", "40-79", "<40", "80-119"], ["<40", "40-79", "80-119", "120+"]),
         (["None", "Mild", None], ["Mild", "None", "(missing)"]),
@@ -112,7 +113,7 @@ def test_levels(cells, levels):
 
 def test_natural_order_reads_signs_and_fractions():
     levels = ["-10", "-2", "0.5", "2", "10", ">10", "a2", "A10"]
-    assert sorted(levels[::-1], key=natural_order) == levels
+    assert sorted(sorted(levels), key=natural_order) == levels
 
 
 def test_spellings_of_a_level_merge_with_a_note():

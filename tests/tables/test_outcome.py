@@ -68,6 +68,7 @@ def test_an_outcome_may_be_arithmetic():
         ([None, None], {}, "no values"),
         (["good", "bad"], {"positive": "bda"}, "Did you mean 'bad'"),
         (["good", "bad"], {"guess_positive": False}, "--positive"),
+        (["good", "bad", "godo", "good", "bad"], {}, "'godo' in row 2 .* Did you mean 'good'"),
         (["a", "b", "c"], {"positive": "a"}, "needs two classes"),
         (["a", "b"], {"family": "linear"}, "must hold numbers"),
         ([0, 1], {"family": "logit"}, "Did you mean 'logistic'"),

@@ -139,7 +139,7 @@ def test_parquet_and_excel(tmp_path):
 def test_excel_keeps_every_digit_and_names_its_sheets(tmp_path):
     pl.DataFrame({"x": [1.234567890123e-11, 2.0]}).write_excel(tmp_path / "a.xlsx", "Loans")
     assert read(tmp_path / "a.xlsx")["x"][0] == 1.234567890123e-11
-    with pytest.raises(InputError, match="no sheet 'x'. It has 'Loans'"):
+    with pytest.raises(InputError, match=r"no sheet 'x'\. It has 'Loans'"):
         read(tmp_path / "a.xlsx", ReadOptions(sheet="x"))
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, OgiveWarning, listing
+from ogive.glm import Logistic, OneVsAll, Softmax, Squared
 from ogive.model.evaluation import Evaluation, assess_classes, assess_numbers, choose
 from ogive.model.record import Record
 from ogive.tables import Encoded, Outcome, Table
@@ -21,8 +22,6 @@ from ogive.tables.table import Floats, count
 
 def loss_for(outcome: Outcome, multi_class: str) -> Any:
     """Return the loss that an outcome is fitted with."""
-    from ogive.glm import Logistic, OneVsAll, Softmax, Squared
-
     if outcome.family == "linear":
         return Squared()
     if outcome.positive is not None:

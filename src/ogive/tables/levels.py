@@ -27,10 +27,12 @@ class Levels(NamedTuple):
 
 
 def level_key(text: str, boolean: bool = False) -> str:
-    """Return what all spellings of a level share. ``1.0`` and ``1`` are one level."""
+    """Return what all spellings of a level share. ``1.0`` is ``1``, and ``Yes.`` is ``yes``."""
     key = tidy(text).casefold()
     if key.endswith("0") and (parts := _DECIMAL.fullmatch(key)) and not parts[2]:
         key = parts[1]
+    elif key.endswith(".") and key[:-1].isalpha() and len(key) > 2:
+        key = key[:-1]
     if boolean:
         return "true" if key in TRUE_WORDS else "false" if key in FALSE_WORDS else key
     return key

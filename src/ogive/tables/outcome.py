@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from ogive.errors import InputError, check_choice, listing
+from ogive.errors import InputError, check_choice, listing, suggestion
 from ogive.tables.columns import UNSEEN, Category, Date, Number
 from ogive.tables.detection import detect
 from ogive.tables.encoder import finite, lacking
@@ -192,6 +192,8 @@ def learn_outcome(
         return Outcome(label, column, "linear", **shared)
     classes = _classes(table, column, seen, whole)
     _check_classes(name, classes, int(counts.sum()))
+    if isinstance(column, Category) and target.kind != "C":
+        _refuse_slips(table, column, values, counts)
     index = _positive(name, column, classes, counts, positive, guess_positive)
     return Outcome(label, column, "logistic", classes, index, **shared)
 
@@ -215,6 +217,19 @@ def _check_classes(name: str, classes: list[Label], rows: int) -> None:
             f"The outcome {name!r} has {len(classes):,} classes in {rows:,} rows. The limit is "
             f"{MOST_CLASSES:,}, with two rows for each. Is it the right column?"
         )
+
+
+def _refuse_slips(
+    table: Table, column: Category, codes: NDArray[Any], counts: NDArray[Any]
+) -> None:
+    """Refuse a misspelt cell that would make a two-class outcome into one with more."""
+    common = [column.levels[at] for at in np.flatnonzero(counts > 1)]
+    for at in np.flatnonzero(counts == 1) if len(common) == 2 else ():
+        if hint := suggestion(column.levels[at], common):
+            raise InputError(
+                f"{table.cell(column.name, int(np.argmax(codes == at)))} and nowhere else.{hint} "
+                f"If it is a class of its own, pass --categorical {column.name!r}."
+            )
 
 
 def _positive(

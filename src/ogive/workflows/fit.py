@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
-from ogive.glm import Penalty, Problem, Settings, tune
+from ogive.glm import HeldOut, Penalty, Problem, Settings, Tuning, tune
 from ogive.model import Model, Record, Summary
 from ogive.model.decision import Cost, decision_threshold
 from ogive.model.record import column_moments
@@ -170,7 +170,7 @@ def _penalty_scales(sample: Sample, deviations: Floats) -> Floats:
     return scales
 
 
-def _summary(sample: Sample, tuning: Any, tuned: bool) -> Summary:
+def _summary(sample: Sample, tuning: Tuning, tuned: bool) -> Summary:
     """Record how the fit went, and warn of anything that it left unsettled."""
     found, names = tuning.fit, sample.encoder.names
     if not (np.isfinite(found.coef).all() and np.isfinite(found.intercept).all()):
@@ -199,7 +199,7 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _with_held_out(record: Record, held_out: Any) -> Record:
+def _with_held_out(record: Record, held_out: HeldOut | None) -> Record:
     """Add the quality of the scores that rows got from fits that had not seen them."""
     if held_out is None or not np.isfinite(held_out.score).all():
         return record
