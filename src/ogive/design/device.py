@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from ogive.design.dense import CENTRE_ROWS, DenseDesign
 from ogive.design.protocol import Array, Rows
-from ogive.errors import import_extra
+from ogive.errors import InputError, import_extra
 
 _HOST = 1  # DLPack's number for the CPU.
 
@@ -55,6 +55,16 @@ class DeviceDesign:
         self.size = self.shape[0] * self.shape[1]
         self._xp = xp = namespace(values)
         self.dtype = np.dtype(np.float32 if values.dtype == xp.float32 else np.float64)
+
+    @classmethod
+    def of(cls, X: Any) -> DeviceDesign:
+        """Take a user's array, if it is a matrix of real numbers."""
+        if X.ndim != 2 or 0 in X.shape or namespace(X).isdtype(X.dtype, "complex floating"):
+            raise InputError(
+                "X must be a 2-D array of real numbers with some rows and columns, "
+                f"not {X.dtype} of shape {tuple(X.shape)}."
+            )
+        return cls(X)
 
     @property
     def on_host(self) -> bool:
@@ -111,4 +121,4 @@ class DeviceDesign:
         return to_device(values.astype(self.precision, copy=False), self.array)
 
     def _fetch(self, values: Any) -> Array:
-        return np.require(to_host(values), requirements="CW")
+        return np.require(to_host(values), requirements=["C", "W"])

@@ -14,13 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive.design import Array, DenseDesign, Design, SparseDesign
+from ogive.design.device import DeviceDesign, is_device_array
 from ogive.errors import AliasWarning, InputError, check_choice, listing
+from ogive.estimators.elsewhere import reroute
 from ogive.estimators.frames import FrameLayout, frame_library, read_frame
 from ogive.estimators.inputs import read_offset
 from ogive.glm import SOLVERS, Fit, Loss, Penalty, Problem, Settings
 from ogive.glm.problem import UnusableColumn
 from ogive.glm.scoring import score_rows
 from ogive.sources import Batch, MemorySource
+from ogive.sources.device import DeviceSource
 
 # scikit-learn's other solvers, and the nearest method here.
 SOLVER_ALIASES = {
@@ -46,6 +49,10 @@ class LinearModel(BaseEstimator):
     n_jobs: int | None
     penalty_factor: Any = None
     _layout: FrameLayout | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        reroute(cls)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -81,6 +88,10 @@ class LinearModel(BaseEstimator):
             self._layout = None
         elif self._layout is not None:
             raise InputError("This model was fitted on a frame with categories, so it needs one.")
+        X = DeviceDesign.of(X) if is_device_array(X) else X
+        if isinstance(X, DeviceDesign):
+            validate_data(self, np.empty((0, X.shape[1])), reset=fitting, skip_check_array=True)
+            return X
         X = validate_data(self, X, reset=fitting, accept_sparse=True, ensure_all_finite=False)
         if issparse(X):
             return SparseDesign(X)
@@ -94,9 +105,8 @@ class LinearModel(BaseEstimator):
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
             raise InputError(f"n_jobs must be None or a whole number but 0, not {self.n_jobs!r}.")
         batch = Batch(design, target, weight, read_offset(offset, design.shape[0], loss.outputs))
-        return Problem(
-            MemorySource(batch, self.n_jobs), loss, self.fit_intercept, self._name_column
-        )
+        source = DeviceSource if isinstance(design, DeviceDesign) else MemorySource
+        return Problem(source(batch, self.n_jobs), loss, self.fit_intercept, self._name_column)
 
     def _penalty(self, strength: float, l1_ratio: float = 0.0) -> Penalty:
         if self.penalty_factor is None:

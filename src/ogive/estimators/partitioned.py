@@ -155,7 +155,7 @@ def _tune(method: Method, model: Any, problem: Problem) -> None:
     if is_classifier(model):
         tuner.class_weight, target = None, model.classes_[target]
     X = design.values if design.dense else design.matrix
-    method(tuner, X, target.T, weight, offset=None if offset is None else offset.T)
+    method(tuner, X, target.T, weight, **({} if offset is None else {"offset": offset.T}))
     vars(model).update({name: value for name, value in vars(tuner).items() if name.endswith("_")})
 
 
@@ -268,7 +268,7 @@ def _survey_part(part: _Rows, rate: float, classes: bool) -> _Survey:
 
 def _labels(y: Array) -> tuple[Array, Array]:
     """Return a partition's classes and codes. Unlike the whole, it may have a single class."""
-    if y.tolist().count(y[0]) == len(y) if y.dtype.kind == "O" else (y == y[0]).all():
+    if len(set(y.tolist())) == 1 if y.dtype.kind == "O" else (y == y[0]).all():
         return y[:1], np.zeros(len(y), np.int8)
     return read_labels(y, len(y))
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
 from ogive.design import Array, Design
+from ogive.design.device import DeviceDesign
 from ogive.glm.problem import refuse_columns
 from ogive.glm.solve import numerics
 from ogive.sources import block_slices
+from ogive.sources.device import device_slices
 
 # Fewer entries than this are scored before a second thread could start.
 INSTANT_ENTRIES = 1 << 14
@@ -39,6 +42,7 @@ def score_rows(
 
     sample = finish(np.zeros((len(coef), 1)))
     out = np.empty((design.shape[0], *sample.shape[1:]), sample.dtype)
+    cut: Any = device_slices if isinstance(design, DeviceDesign) else block_slices
     with numerics():
-        block_slices(design, len(coef), design.shape[0], threads).sweep(write)
+        cut(design, len(coef), design.shape[0], threads).sweep(write)
     return out

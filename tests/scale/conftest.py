@@ -1,0 +1,37 @@
+"""A real cluster on loopback, and samples so small that they cannot decide an answer."""
+
+import pytest
+
+
+def start_cluster():
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=50,
+    )
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with start_cluster() as running:
+        yield running
+
+
+@pytest.fixture
+def client(cluster):
+    with cluster.get_client() as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@pytest.fixture(autouse=True)
+def small_samples(monkeypatch):
+    monkeypatch.setattr("ogive.sources.parts.HELD_ROWS", 1_000)
+    monkeypatch.setattr("ogive.sources.parts.HELD_ROWS_PER_COLUMN", 1)
