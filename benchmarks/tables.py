@@ -32,6 +32,7 @@ TABLES = [
     ("ISLR", "OJ", "Purchase"),
 ]
 SPLITS = 5
+TUNING_ROWS = 100_000  # ogive tunes a long table on a sample of this size, so the peer does too.
 
 
 def fit_pipeline(frame, target, tuned=True):
@@ -43,7 +44,10 @@ def fit_pipeline(frame, target, tuned=True):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-    frame = frame.dropna(subset=target)
+    frame, strength = frame.dropna(subset=target), 1.0
+    if tuned and len(frame) > 2 * TUNING_ROWS:
+        sample = frame.sample(TUNING_ROWS, random_state=0)
+        tuned, strength = False, fit_pipeline(sample, target)[-1].C_
     X = frame.drop(columns=[target, "rownames", "id"], errors="ignore")
     numeric = list(X.select_dtypes("number"))
     numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
@@ -57,7 +61,9 @@ def fit_pipeline(frame, target, tuned=True):
         max_iter=1000,
         use_legacy_attributes=False,
     )
-    return make_pipeline(encode, model if tuned else LogisticRegression()).fit(X, frame[target])
+    if not tuned:
+        model = LogisticRegression(C=strength, max_iter=1000)
+    return make_pipeline(encode, model).fit(X, frame[target])
 
 
 def peer_fit(data, target, output, tuned="tuned"):

@@ -36,6 +36,8 @@ def test_the_modelled_class(y, described):
     [
         ([3, 10, 2] * 4, [2, 3, 10]),
         (["None", "Apnea", "Insomnia", "NA"] * 4, ["Apnea", "Insomnia", "None"]),
+        (["yes", "no", "-"] * 4, ["no", "yes"]),
+        (["+", "-"] * 4, ["+", "-"]),
         (["NA", "US", "DE"] * 4, ["DE", "NA", "US"]),
         ([0.5, 1.5, 2.0] * 4, []),
         (list(range(30)) * 4, []),

@@ -205,9 +205,25 @@ def test_totals_are_left_out_with_a_note_and_a_firm_called_total_is_not():
     frame = pl.DataFrame({"a": [1, 2, 3, 4, 6, 16], "b": [5, 4, 1, 1, 9, 20]})
     sample = prepare(frame, Request("b"))
     assert len(sample.table) == 5
-    assert "holds totals" in sample.table.notes[0]
+    assert "1 row of totals, from row 5" in sample.table.notes[0]
     firms = pl.DataFrame({"firm": ["BP", "Eni", "Total"], "a": [1, 2, 7], "b": [5.5, 4, 1]})
     assert len(prepare(firms, Request("b")).table) == 3
+
+
+BODY = "a,1.5,1\nb,2,0\n" * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (BODY + "Total,14,4\nAverage,1.75,0.5\n", 8),
+        ("TOTAL:,14,4\n" + BODY, 8),
+        (BODY + "a Total,14,4\n" + BODY + "b Total,14,4\nGrand Total,28,8\n", 16),
+        (BODY + "Average,2,1\nAverage,1.75,0\n", 10),
+    ],
+)
+def test_summary_rows_anywhere(tmp_path, text, rows):
+    assert len(read(saved(tmp_path, "group,x,y\n" + text))) == rows
 
 
 def test_svmlight_stays_sparse(tmp_path):
@@ -217,6 +233,24 @@ def test_svmlight_stays_sparse(tmp_path):
     assert sample.outcome.classes == [-1, 1]
     later = sample.encoder.encode(read(saved(tmp_path, "1 1:9 7:3 8:9\n")))
     np.testing.assert_array_equal(later.numbers.toarray(), [[0, 3, 0]])
+
+
+def test_pandas_periods_intervals_and_coded_outcomes():
+    frame = pd.DataFrame(
+        {
+            "month": pd.PeriodIndex(["2020-01", "2020-02"] * 4, freq="M"),
+            "band": pd.cut(np.arange(8), [-1, 3, 10]),
+            "y": pd.Categorical([0, 1] * 4),
+        }
+    )
+    sample = prepare(frame, Request("y"))
+    assert sample.encoder.names == [
+        "month[2020-01]",
+        "month[2020-02]",
+        "band[(-1, 3]]",
+        "band[(3, 10]]",
+    ]
+    assert sample.outcome.classes == [0, 1]
 
 
 def test_mixed_objects_ordered_categories_and_odd_names_in_frames():

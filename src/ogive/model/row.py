@@ -1,6 +1,7 @@
 """Scoring one dict without building a table, which would cost many times the arithmetic."""
 
 import math
+import sys
 from collections.abc import Mapping
 from datetime import date
 from typing import Any
@@ -81,6 +82,6 @@ class RowScorer:
                 set(date_readings(str(cell)).values()) if isinstance(cell, str | date) else ()
             )
             return next(iter(readings)) if len(readings) == 1 and not column.order else None
-        elif isinstance(cell, _NUMBERS) and not math.isinf(cell):
+        elif isinstance(cell, _NUMBERS) and not abs(cell) > sys.float_info.max:
             return float(cell)
         return None

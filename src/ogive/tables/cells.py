@@ -13,12 +13,15 @@ from ogive.tables.table import Codes
 
 # These mean "missing" in any column. "na" is also Namibia, which `levels` looks out for.
 MISSING_LEVELS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?"})
+# A dash may be a level, beside "+", but not beside yes and no.
+MISSING_BOOLEANS = MISSING_LEVELS | {".", "-", "--", "—"}
 # These may be real levels, so they mean "missing" only among numbers and dates.
-MISSING_VALUES = MISSING_LEVELS | {"none", "nil", "nat", "missing", "unknown", ".", "-", "--", "—"}
+MISSING_VALUES = MISSING_BOOLEANS | {"none", "nil", "nat", "missing", "unknown"}
 
 SECONDS_A_DAY = 86_400
 CURRENCIES = "$€£¥₩₹"
 
+_INVISIBLE = re.compile("[\\x00\\u200b\\ufeff]")
 _CURRENCY = f"[{CURRENCIES}]"
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?(?P<inner>-)?"
@@ -46,12 +49,12 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def tidy(text: str) -> str:
     """Return text in one Unicode form, with single spaces and none at its ends."""
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
 
 
 def is_missing(text: str) -> bool:
     """Say whether text stands for a missing number or date."""
-    return tidy(text).casefold() in MISSING_VALUES
+    return not text[-1:].isdigit() and tidy(text).casefold() in MISSING_VALUES
 
 
 class Numeral(NamedTuple):
@@ -122,8 +125,8 @@ def distinct(cells: pl.Series) -> tuple[list[str], Codes]:
 
 def glimpse(cells: pl.Series, most: int = 200) -> list[str]:
     """Return some of a text column's values, from all along it."""
-    present = cells.drop_nulls()
-    spread = present.gather_every(len(present) // most + 1).to_list()
+    present = cells.drop_nulls() if cells.has_nulls() else cells
+    spread = (present if len(present) <= most else present[:: len(present) // most + 1]).to_list()
     texts = [text for text in spread if not is_missing(text)]
     if texts or len(spread) == len(present):
         return texts

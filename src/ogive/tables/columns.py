@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from ogive.errors import InputError, listing, suggestion
-from ogive.tables.cells import MISSING_LEVELS, distinct
+from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, distinct
 from ogive.tables.levels import level_key
 from ogive.tables.quantities import Quantities, read_dates, read_numbers
 from ogive.tables.table import Codes, Floats, Table, count
@@ -63,7 +63,8 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        codes = dict.fromkeys(MISSING_LEVELS, MISSING if self.missing is None else self.missing)
+        absent = MISSING_BOOLEANS if self.boolean else MISSING_LEVELS
+        codes = dict.fromkeys(absent, MISSING if self.missing is None else self.missing)
         keys = [level_key(level, self.boolean) for level in self.levels]
         # Spreadsheets and data frames turn the code 007 into 7.
         codes |= {key.lstrip("0") or "0": at for at, key in enumerate(keys) if key.isdigit()}

@@ -24,6 +24,7 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(row_?(names?|num(ber)?)?|index|unnamed.*)$)|[a-z](Id|ID)$"
 )
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|yr|age|month|week|day|time|period)s?($|[\W_])")
+_PLAIN_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?(\0|$))*+")  # Spares a look at each in turn.
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 
 
@@ -75,8 +76,9 @@ def _quantity(table: Table, name: str, wanted: bool) -> tuple[Number | Date, Flo
     if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
         return None
     dated = cells.dtype.is_temporal()
-    if cells.dtype == pl.String:
-        texts = glimpse(cells)
+    if cells.dtype == pl.String and not _PLAIN_NUMBERS.fullmatch(
+        "\0".join(texts := glimpse(cells))
+    ):
         dated = 2 * sum(bool(date_readings(text)) for text in texts) > len(texts)
         if not dated and not _look_numeric(texts, wanted):
             return None

@@ -74,6 +74,8 @@ def _from_pandas(cells: Any) -> pl.Series:
     try:
         converted = pl.Series(cells.rename(""))
     except (ImportError, TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
+        converted = None
+    if converted is None or not _is_plain(converted):
         converted = _series(cells.astype(object).where(cells.notna(), None).tolist())
     return (
         converted.cast(pl.String).cast(pl.Categorical) if cells.dtype == "category" else converted
@@ -88,7 +90,7 @@ def _series(values: Any) -> pl.Series:
         return _from_pandas(values)
     try:
         cells = pl.Series(values)
-        if cells.dtype != pl.Object:
+        if _is_plain(cells):
             return cells
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         pass
@@ -107,6 +109,10 @@ def plain(cells: pl.Series) -> pl.Series:
         return cells.dt.total_microseconds() / (1e6 * SECONDS_A_DAY)
     if cells.dtype in (pl.Time, pl.Null):
         return cells.cast(pl.String)
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
-        return _as_text(cells.to_list())
-    return cells
+    return cells if _is_plain(cells) else _as_text(cells.to_list())
+
+
+def _is_plain(cells: pl.Series) -> bool:
+    """Say whether a column holds numbers, times, booleans or text."""
+    labels = (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null)
+    return cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype in labels

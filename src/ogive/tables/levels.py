@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ogive.tables.cells import MISSING_LEVELS, tidy
+from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, tidy
 
 MISSING_LABEL = "(missing)"
 TRUE_WORDS = frozenset({"true", "yes", "y", "t", "1"})
@@ -52,9 +52,9 @@ def natural_order(level: str) -> tuple[list[str | float], int]:
 def find_levels(texts: Sequence[str], counts: Sequence[int]) -> Levels:
     """Merge texts into levels, each named by its commonest spelling."""
     keys = [level_key(text) for text in texts]
-    words = set(keys) - MISSING_LEVELS
+    words = set(keys) - MISSING_BOOLEANS
     boolean = words <= TRUE_WORDS | FALSE_WORDS and bool(words & TRUE_WORDS and words & FALSE_WORDS)
-    absent = MISSING_LEVELS
+    absent = MISSING_BOOLEANS if boolean else MISSING_LEVELS
     if "na" in keys and not boolean and _are_codes(text.strip() for text in texts):
         absent -= {"na"}
     labels: dict[str, str] = {}

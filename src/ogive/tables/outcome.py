@@ -1,5 +1,6 @@
 """The outcome: its family, its classes, and the weight of each row."""
 
+import re
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -204,6 +205,8 @@ def _classes(table: Table, column: Number | Category, seen: Floats, whole: bool)
         return [int(each) if whole and abs(each) < 2**53 else each for each in seen.tolist()]
     if table[column.name].dtype == pl.Boolean:
         return [level == "true" for level in column.levels]
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", level) for level in column.levels):
+        return [int(level) for level in column.levels]
     return list(column.levels)
 
 
