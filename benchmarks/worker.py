@@ -1,0 +1,119 @@
+"""Time one library on one job, in that library's own Python. Results are lines of JSON.
+
+Each contender runs in a forked child, so that a hopeless one can be cut short and its peak
+memory is its own.
+"""
+
+import json
+import os
+import resource
+import signal
+import sys
+import time
+import warnings
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from benchmarks import contenders
+from benchmarks.costs import costs, gap
+
+PEER_GAP = 1e-6
+TOLERANCES = 10.0 ** -np.arange(1, 13)
+# Calls are repeated for this long, or this many times, and the best time counts.
+SECONDS, FEWEST_CALLS, LONGEST_REPEATED = 0.3, 3, 4.0
+WARM_UP_ROWS = 3_000
+
+
+def best_time(call, first):
+    times = [first]
+    while first < LONGEST_REPEATED and (len(times) < FEWEST_CALLS or sum(times[1:]) < SECONDS):
+        times.append(timed(call)[0])
+    return min(times)
+
+
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def measure(job, fit, X, matrix, y, threads, tolerances, patience):
+    """Return the timing at the loosest tolerance that is good enough, if that comes in time."""
+    kind, predicting = job["kind"], job["kind"].startswith("proba")
+    rows = np.random.default_rng(0).permutation(len(y))[:WARM_UP_ROWS]
+    if kind != "path" and len(np.unique(y[rows])) > 1:
+        signal.setitimer(signal.ITIMER_REAL, patience + 5)
+        fit(X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], tolerances[0], threads)
+    for tol in tolerances:
+        call = fit(X, y, tol, threads) if predicting else lambda: fit(X, y, tol, threads)  # noqa: B023
+        signal.setitimer(signal.ITIMER_REAL, patience)
+        before = peak_megabytes()
+        first, model = timed(call)
+        memory = peak_megabytes() - before
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        missed = 0.0 if predicting else gap(kind, matrix, y, model, job["least"])
+        if missed <= PEER_GAP or len(tolerances) == 1:
+            return {"tol": tol, "gap": missed, "seconds": best_time(call, first), "memory": memory}
+    return None
+
+
+def in_child(work):
+    """Return what `work` returns in a forked child, or None if it fails or runs out of time."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.write(writer, json.dumps(work()).encode())
+        except Exception as error:
+            print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with os.fdopen(reader) as pipe:
+        text = pipe.read()
+    os.waitpid(child, 0)
+    return json.loads(text or "null")
+
+
+def read_job(folder, library):
+    """Return the job, X as the library takes it, X as a matrix, y, and any encoding it needs."""
+    job, y = json.loads((folder / "job.json").read_text()), np.load(folder / "y.npy")
+    dense = (folder / "X.npy").exists()
+    matrix = np.load(folder / "X.npy") if dense else sparse.load_npz(folder / "X.npz")
+    if library == "ogive" and (folder / "X.pickle").exists():
+        import pandas as pd
+
+        return job, pd.read_pickle(folder / "X.pickle"), matrix, y
+    return job, matrix, matrix, y
+
+
+def main(folder, library):
+    warnings.simplefilter("ignore")
+    job, X, matrix, y = read_job(folder, library)
+    ways = getattr(contenders, library)(job["kind"], X, y)
+    if job["least"] is None:  # The least costs known come from a very tight fit.
+        model = ways["default"](X, y, 1e-13, None)
+        return print(json.dumps(costs(job["kind"], matrix, y, model).tolist()))
+    best, plan = job["best"], job["plan"]
+    thread_counts = [None] if library == "ogive" else sorted({1, os.cpu_count()}, reverse=True)
+    trials = [(s, t, [None] if library == "ogive" else TOLERANCES) for s in ways for t in thread_counts]
+    for solver, threads, tolerances in [(plan["solver"], plan["threads"], [plan["tol"]])] if plan else trials:
+
+        def work(fit=ways[solver], threads=threads, tolerances=tolerances, best=best):
+            with threadpool_limits(threads) if threads else nullcontext():
+                return measure(job, fit, X, matrix, y, threads, tolerances, 1.3 * best + 0.03)
+
+        if result := in_child(work):
+            best = min(best, result["seconds"])
+            print(json.dumps({"library": library, "solver": solver, "threads": threads, **result}), flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
