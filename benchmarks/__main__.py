@@ -12,6 +12,7 @@ import argparse
 import json
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
@@ -29,13 +30,22 @@ PLANS = HERE / "peers.json"
 PATIENCE = 100
 
 
+@cache
+def worker(library, python):
+    command = [python, "-m", "benchmarks.worker", library]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(command, cwd=HERE.parent, text=True, **pipes)
+
+
 def run_worker(folder, library, python, job):
     (folder / "job.json").write_text(json.dumps(job))
-    command = [python, "-m", "benchmarks.worker", folder, library]
-    done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True)
-    if done.returncode:
-        print(f"  {library} did not run: {done.stderr.strip().splitlines()[-1]}", file=sys.stderr)
-    return [json.loads(line) for line in done.stdout.splitlines() if line[:1] in ("{", "[")]
+    process = worker(library, python)
+    if process.poll() is None:
+        print(folder, file=process.stdin, flush=True)
+        if answer := process.stdout.readline():
+            return json.loads(answer)
+    print(f"{library} is not installed for {python}, so it is left out.", file=sys.stderr)
+    return []
 
 
 def save(folder, X, y):
@@ -58,7 +68,7 @@ def race(name, plan, pythons, folder):
     encoding, shape = save(folder, X, y), X.shape
     job = {"kind": workload.kind, "least": None, "best": 600, "plan": None}
     exempt = workload.kind.startswith("proba") or workload.kind.endswith("cv")
-    job["least"] = [] if exempt else run_worker(folder, "ogive", sys.executable, job)[0]
+    job["least"] = [] if exempt else run_worker(folder, "ogive", sys.executable, job)
     (ours,) = run_worker(folder, "ogive", sys.executable, job)
     job["plan"], job["best"] = plan, 600 if plan else max(PATIENCE * ours["seconds"], 2)
     theirs = []

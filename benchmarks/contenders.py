@@ -172,4 +172,13 @@ def adelie(kind, X, y):
     return {"grpnet": fit} if kind == "path" else {}
 
 
-PEERS = {peer.__name__: peer for peer in (adelie, sklearn, sklearnex, glum, liblinear, cyanure)}
+PEERS = ("adelie", "sklearn", "sklearnex", "glum", "liblinear", "cyanure")
+MODULES = {
+    "ogive": "ogive.estimators",
+    "adelie": "adelie",
+    "sklearn": "sklearn.linear_model",
+    "sklearnex": "sklearnex.linear_model",
+    "glum": "glum",
+    "liblinear": "liblinear.liblinearutil",
+    "cyanure": "cyanure.estimators",
+}

@@ -1,9 +1,10 @@
-"""Time one library on one job, in that library's own Python. Results are lines of JSON.
+"""Time one library, in its own Python. Each line in names a job's folder; a line of JSON answers.
 
 Each contender runs in a forked child, so that a hopeless one can be cut short and its peak
 memory is its own.
 """
 
+import importlib
 import json
 import os
 import resource
@@ -50,7 +51,7 @@ def measure(job, fit, X, matrix, y, threads, tolerances, patience):
     kind, predicting = job["kind"], job["kind"].startswith("proba")
     rows = np.random.default_rng(0).permutation(len(y))[:WARM_UP_ROWS]
     if kind != "path" and len(np.unique(y[rows])) > 1:
-        signal.setitimer(signal.ITIMER_REAL, patience + 5)
+        signal.setitimer(signal.ITIMER_REAL, patience + 1)
         fit(X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], tolerances[0], threads)
     for tol in tolerances:
         call = fit(X, y, tol, threads) if predicting else lambda: fit(X, y, tol, threads)  # noqa: B023
@@ -94,14 +95,12 @@ def read_job(folder, library):
     return job, matrix, matrix, y
 
 
-def main(folder, library):
-    warnings.simplefilter("ignore")
+def run(folder, library):
     job, X, matrix, y = read_job(folder, library)
     ways = getattr(contenders, library)(job["kind"], X, y)
     if job["least"] is None:  # The least costs known come from a very tight fit.
-        model = ways["default"](X, y, 1e-13, None)
-        return print(json.dumps(costs(job["kind"], matrix, y, model).tolist()))
-    best, plan = job["best"], job["plan"]
+        return costs(job["kind"], matrix, y, ways["default"](X, y, 1e-12, None)).tolist()
+    best, plan, results = job["best"], job["plan"], []
     thread_counts = [None] if library == "ogive" else sorted({1, os.cpu_count()}, reverse=True)
     trials = [(s, t, [None] if library == "ogive" else TOLERANCES) for s in ways for t in thread_counts]
     for solver, threads, tolerances in [(plan["solver"], plan["threads"], [plan["tol"]])] if plan else trials:
@@ -112,8 +111,19 @@ def main(folder, library):
 
         if result := in_child(work):
             best = min(best, result["seconds"])
-            print(json.dumps({"library": library, "solver": solver, "threads": threads, **result}), flush=True)
+            results.append({"library": library, "solver": solver, "threads": threads, **result})
+    return results
+
+
+def main(library):
+    warnings.simplefilter("ignore")
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Whatever a library prints must not be taken for an answer.
+    importlib.import_module(contenders.MODULES[library])
+    for line in sys.stdin:
+        answer = in_child(lambda: run(Path(line.strip()), library))  # noqa: B023
+        print(json.dumps(answer or []), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(sys.argv[1])
