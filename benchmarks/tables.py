@@ -41,6 +41,7 @@ def fit_pipeline(frame, target, tuned=True):
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+    from sklearn.model_selection import StratifiedKFold
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -57,6 +58,7 @@ def fit_pipeline(frame, target, tuned=True):
     model = LogisticRegressionCV(
         Cs=np.logspace(-4, 4, 10),
         l1_ratios=(0,),
+        cv=StratifiedKFold(5, shuffle=True, random_state=0),
         scoring="neg_log_loss",
         max_iter=1000,
         use_legacy_attributes=False,

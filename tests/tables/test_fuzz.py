@@ -79,6 +79,13 @@ def test_damaged_files(tmp_path, data, target, rounds):
     assert not all(results)
 
 
+def test_a_parquet_file_with_one_wrong_byte(tmp_path):
+    rng, data = random.Random(0), binary(FRAME.write_parquet)
+    places = rng.sample(range(len(data)), 200)
+    files = (data[:at] + rng.randbytes(1) + data[at + 1 :] for at in places)
+    assert sum(succeeds(saved(tmp_path, each), Request("status")) for each in files) < len(places)
+
+
 def test_scrambled_formulas():
     rng, table = random.Random(0), read(FRAME)
     start = "status ~ spline( age , 2 ) * city + I( rate ^ 2 ) : member + offset( log( amount ) )"

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xlsxwriter
 
 from ogive import InputError
 from ogive.tables import ReadOptions, Request, prepare, read
@@ -141,6 +142,13 @@ def test_excel_keeps_every_digit_and_names_its_sheets(tmp_path):
     assert read(tmp_path / "a.xlsx")["x"][0] == 1.234567890123e-11
     with pytest.raises(InputError, match=r"no sheet 'x'\. It has 'Loans'"):
         read(tmp_path / "a.xlsx", ReadOptions(sheet="x"))
+
+
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("About").write(0, 0, "Exported from the ledger")
+        FRAME.write_excel(book, "Loans")
+    assert_clean(tmp_path / "a.xlsx")
 
 
 def test_glob_matches_columns_by_name_and_names_the_file_of_a_bad_cell(tmp_path):

@@ -4,6 +4,8 @@ Commands import what they need when they run, so that help appears at once and e
 its own libraries.
 """
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -57,6 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # Spares a last search for garbage through every loaded library.
     # Unwinding, unlike dying, removes a half-written file.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

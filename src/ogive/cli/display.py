@@ -227,5 +227,5 @@ def _confusion(evaluation: Evaluation, of: str) -> Iterator[RenderableType]:
         for at, (label, counts) in enumerate(zip(classes, evaluation.counts, strict=True))
     ]
     at_threshold = "" if evaluation.threshold is None else f", at {evaluation.threshold:.3g}"
-    remark = f"{of} by actual class (down) and predicted class (across){at_threshold}"
+    remark = f"{of}: actual down, predicted across{at_threshold}"
     yield section("Confusion matrix", remark, grid("<" + ">" * len(classes), ["", *classes], rows))

@@ -16,7 +16,7 @@ def option(help: str, metavar: str, *names: str) -> Any:
 Data = Annotated[
     list[str],
     Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="CSV, TSV, Parquet, Excel or svmlight files; a glob; or - for standard input.",
     ),
 ]
@@ -45,7 +45,7 @@ Header = Annotated[
     Option("--header/--no-header", help="Whether columns have names. [default: found]"),
 ]
 Dates = Annotated[str | None, option("day-first or month-first. [default: found]", "ORDER")]
-Sheet = Annotated[str | None, option("The Excel sheet. [default: the first]", "NAME")]
+Sheet = Annotated[str | None, option("The Excel sheet. [default: found]", "NAME")]
 
 
 def split_formula(data: list[str], formula: str | None) -> tuple[list[str], str | None]:

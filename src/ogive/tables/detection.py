@@ -56,7 +56,7 @@ def detect(
     if found is None:
         return _category(table, name, wanted or categorical, fill)
     column, values = found
-    present = values[~np.isnan(values)]
+    present = values[~gaps] if (gaps := np.isnan(values)).any() else values
     if not len(present):
         return Detected(column, values, useless="empty")
     if present.min() == present.max() and not (fill and len(present) < len(values)):

@@ -13,6 +13,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, NamedTuple, NoReturn, cast
 
@@ -51,6 +52,14 @@ class Atom:
     expression: Expression
     kind: Literal["value", "C", "poly", "powers", "spline", "center", "scale", "offset"] = "value"
     size: int = 1
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Crossing terms hashes each atom very many times."""
+        return hash((self.expression, self.kind, self.size))
 
     @property
     def columns(self) -> list[str]:

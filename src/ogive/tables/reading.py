@@ -4,6 +4,7 @@ import csv
 import glob
 import gzip
 import io
+import logging
 import os
 import re
 import sys
@@ -20,7 +21,7 @@ from ogive.errors import InputError, listing, suggestion
 from ogive.tables import delimited
 from ogive.tables.dialect import HEAD_ROWS, Layout, ReadOptions, find_layout
 from ogive.tables.frames import from_memory, named, plain
-from ogive.tables.table import Table, count
+from ogive.tables.table import Table, count, name_key
 from ogive.tables.totals import without_totals
 
 SVMLIGHT_TARGET = "label"
@@ -91,6 +92,8 @@ def _read_file(path: str, options: ReadOptions, expected: Collection[str]) -> Ta
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
     except (InputError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot read {name}. {str(error).splitlines()[0]}") from None
+    except pl.exceptions.PanicException:
+        raise InputError(f"Cannot read {name}. The file is damaged.") from None
     return without_totals(replace(table, files=((name, 0),)))
 
 
@@ -110,16 +113,13 @@ def _text(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table
 def _excel(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table:
     import fastexcel
 
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # It frets at empty columns.
     try:
         book = fastexcel.read_excel(data)
-        sheet = book.sheet_names[0] if options.sheet is None else options.sheet
+        sheet = options.sheet or _likeliest_sheet(book, expected)
         if sheet not in book.sheet_names:
             raise InputError(f"There is no sheet {sheet!r}. It has {listing(book.sheet_names)}.")
-        top = book.load_sheet(
-            sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string"
-        )
-        rows = [[(cell or "").strip() for cell in row] for row in top.to_polars().rows()]
-        layout = find_layout(rows, options, expected)
+        layout = find_layout(_sheet_head(book, sheet), options, expected)
         # Read again, because numbers that are read as text are rounded.
         body = book.load_sheet(
             sheet, header_row=None, skip_rows=layout.start, schema_sample_rows=None
@@ -128,8 +128,22 @@ def _excel(data: bytes, options: ReadOptions, expected: Collection[str]) -> Tabl
     except fastexcel.FastExcelError as error:
         raise InputError(f"It is not a workbook that can be opened: {error}") from None
     if options.sheet is None and len(book.sheet_names) > 1:
-        return table.noting(f"Read the first sheet, {sheet!r}; --sheet chooses another.")
+        return table.noting(f"Read the sheet {sheet!r}; --sheet chooses another.")
     return table
+
+
+def _sheet_head(book: Any, sheet: str) -> list[list[str]]:
+    top = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+    return [[(cell or "").strip() for cell in row] for row in top.to_polars().rows()]
+
+
+def _likeliest_sheet(book: Any, expected: Collection[str]) -> str:
+    """Pass over cover sheets to the first that has one of the expected names."""
+    wanted = {name_key(name) for name in expected if not name.isdigit()}
+    for sheet in book.sheet_names if wanted and len(book.sheet_names) > 1 else ():
+        if any(wanted.intersection(map(name_key, row)) for row in _sheet_head(book, sheet)):
+            return sheet
+    return next(iter(book.sheet_names), "")
 
 
 def _svmlight(data: bytes) -> Table:
