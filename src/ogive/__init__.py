@@ -20,6 +20,8 @@ _HOMES = {
     "Model": "ogive.model",
     "load": "ogive.model",
     "fit": "ogive.workflows.fit",
+    "infer": "ogive.workflows.infer",
+    "Inference": "ogive.inference",
     "AliasWarning": "ogive.errors",
     "InputError": "ogive.errors",
     "OgiveWarning": "ogive.errors",

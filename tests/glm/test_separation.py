@@ -72,7 +72,7 @@ def quasi(rows=400):
 
 def test_agrees_with_a_program_on_every_row():
     separated = 0
-    for seed in range(150):
+    for seed in (*range(150), 1192):
         X, y = small_table(seed)
         expected = infinite_columns(X, y)
         units = 10.0 ** np.random.default_rng(seed).integers(-6, 7, X.shape[1])

@@ -46,29 +46,25 @@ def whole_hessian(problem: Problem, rows: Blocks[Curved], basis: Array | None = 
     return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * blocks.shape[2], -1)
 
 
-def inverse_root(hessian: Array, most_inflation: float) -> Array | None:
-    """Return the inverse of a Cholesky factor, unless some column nearly repeats the others."""
+def invert_plainly(
+    problem: Problem, hessian: Array, most_inflation: float = MOST_INFLATION
+) -> Inverse | None:
+    """Invert a Hessian by its Cholesky factor, unless some column nearly repeats the others."""
     factor, failed = lapack.dpotrf(hessian, lower=True)
     if failed:
         return None
     root = lapack.dtrtri(factor, lower=True)[0]
     inflation = np.vecdot(root.T, root.T) * hessian.diagonal()
-    return root if inflation.max() < most_inflation else None
-
-
-def invert_plainly(
-    problem: Problem, rows: Blocks[Curved], most_inflation: float = MOST_INFLATION
-) -> Inverse | None:
-    """Invert the Hessian with one pass, if it is well conditioned."""
-    root = inverse_root(whole_hessian(problem, rows), most_inflation)
-    return None if root is None else Inverse(_shaped(problem, root), _shaped(problem, root[:0]))
+    if not inflation.max() < most_inflation:
+        return None
+    return Inverse(_shaped(problem, root), _shaped(problem, root[:0]))
 
 
 def invert(problem: Problem, rows: Blocks[Curved]) -> Inverse:
     """Invert any Hessian. A delicate one is measured again, in columns that are orthonormal."""
-    if inverse := invert_plainly(problem, rows):
+    if inverse := invert_plainly(problem, whole_hessian(problem, rows)):
         return inverse
-    basis = find_basis(problem, pooled(rows), np.zeros(problem.width))
+    basis = _basis(problem, pooled(rows))
     copies = np.eye(problem.outputs - problem.coupled)
     kept, null = np.kron(copies, basis.kept), np.kron(copies, basis.null)
     if len(kept):
@@ -85,13 +81,32 @@ def invert(problem: Problem, rows: Blocks[Curved]) -> Inverse:
 def column_basis(problem: Problem) -> Basis:
     """Find how the columns depend on each other, whatever the coefficients."""
     rows = problem.blocks.map(lambda batch: Curved(batch.design, _presence(batch)))
-    return find_basis(problem, rows, np.zeros(problem.width))
+    return _basis(problem, rows)
+
+
+def column_squares(problem: Problem) -> Array:
+    """Return the sum of squares of each of the solvers' columns, over the rows that have weight."""
+    return problem.blocks.sweep(lambda b: b.design.gram_diagonal(_presence(b).diagonal))[0]
 
 
 def column_sizes(problem: Problem) -> Array:
     """Return the root mean square of each of the solvers' columns, or 1 for a column of zeros."""
-    squares = problem.blocks.sweep(lambda b: b.design.gram_diagonal(_presence(b).diagonal))[0]
+    squares = column_squares(problem)
     return np.sqrt(np.where(squares > 0, squares / problem.rows, 1))
+
+
+def _basis(problem: Problem, rows: Blocks[Curved]) -> Basis:
+    """Find a basis in which each column of zeros is a null direction on its own.
+
+    Such a column has no scale to be mixed with the others by, though it may have one in other rows.
+    """
+    gram = output_grams(rows)[0]
+    basis, empty = find_basis(problem, rows, np.zeros(problem.width), gram), gram.diagonal() == 0
+    if not empty.any():
+        return basis
+    others = np.linalg.svd(basis.null * basis.sizes * ~empty, full_matrices=False)[2]
+    others = others[: len(others) - empty.sum()] / basis.sizes * ~empty
+    return basis._replace(kept=basis.kept * ~empty, null=np.vstack([np.diag(empty)[empty], others]))
 
 
 def _presence(batch: Batch) -> Independent:

@@ -54,7 +54,7 @@ def sides(batch: Batch, outputs: int) -> Array:
 
 
 def margins(batch: Batch, scores: Array) -> Array:
-    """Turn scores of shape (..., outputs, rows) into margins, with zero where there is no contest."""
+    """Turn scores of shape (..., outputs, rows) into margins, zero where there is no contest."""
     outputs, rows = scores.shape[-2:]
     if outputs > 1:
         scores = scores - scores[..., None, batch.target, np.arange(rows)]

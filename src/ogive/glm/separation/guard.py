@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from ogive.design import Array
-from ogive.glm.information import column_basis, column_sizes
+from ogive.glm.information import column_basis, column_sizes, column_squares
 from ogive.glm.losses import Logistic, OneVsAll
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
@@ -76,7 +76,7 @@ def _separated(problem: Problem, coef: Array, exact: bool) -> Array | None:
     if separation is None:
         return None if exact else _lone_columns(problem)
     if separation.free is None:
-        return separation.direction.any(axis=0)
+        return column_squares(problem) > 0
     return _moving_columns(problem, coef, separation.free)
 
 

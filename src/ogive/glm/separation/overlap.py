@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.information import invert, invert_plainly
+from ogive.glm.information import invert, invert_plainly, whole_hessian
 from ogive.glm.problem import Problem
 from ogive.glm.separation.contests import WON, altered, concede, margins
 from ogive.sources import Batch, thin
@@ -37,7 +37,8 @@ def overlaps_plainly(problem: Problem, coef: Array) -> bool:
         return _give_up(coef, FAINT_MARGINS[0], None, batch)
 
     some = altered(problem, sample)
-    inverse = invert_plainly(problem, some.evaluate(coef)[2], MOST_INFLATION)
+    hessian = whole_hessian(problem, some.evaluate(coef)[2])
+    inverse = invert_plainly(problem, hessian, MOST_INFLATION)
     return inverse is not None and not _moves(some, coef, inverse.step(problem.evaluate(coef)[1]))
 
 

@@ -1,4 +1,4 @@
-"""The exact decision: a linear program, on a few contests at a time, in the directions left open."""
+"""The exact decision: a linear program on a few contests at a time, in the directions left."""
 
 from functools import partial
 
@@ -25,7 +25,7 @@ APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
 
 
 def find_separation(problem: Problem, coef: Array) -> Separation | None:
-    """Decide whether a binary or softmax problem is separated. It is quickest from a fitted `coef`."""
+    """Decide whether a binary or softmax problem is separated, soonest from a fitted `coef`."""
     if complete := separates_completely(problem, coef):
         return complete
     objective = make_objective(problem, np.zeros(problem.width), APPROACH)

@@ -1,0 +1,224 @@
+"""The estimate, at rounding level: without aliased columns, and in the limit if it is separated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.errors import InputError
+from ogive.glm import Problem, Settings, Squared
+from ogive.glm.information import (
+    Inverse,
+    column_basis,
+    column_sizes,
+    column_squares,
+    invert,
+    invert_plainly,
+)
+from ogive.glm.least_squares import least_squares, measure_moments
+from ogive.glm.objective import ModelPoint
+from ogive.glm.separation import Separation, find_separation, overlaps_plainly
+from ogive.glm.separation.contests import margins
+from ogive.glm.separation.guard import FIRST_LOOK, NO_PART
+from ogive.glm.smooth import descend, final_coefficients, make_objective
+from ogive.glm.starts import first_point
+from ogive.inference.firth import firth_cost
+from ogive.inference.whitened import Cost, likelihood, settle
+from ogive.optimize import Outcome
+from ogive.sources import Batch
+
+# The covariance is a dense matrix, and takes time in proportion to the cube of this number.
+MOST_COEFFICIENTS = 5_000
+# At this relative gap the scores, and so the standard errors, are right to nine digits.
+ROUNDING_GAP = 1e-18
+# A fit that ends further than this from its optimum, in log-likelihood, is reported as unfinished.
+UNFINISHED_GAP = 1e-8
+# In a model that must be finite, separated contests are won by these log odds: certainty, rounded.
+SURE_MARGIN = 40.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted model in the solvers' coordinates, and the way from those to what is reported.
+
+    Attributes
+    ----------
+    problem : Problem
+        Without the aliased columns.
+    places : ndarray of int
+        Where each of its columns stands among the `width` reported ones.
+    coef : ndarray
+        Under separation, the limit of all that has one.
+    loss, value : float
+        The problem's loss, and what was minimised. They differ by Firth's penalty.
+    exact : ndarray or None
+        Coefficients of the columns as given, where those have more digits than `coef` can hold.
+    """
+
+    problem: Problem
+    coef: Array
+    inverse: Inverse
+    loss: float
+    value: float
+    converged: bool = True
+    separation: Separation | None = None
+    firth: bool = False
+    exact: Array | None = None
+    places: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    width: int = 0
+    reference: int = 0
+
+    def report(self, coef: Array) -> Array:
+        """Turn coefficients, or a stack of directions, into the user's."""
+        slopes, intercept = self.problem.to_user(coef)
+        return self._place(np.concatenate([intercept[..., None], slopes], axis=-1))
+
+    def _place(self, given: Array) -> Array:
+        placed = np.zeros((*given.shape[:-1], self.width))
+        placed[..., self.places] = given[..., int(not self.problem.intercept) :]
+        return placed - placed[..., [self.reference], :] if self.problem.coupled else placed
+
+    @cached_property
+    def values(self) -> Array:
+        """The reported coefficients. Those that are `infinite` mean nothing."""
+        return self.report(self.coef) if self.exact is None else self._place(self.exact)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """Which reported coefficients are parameters, rather than aliased or a reference."""
+        fitted = np.zeros(self.values.shape, bool)
+        fitted[:, self.places] = True
+        fitted[self.reference] &= not self.problem.coupled
+        return fitted
+
+    @cached_property
+    def infinite(self) -> Array:
+        """Which reported coefficients have no finite limit."""
+        if self.separation is None:
+            return np.zeros(self.values.shape, bool)
+        if self.separation.free is None:
+            return self.fitted
+        return np.abs(self.report(self.separation.free)).max(axis=0) * self.sizes > NO_PART
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The spread of each reported column."""
+        sizes = np.ones(self.width)
+        sizes[self.places] = column_sizes(self.problem)
+        return sizes
+
+    @cached_property
+    def escape(self) -> Array:
+        """The reported direction in which the infinite coefficients run off."""
+        assert self.separation is not None
+        return self.report(self.separation.direction) * self.infinite
+
+    @cached_property
+    def finite(self) -> Array:
+        """Reported coefficients that are all finite, and predict as the limit does."""
+        if (separation := self.separation) is None:
+            return self.values
+        coef = self.coef
+
+        def visit(batch: Batch) -> list[float]:
+            gain = margins(batch, batch.design.apply(separation.direction))
+            won = gain > separation.tie
+            return [
+                ((SURE_MARGIN - margins(batch, batch.scores(coef))[won]) / gain[won]).max(initial=0)
+            ]
+
+        return self.values + max(self.problem.blocks.sweep(visit)) * self.escape
+
+    @cached_property
+    def cost(self) -> Cost:
+        """What was minimised."""
+        if self.separation is not None:
+            return likelihood(self.separation.limit(self.problem))
+        return (firth_cost if self.firth else likelihood)(self.problem)
+
+
+def estimate(problem: Problem, firth: bool = False, reference: int = 0) -> Estimate:
+    """Fit by maximum likelihood, least squares or Firth's method. Run this inside `numerics()`."""
+    if (count := problem.width * (problem.outputs - problem.coupled)) > MOST_COEFFICIENTS:
+        raise InputError(
+            f"The model has {count:,} coefficients, and inference takes at most "
+            f"{MOST_COEFFICIENTS:,}. Leave out a category with many levels, or use fit."
+        )
+    columns, linear = np.arange(problem.width), isinstance(problem.loss, Squared)
+    found = _linear(problem, True) if linear else None if firth else _plain(problem)
+    if found is None:
+        if not np.isfinite(column_squares(problem)).all():
+            problem.refuse_values()
+        columns = np.setdiff1d(columns, column_basis(problem).aliased())
+        narrow = problem if len(columns) == problem.width else problem.select(columns)
+        found = _linear(narrow) if linear else _firth(narrow) if firth else _careful(narrow)
+    assert found is not None
+    places = columns + (not problem.intercept)
+    return replace(found, places=places, width=problem.columns + 1, reference=reference)
+
+
+def lowest_loss(problem: Problem, columns: Array) -> float:
+    """Return the least loss, or its limit, with only some of the solvers' columns."""
+    if not len(columns):
+        return float(problem.evaluate(np.zeros((problem.outputs, problem.width)))[0][0])
+    narrow = problem.select(columns)
+    if isinstance(problem.loss, Squared):
+        fit = least_squares(narrow, np.zeros(narrow.width), 0.0)
+        return float(narrow.evaluate(narrow.from_user(fit.coef, fit.intercept))[0][0])
+    return _approach(narrow, Settings(tol=1e-14, max_iter=10 * FIRST_LOOK)).point.value
+
+
+def _linear(problem: Problem, plainly: bool = False) -> Estimate | None:
+    """Solve least squares. If asked to do so `plainly`, give up on delicate columns."""
+    moments = measure_moments(problem)
+    inverse = invert_plainly(problem, moments.gram)
+    if plainly and inverse is None:
+        return None
+    fit = least_squares(problem, np.zeros(problem.width), ROUNDING_GAP, moments)
+    coef = problem.from_user(fit.coef, fit.intercept)
+    loss, _, rows = problem.evaluate(coef)
+    exact = np.column_stack([fit.intercept, fit.coef])
+    return Estimate(problem, coef, inverse or invert(problem, rows), loss[0], loss[0], exact=exact)
+
+
+def _plain(problem: Problem) -> Estimate | None:
+    """Maximise the likelihood, unless there is any sign of aliasing or separation."""
+    if problem.rows <= problem.width:
+        return None
+    outcome = _approach(problem, Settings(max_iter=FIRST_LOOK))
+    if not overlaps_plainly(problem, final_coefficients(outcome)):
+        return None
+    # Passes are far cheaper than Hessians, so the solver goes on until one Hessian is enough.
+    outcome = descend(outcome.point, Settings(tol=ROUNDING_GAP / 4, max_iter=FIRST_LOOK))
+    return _finish(problem, final_coefficients(outcome), outcome.point.value)
+
+
+def _careful(problem: Problem) -> Estimate:
+    """Maximise the likelihood of independent columns, which may separate the classes."""
+    near = _approach(problem, Settings(max_iter=FIRST_LOOK)).point
+    if (separation := find_separation(problem, near.coef)) is None:
+        return _finish(problem, near.coef, near.value)
+    limit = _finish(separation.limit(problem), problem.null_start(), near.value)
+    return replace(limit, problem=problem, separation=separation)
+
+
+def _firth(problem: Problem) -> Estimate:
+    start = problem.null_start()
+    found = _finish(problem, start, 1.0, firth_cost(problem))
+    return replace(found, loss=float(problem.evaluate(found.coef)[0][0]), firth=True)
+
+
+def _approach(problem: Problem, settings: Settings) -> Outcome[ModelPoint]:
+    objective = make_objective(problem, np.zeros(problem.width), settings)
+    return descend(first_point(objective, settings), settings)
+
+
+def _finish(problem: Problem, coef: Array, size: float, cost: Cost | None = None) -> Estimate:
+    """Go on to rounding level, for a cost of about this `size`, and take the Hessian there."""
+    point, inverse = settle(problem, cost, coef, ROUNDING_GAP * size)
+    converged = point.gap <= UNFINISHED_GAP * max(size, 1)
+    coef = point.coef + inverse.step(point.slope) if converged else point.coef
+    return Estimate(problem, coef, inverse, point.value, point.value, converged)

@@ -1,0 +1,137 @@
+"""Profile-likelihood intervals, and tests that hold some coefficients at zero."""
+
+from collections.abc import Callable
+from math import copysign, inf, isfinite, sqrt
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.information import invert
+from ogive.inference.estimate import Estimate
+from ogive.inference.whitened import Fixed, WhitenedPoint, minimise, settle
+
+# A constrained fit is this close to its optimum, in log-likelihood.
+INNER_GAP = 1e-11
+# Newton's method leaves about the square of its last step, here in standard errors.
+LAST_STEP = 1e-4
+MOST_STEPS = 100
+# A constraint that costs less log-likelihood than this costs none: the fit escapes around it.
+NO_COST = 1e-7
+
+
+def profile_interval(fit: Estimate, place: tuple[int, int], critical: float) -> tuple[float, float]:
+    """Return where the root of a coefficient's profile deviance reaches a critical value."""
+
+    def fixed(directions: Array) -> Array:
+        return fit.report(directions)[:, place[0], place[1], None]
+
+    if fit.infinite[place]:
+        return _open_interval(fit, place, fixed, critical)
+    path, error = _path(fit.inverse.root, fixed)
+    low, high = (_finite_end(fit, side * path, fixed, critical) for side in (-1, 1))
+    return fit.values[place] - low * error, fit.values[place] + high * error
+
+
+def deviance_at_zero(fit: Estimate, chosen: Array) -> float:
+    """Return the rise in deviance when some reported coefficients are held at zero.
+
+    Firth's penalty stays that of the whole model, so that the two costs can be compared.
+    """
+
+    def fixed(directions: Array) -> Array:
+        return fit.report(directions)[:, chosen]
+
+    origin, root = (fit.coef, fit.inverse.root) if fit.separation is None else _afresh(fit)
+    move = np.linalg.lstsq(*_scaled(fixed(root).T, -fit.report(origin)[chosen]))[0]
+    cost = fit.cost if fit.firth else None
+    point, _ = settle(fit.problem, cost, origin + np.tensordot(move, root, 1), INNER_GAP, fixed)
+    return max(2 * (point.value - point.gap - fit.value), 0.0)
+
+
+def _scaled(equations: Array, right: Array) -> tuple[Array, Array]:
+    sizes = np.linalg.norm(equations, axis=1)
+    return equations / sizes[:, None], right / sizes
+
+
+def _afresh(fit: Estimate) -> tuple[Array, Array]:
+    """Return a place and its coordinates where, unlike in the limit, every row has curvature."""
+    origin = fit.problem.null_start()
+    return origin, invert(fit.problem, fit.problem.evaluate(origin)[2]).root
+
+
+def _path(root: Array, fixed: Fixed) -> tuple[Array, float]:
+    """Return the cheapest way to raise a coefficient by its standard error, and that error."""
+    moves = fixed(root)[:, 0]
+    error = float(np.linalg.norm(moves))
+    return np.tensordot(moves / error, root, 1), error
+
+
+def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> float:
+    """Return how many standard errors along a path the interval ends."""
+    bearing = path
+
+    def visit(distance: float) -> WhitenedPoint:
+        nonlocal bearing
+        point = minimise(
+            fit.cost, fit.coef + distance * bearing, fit.inverse.root, fixed, INNER_GAP
+        )
+        if not isfinite(point.value):
+            point = minimise(
+                fit.cost, fit.coef + distance * path, fit.inverse.root, fixed, INNER_GAP
+            )
+        if isfinite(point.value) and point.gap > INNER_GAP:
+            problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
+            point = settle(problem, fit.cost, point.coef, INNER_GAP, fixed)[0]
+        bearing = (point.coef - fit.coef) / distance
+        return point
+
+    return _crossing(visit, path, fit.value, critical, critical, inside=0.0)
+
+
+def _open_interval(
+    fit: Estimate, place: tuple[int, int], fixed: Fixed, critical: float
+) -> tuple[float, float]:
+    """Return the interval of an infinite coefficient, which has at most one finite end."""
+    origin, root = _afresh(fit)
+    inward = copysign(1, fit.escape[place])
+    path, error = _path(root, fixed)
+    path *= -inward
+
+    def visit(distance: float) -> WhitenedPoint:
+        return settle(fit.problem, None, origin + distance * path, INNER_GAP, fixed)[0]
+
+    if visit(0.0).value - fit.value < NO_COST:
+        return -inf, inf
+    distance = _crossing(visit, path, fit.value, critical, 0.0, inside=-inf)
+    end = fit.report(origin)[place] - inward * distance * error
+    return (end, inf) if inward > 0 else (-inf, end)
+
+
+def _crossing(
+    visit: Callable[[float], WhitenedPoint],
+    path: Array,
+    least: float,
+    critical: float,
+    distance: float,
+    inside: float,
+) -> float:
+    """Solve √deviance = critical by Newton's method, kept within a bracket.
+
+    The root of the deviance is nearly straight, and by the envelope theorem the deviance has the
+    slope of the cost along any path that moves the coefficient.
+    """
+    outside = inf
+    for _ in range(MOST_STEPS):
+        point = visit(distance)
+        height = sqrt(max(2 * (point.value - point.gap - least), 0)) if point.value < inf else inf
+        inside, outside = (distance, outside) if height < critical else (inside, distance)
+        slope, reach = float(np.vdot(point.slope, path)), 2 * max(abs(distance), 1)
+        step = (critical - height) * height / slope if slope > 0 and height else inf
+        if abs(step) < LAST_STEP and abs(critical - height) < LAST_STEP:
+            return distance + step
+        distance += copysign(min(abs(step), reach), critical - height)
+        if not inside < distance < outside:
+            distance = (inside + outside) / 2
+        if outside - inside < LAST_STEP**2:
+            break
+    return distance if outside < inf else inf

@@ -1,0 +1,120 @@
+"""What inference is given: the rows, what their columns mean, and the method.
+
+Reported coefficients have the shape (outputs, 1 + design columns), in the user's units. The first
+is the intercept, or zero if the model has none.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+from ogive.design import Array, DenseDesign, Design, WithIntercept
+from ogive.errors import InputError, check_choice
+from ogive.glm import Problem
+from ogive.model import Record
+from ogive.sources import Batch, Blocks
+from ogive.tables import Encoder, Outcome
+
+ROBUST = ("HC0", "HC1", "HC2", "HC3")
+# Products of rows with a whole covariance are taken in pieces of about this many entries.
+PIECE_ENTRIES = 1 << 18
+
+
+class Rows(NamedTuple):
+    """A block of rows as they were encoded, with what the solvers have no use for.
+
+    Attributes
+    ----------
+    values : callable
+        Returns these rows of one of the table's columns, as `Encoder.read` gives it.
+    copies : ndarray or None
+        How many observations each row stands for. It is already a factor of the batch's weight.
+    clusters : ndarray of int or None
+    """
+
+    batch: Batch
+    values: Callable[[str], Array]
+    copies: Array | None = None
+    clusters: Array | None = None
+
+
+@dataclass(frozen=True)
+class Study:
+    """The data of a model, wherever its rows are kept.
+
+    Attributes
+    ----------
+    rows : Blocks of Rows
+        The same rows as the problem's.
+    references : mapping of str to int
+        The reference level of each category, and of the outcome, where that is not the first.
+    blank : callable
+        Returns the model's record, with coefficients yet to be filled in.
+    labels : mapping of str to str
+        What to call a column, where that is not its name.
+    """
+
+    problem: Problem
+    rows: Blocks[Rows]
+    encoder: Encoder
+    outcome: Outcome
+    references: Mapping[str, int]
+    blank: Callable[[], Record]
+    rows_read: int
+    notes: list[str]
+    labels: Mapping[str, str]
+
+    @property
+    def linear(self) -> bool:
+        """Whether the outcome is a number."""
+        return self.outcome.family == "linear"
+
+    @property
+    def reference_class(self) -> int:
+        """The class that a multinomial model compares the others with."""
+        return self.references.get(self.outcome.column.name, 0)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to estimate, and how to measure the uncertainty. These are options of `ogive.infer`."""
+
+    firth: bool
+    robust: str | None
+    cluster: str | None
+    intervals: str
+    level: float
+
+    def __post_init__(self) -> None:
+        check_choice("intervals", self.intervals, ("wald", "profile"))
+        if self.robust is not None:
+            check_choice("robust", self.robust, ROBUST[:2] if self.cluster else ROBUST)
+        if not (isinstance(self.level, Real) and 0 < self.level < 1):
+            raise InputError(f"level must be between 0 and 1, such as 0.95, not {self.level!r}.")
+        if self.sandwich and self.intervals == "profile":
+            raise InputError(
+                "Profile intervals rest on the likelihood, which robust and clustered errors "
+                "distrust. Use Wald intervals with those."
+            )
+
+    @property
+    def sandwich(self) -> bool:
+        """Whether the errors are robust or clustered."""
+        return self.robust is not None or self.cluster is not None
+
+
+def with_ones(design: Design, dense: bool) -> Design:
+    """Return the matrix of the reported coefficients, written out if the solvers' is."""
+    return WithIntercept(
+        DenseDesign(design.to_dense()) if dense and not design.dense else design, None
+    )
+
+
+def along(design: Design, directions: Array) -> Iterator[tuple[slice, Array]]:
+    """Yield runs of rows with their scores in each direction, as (directions, outputs, rows)."""
+    flat = directions.reshape(-1, directions.shape[-1])
+    length = max(PIECE_ENTRIES // max(len(flat), 1), 64)
+    for start in range(0, design.shape[0], length):
+        piece = design.take(part := slice(start, start + length))
+        yield part, piece.apply(flat).reshape(*directions.shape[:2], piece.shape[0])

@@ -1,0 +1,94 @@
+"""Whole terms: whether they matter, how far they repeat each other, and which of them separate."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from ogive.design import Array
+from ogive.errors import InputError, listing, suggestion
+from ogive.glm.separation import find_separation
+from ogive.inference.estimate import Estimate, lowest_loss
+from ogive.inference.profile import deviance_at_zero
+from ogive.inference.study import Study
+from ogive.inference.wald import Uncertainty, frame
+from ogive.tables.encoder import Term
+
+# Complete separation is usually the work of one term. A longer list would help nobody.
+MOST_CULPRITS = 3
+
+
+def outermost(study: Study) -> list[Term]:
+    """Return the terms that are part of no interaction, which alone mean the same however coded."""
+    terms = study.encoder.terms
+    parts = [frozenset(term.name.split(":")) for term in terms]
+    products = [each for each in parts if len(each) > 1]
+    return [t for t, own in zip(terms, parts, strict=True) if not any(own < p for p in products)]
+
+
+def named(study: Study, names: Iterable[str]) -> list[Term]:
+    """Return the terms with these names, and every term that reads a column so named."""
+    known: dict[str, list[Term]] = {}
+    for term in study.encoder.terms:
+        for name in {term.name, *(study.labels.get(each, each) for each in term.variables)}:
+            known.setdefault(name, []).append(term)
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known) or f" It has {listing(known)}."
+            raise InputError(f"The model has no term or column {name!r}.{hint}")
+    return [term for name in names for term in known[name]]
+
+
+def coefficients_of(study: Study, fit: Estimate, terms: Iterable[Term]) -> Array:
+    """Say which reported coefficients are fitted for some terms."""
+    names, chosen = {term.name for term in terms}, np.zeros(fit.width, bool)
+    for term, span in zip(study.encoder.terms, study.encoder.spans, strict=True):
+        chosen[1:][span] = term.name in names
+    return fit.fitted & chosen
+
+
+def test_zero(fit: Estimate, spread: Uncertainty, chosen: Array, wald: bool) -> tuple[float, float]:
+    """Test that some columns have no effect, by Wald's statistic or by the likelihood ratio."""
+    if not chosen.any() or (wald and fit.infinite[chosen].any()):
+        return np.nan, np.nan
+    if wald:
+        return spread.test(fit.values, chosen)
+    if fit.firth:
+        return spread.refer(deviance_at_zero(fit, chosen), int(chosen.sum()))
+    rest = np.flatnonzero(~chosen.any(axis=0)[fit.places])
+    return spread.refer(max(2 * (lowest_loss(fit.problem, rest) - fit.loss), 0), int(chosen.sum()))
+
+
+def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
+    """Return Fox and Monette's generalised variance inflation of each term."""
+    terms = study.encoder.terms
+    slopes = coefficients_of(study, fit, terms) & ~fit.infinite
+    root = fit.report(fit.inverse.root)[:, slopes]
+    triangle = np.linalg.qr(root / np.linalg.norm(root, axis=0), mode="r")
+    factors = (triangle, np.linalg.inv(triangle).T)
+    sizes, ratios = np.zeros(len(terms), int), np.full(len(terms), np.nan)
+    for at, term in enumerate(terms):
+        own = coefficients_of(study, fit, [term])[slopes]
+        if own.any():
+            sizes[at] = own.sum()
+            logs = (np.linalg.slogdet(each[:, own].T @ each[:, own])[1] for each in factors)
+            ratios[at] = np.exp(sum(logs))
+    widening = ratios ** (0.5 / sizes.clip(1))
+    return frame(
+        {"term": [t.name for t in terms], "df": sizes, "vif": ratios, "se_factor": widening}
+    )
+
+
+def culprits(study: Study, fit: Estimate) -> list[str]:
+    """Return a few terms that separate completely without the others, if the strongest do."""
+    strength = np.abs(fit.escape) * fit.sizes
+    masks = {t.name: coefficients_of(study, fit, [t]) for t in study.encoder.terms}
+    ranked = sorted(masks, key=lambda name: -strength[masks[name]].max(initial=0))
+    chosen = np.arange(fit.width) == 0
+    for size, name in enumerate(ranked[: min(MOST_CULPRITS, len(ranked) - 1)], 1):
+        chosen |= masks[name].any(axis=0)
+        narrow = fit.problem.select(np.flatnonzero(chosen[fit.places]))
+        separation = find_separation(narrow, narrow.null_start())
+        if separation is not None and separation.free is None:
+            return ranked[:size]
+    return []

@@ -1,0 +1,70 @@
+"""Figures that follow from estimates and their covariance alone."""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from ogive.design import Array
+
+
+class Uncertainty(NamedTuple):
+    """How far reported coefficients are to be trusted.
+
+    Attributes
+    ----------
+    root : ndarray
+        A stack of directions whose outer products add up to their covariance.
+    df : float
+        The degrees of freedom of t and F, or infinity for z and χ².
+    level : float
+        The coverage of intervals.
+    """
+
+    root: Array
+    df: float
+    level: float
+
+    @property
+    def critical(self) -> float:
+        """Half the width of an interval, in standard errors."""
+        tail = (1 + self.level) / 2
+        return float(special.ndtri(tail) if self.df == inf else special.stdtrit(self.df, tail))
+
+    def columns(self, estimate: Array, error: Array) -> dict[str, Array]:
+        """Return the columns of a table of estimates. An error of NaN leaves the rest so."""
+        with np.errstate(all="ignore"):
+            statistic = estimate / error
+        below = -np.abs(statistic)
+        tail = special.ndtr(below) if self.df == inf else special.stdtr(self.df, below)
+        return {
+            "estimate": estimate,
+            "std_error": error,
+            "statistic": statistic,
+            "p_value": 2 * tail,
+            "conf_low": estimate - self.critical * error,
+            "conf_high": estimate + self.critical * error,
+        }
+
+    def test(self, values: Array, chosen: Array) -> tuple[float, float]:
+        """Return χ² or F, and its p-value, for the hypothesis that some coefficients are zero."""
+        root, size = self.root[:, chosen].T, int(chosen.sum())
+        errors = np.linalg.norm(root, axis=1)
+        if not (errors > 0).all():
+            return np.nan, np.nan
+        move, _, rank, _ = np.linalg.lstsq(root / errors[:, None], values[chosen] / errors)
+        # Too few clusters cannot tell so many coefficients apart.
+        return self.refer(move @ move if rank == size else np.nan, size)
+
+    def refer(self, squares: float, size: int) -> tuple[float, float]:
+        """Return a sum of `size` squares as χ² or F, with its p-value."""
+        if self.df == inf:
+            return float(squares), float(special.chdtrc(size, squares))
+        return float(squares / size), float(special.fdtrc(size, self.df, squares / size))
+
+
+def frame(columns: dict[str, Array | list[object]]) -> pl.DataFrame:
+    """Make a table in which what is not defined is null."""
+    return pl.DataFrame(columns).fill_nan(None)
