@@ -34,6 +34,7 @@ class CodedDesign:
         for place, code, count in zip(places.T, codes.T, levels, strict=True):
             place[:] = np.where(code < 0, spare, code.astype(np.int32, copy=False) + first)
             first += count
+        self._counts = list(levels)
         self._hold(DenseDesign(numbers), places, spare)
 
     def _hold(self, numbers: DenseDesign, places: Array, levels: int) -> CodedDesign:
@@ -85,7 +86,15 @@ class CodedDesign:
         slots, count = number_columns(self._levels + 1, levels)
         places = np.where(slots < 0, count, slots).astype(np.uint32)[self._places]
         numbers = self.numbers.select(columns[columns < self._numeric])
-        return copy(self)._hold(numbers, places, count)
+        narrow = copy(self)._hold(numbers, places, count)
+        narrow._counts = np.diff(np.searchsorted(levels, np.cumsum([0, *self._counts]))).tolist()
+        return narrow
+
+    def exclusive_columns(self) -> tuple[int, int]:
+        """Return the columns of the factor with the most levels, of which no row has two."""
+        widest = max(self._counts, default=0)
+        first = self._numeric + sum(self._counts[: self._counts.index(widest)] if widest else [])
+        return first, first + widest
 
     def centre(self) -> Array:
         return np.concatenate([self.numbers.centre(), np.zeros(self._levels)])

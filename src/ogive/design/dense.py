@@ -29,10 +29,10 @@ class DenseDesign:
         self.dtype = values.dtype
 
     def apply(self, coef: Array) -> Array:
-        return coef.astype(self.precision, copy=False) @ self.to_dense().T
+        return _product(coef.astype(self.precision, copy=False), self.to_dense().T)
 
     def adjoint(self, rows: Array) -> Array:
-        return rows.astype(self.precision, copy=False) @ self.to_dense()
+        return _product(rows.astype(self.precision, copy=False), self.to_dense())
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         values = self.to_dense()
@@ -41,6 +41,9 @@ class DenseDesign:
         weights = weights.astype(self.precision, copy=False)
         if columns is not None:
             return _weighted_products(values[:, columns], weights, values)
+        if len(weights) == 1:
+            scaled = values.T * np.sqrt(weights)
+            return _product(scaled, scaled.T)[None]
         if self.shape[1] < NARROW:
             return _weighted_products(values, weights, values)
         grams = np.empty((len(weights), self.shape[1], self.shape[1]), self.precision)
@@ -77,16 +80,36 @@ class DenseDesign:
             )
         out = np.empty((rows, columns + ones), precision, order="F" if by_column else "C")
         out[:, :ones] = 1
-        if centre is None:
-            out[:, ones:] = self.values
+        if self.values.strides[0] > self.values.strides[1] and by_column:
+            # Turning rows into columns reads each row many times, so it is done within the cache.
+            step = CACHED_ENTRIES // max(columns, 1)
+            for start in range(0, rows, step):
+                _subtract(self.values[start : start + step].T, centre, out[start : start + step, ones:].T)
         elif by_column:
-            np.subtract(self.values.T, centre[:, None], out=out.T[ones:], order="C")
+            _subtract(self.values.T, centre, out.T[ones:])
+        elif centre is None:
+            out[:, ones:] = self.values
         else:
             np.subtract(self.values, centre, out=out[:, ones:])
         return DenseDesign(out, precision)
 
     def to_dense(self) -> Array:
         return self.values.astype(self.precision, copy=False)
+
+
+def _subtract(columns: Array, centre: Array | None, out: Array) -> None:
+    if centre is None:
+        out[:] = columns
+    elif out.dtype == np.float64:  # NumPy copies across strides faster than it subtracts.
+        out[:] = columns
+        out -= centre[:, None]
+    else:
+        np.subtract(columns, centre[:, None], out=out, order="C")
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Multiply matrices. `dot` always frees the GIL, but would copy what is not contiguous."""
+    return left.dot(right) if right.flags.forc else left @ right
 
 
 def _gather(values: Array, rows: Array) -> Array:

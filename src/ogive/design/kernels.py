@@ -82,13 +82,12 @@ def sparse_gram(
 
 
 @kernel
-def look_up(columns: Array, coef: Array, out: Array) -> None:
-    """Add to each row of `out` the coefficients of the columns that it has."""
-    for row in range(out.size):
-        total = 0.0
-        for factor in range(columns.shape[1]):
-            total += coef[columns[row, factor]]
-        out[row] += total
+def next_columns(starts: Array, indices: Array, out: Array) -> None:
+    """Lower `out[j]` to the nearest later column that shares a row with column j."""
+    for row in range(starts.size - 1):
+        for entry in range(starts[row] + 1, starts[row + 1]):
+            column = indices[entry - 1]
+            out[column] = min(out[column], indices[entry])
 
 
 @kernel

@@ -13,6 +13,8 @@ from ogive.design.protocol import Array, Rows
 # A column is centred only if its values agree to this share of their size. Centring fills a
 # column in, and the preconditioner copes with any milder offset.
 NEARLY_CONSTANT = 0.01
+# Rows with more entries than this are not searched for a factor.
+ONE_HOT_ENTRIES = 40
 
 
 class SparseDesign:
@@ -22,7 +24,11 @@ class SparseDesign:
 
     def __init__(self, matrix: Any, rows: slice = slice(None)) -> None:
         self.dtype = matrix.dtype
-        self._matrix = matrix = matrix.tocsr().astype(np.float64, copy=False)
+        matrix = matrix.tocsr().astype(np.float64, copy=False)
+        if not matrix.has_canonical_format:  # Squares and pairs are taken entry by entry.
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        self._matrix = matrix
         self._rows = first, last = rows.indices(matrix.shape[0])[:2]
         self._starts = _unsigned(matrix.indptr[first : last + 1])
         self._arrays = (self._starts, _unsigned(matrix.indices), np.ascontiguousarray(matrix.data))
@@ -76,6 +82,16 @@ class SparseDesign:
         matrix = self.matrix
         ones = type(matrix)(np.ones((self.shape[0], 1)))
         return SparseDesign(matrix - ones @ type(matrix)(centre[None]))
+
+    def exclusive_columns(self) -> tuple[int, int]:
+        """Return the longest run of columns of which no row has two, such as a factor's dummies."""
+        if self.size > ONE_HOT_ENTRIES * self.shape[0]:
+            return 0, 0
+        ends = np.full(self.shape[1], self.shape[1], np.int64)
+        kernels().next_columns(*self._arrays[:2], ends)
+        ends = np.minimum.accumulate(ends[::-1])[::-1]
+        first = int(np.argmax(ends - np.arange(len(ends))))
+        return first, int(ends[first])
 
     def to_dense(self) -> Array:
         return self.matrix.toarray()

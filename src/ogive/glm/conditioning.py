@@ -1,30 +1,20 @@
-"""Which Hessian a fit uses, and when it takes a new one.
-
-None of these choices changes the optimum. They trade the cost of Hessians against the number
-of passes, by a rough model of both in nanoseconds.
-"""
+"""Keeping a fit supplied with a sound preconditioner, and no more of them than pay."""
 
 from __future__ import annotations
 
 from copy import copy
-from enum import Enum
-from math import inf
+from math import inf, log
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm import hessians
+from ogive.glm import hessians, partial_hessians
 from ogive.glm.curvature import Curved
 from ogive.glm.losses import Squared
-from ogive.glm.preconditioners import (
-    Border,
-    ByOutput,
-    HeavyAndLight,
-    Preconditioner,
-    SharedShape,
-    WholeSoftmax,
-)
+from ogive.glm.partial_hessians import Directions, Eliminated, HeavyAndLight, Subspace
+from ogive.glm.plans import SUBSPACE_SIZE, Effort, make_plan
+from ogive.glm.preconditioners import ByOutput, Preconditioner, WholeSoftmax
 from ogive.glm.problem import LARGEST_VALUE, Problem
 from ogive.glm.rank import Basis, find_basis
 from ogive.sources import Blocks
@@ -32,83 +22,56 @@ from ogive.sources import Blocks
 if TYPE_CHECKING:
     from ogive.glm.objective import ModelPoint
 
-# A sample of this many rows a column gives a Hessian within about a third of the true one.
-ROWS_PER_COLUMN = 10
-# For narrow tables a far better one costs little: this many rows, or this share of them.
-FEWEST_SAMPLED, LEAST_SHARE = 8_000, 1 / 16
 # The most that a sampled Hessian, or one without its blocks between classes, is taken to
 # overstate the curvature by.
 SAMPLE_SLACK, BLOCK_SLACK = 10.0, 10.0
 # The least share of a column that must be its own for a factor to be trusted.
 HEALTHY_SINGLE, HEALTHY_DOUBLE = 1e-4, 1e-9
-# No Hessian of more entries is stored.
-MOST_ENTRIES = 1 << 25
-# A diagonal needs some hundred passes more than a Hessian, which is taken several times.
-PASSES_SAVED = 40
-MOST_HEAVY = 256
-
-
-class Effort(Enum):
-    """How closely the preconditioner follows the Hessian."""
-
-    EXACT = "the Hessian itself at every step, if it fits in memory"
-    FASTEST = "whatever reaches the optimum soonest"
-    SELDOM = "a change of coordinates now and then, leaving the work to the method"
+# In nanoseconds: a Hessian too cheap to economise on, and one worth taking in single precision.
+TRIFLING, COSTLY = 5e4, 1e6
+# The gap that a fit is presumed to be heading for, in judging whether it is slow.
+AIM = 1e-9
 
 
 class Anchor(NamedTuple):
-    """A Hessian of the loss, its inverse with the ridge, and the place where it was taken."""
+    """A Hessian of the loss: where it was taken, the total curvature there, and from what rows."""
 
     hessian: Any
-    preconditioner: Preconditioner
     coef: Array
     loss_gradient: Array
     curvature: float
-    age: int = 0
+    rows: float
+    single: bool = True
+    preconditioner: Preconditioner = Preconditioner()
+    gaps: tuple[float, ...] = ()  # What it promised at each point that has used it.
 
 
 class Conditioner:
     """Makes a fit's preconditioners, growing more careful whenever one proves unsound."""
 
-    smooth = True
-
     def __init__(self, problem: Problem, ridge: Array, effort: Effort) -> None:
         self.problem, self.ridge, self.effort = problem, ridge, effort
+        self.plan = plan = make_plan(problem, effort, bool(ridge[-1] or ridge.any()))
+        self.kind, self.sample = plan.kind, plan.sample
         self.basis: Basis | None = None
-        self.sample = inf
-        if problem.dense and effort is not Effort.EXACT:
-            wanted = max(
-                ROWS_PER_COLUMN * problem.width, FEWEST_SAMPLED, LEAST_SHARE * problem.rows
-            )
-            self.sample = wanted if 2 * wanted < problem.rows or problem.outputs > 1 else inf
-        self.kind, cost = self._choose()
-        self.price = cost / self._pass_cost()
-        self.single = (
-            self.smooth
-            and problem.dense
-            and (
-                problem.rough
-                or (effort is not Effort.EXACT and self.kind is not WholeSoftmax and cost > 1e6)
-            )
-        )
-        self.tolerance = 0.3 if self.price > 3 or self.sample < problem.rows else 0.03
-        self.patience = max(self.price, 3)
-        if effort is Effort.SELDOM:
-            self.tolerance, self.patience = 1.0, max(self.price, 20)
-        elif effort is Effort.EXACT or cost < 1e5:
-            self.tolerance = -1.0
-        if self.kind is HeavyAndLight:
-            self.patience = inf
+        self._directions: Directions | None = None
+        relaxed = effort in (Effort.FASTEST, Effort.SELDOM)
+        self.single = relaxed and problem.dense and plan.cost > COSTLY
+        # How far scores may move, in root mean square, before the Hessian is out of date.
+        self.tolerance = 1.0 if effort is Effort.SELDOM else min(0.15 + 0.15 * plan.price, 0.7)
+        if effort is Effort.EXACT or (effort is not Effort.SELDOM and plan.cost < TRIFLING):
+            self.tolerance = 0.0
+
+    @property
+    def solves_newton(self) -> bool:
+        """Whether the preconditioner leaves out nothing that links the coefficients."""
+        whole = self.kind in (ByOutput, Eliminated) and not self.problem.coupled
+        return whole or self.kind is WholeSoftmax
 
     @property
     def compacts(self) -> bool:
         """Whether Hessian products may use a thinned copy of the rows in single precision."""
         return self.single and self.problem.outputs > 1
-
-    @property
-    def solves_newton(self) -> bool:
-        """Whether the preconditioner leaves out nothing that links the coefficients."""
-        return self.kind is WholeSoftmax or (self.kind is ByOutput and not self.problem.coupled)
 
     def with_ridge(self, ridge: Array) -> Conditioner:
         """Return a conditioner for the same problem under another ridge."""
@@ -120,38 +83,46 @@ class Conditioner:
         """Keep a Hessian while the scores have moved little and progress is quick."""
         if anchor is None:
             return self._take(point)
-        if isinstance(self.problem.loss, Squared):
-            if anchor.age < self.patience or self.sample >= self.problem.rows:
-                return anchor._replace(age=anchor.age + 1)
-        elif self.tolerance < 0 or (
-            np.vdot(point.coef - anchor.coef, point.loss_gradient - anchor.loss_gradient)
-            > self.tolerance**2 * anchor.curvature
-        ):
+        drift = 0.0
+        if not isinstance(self.problem.loss, Squared):
+            if not self.tolerance and anchor.coef is not point.coef:
+                return self._take(point)
+            # The move times the change in gradient is the sum of curvature × (change in score)².
+            moved = np.vdot(point.coef - anchor.coef, point.loss_gradient - anchor.loss_gradient)
+            drift = abs(moved / anchor.curvature) ** 0.5
+        sampled = anchor.rows < self.problem.rows
+        if drift > self.tolerance:
             return self._take(point)
-        elif anchor.age < self.patience:
-            return anchor._replace(age=anchor.age + 1)
-        self.sample *= 3
+        if not (self._is_slow(anchor.gaps) and (drift or sampled)):
+            return anchor
+        if sampled and drift < self.tolerance / 3:  # Then the sample is to blame.
+            self.sample = max(self.sample, 4 * anchor.rows)
         return self._take(point)
 
-    def adopt(self, anchor: Anchor) -> Anchor | None:
-        """Reuse a Hessian that was taken under another ridge, if it is sound under this one."""
-        preconditioner = self._invert(anchor.hessian)
-        preconditioner.exact = preconditioner.exact and anchor.preconditioner.exact
-        sound = self._is_sound(preconditioner) or self.basis is not None
-        return (
-            anchor._replace(preconditioner=preconditioner, age=min(anchor.age, 1) - 1)
-            if sound
-            else None
-        )
+    def offer(self, anchor: Anchor, point: ModelPoint) -> None:
+        """Let a point use a Hessian that was made elsewhere, if it is sound under this ridge."""
+        preconditioner = self._invert(anchor.hessian, anchor.rows)
+        if self.basis or _is_sound(preconditioner, anchor.single):
+            point.inherited = anchor._replace(preconditioner=preconditioner, gaps=())
+
+    def _is_slow(self, gaps: tuple[float, ...]) -> bool:
+        """Say whether, at the last step's rate, a new Hessian would save more than it costs."""
+        if self.effort is Effort.SELDOM:
+            return len(gaps) > max(20, self.plan.price)
+        if len(gaps) < 2 or not self.solves_newton or not gaps[-1] > AIM:
+            return False
+        rate = max((gaps[0] / gaps[-1]) ** (1 / (len(gaps) - 1)), 1.01)
+        return log(gaps[-1] / AIM) / log(rate) > 3 + 2 * self.plan.price * max(self.sample / self.plan.sample if self.sample < inf else 1, 1)
 
     def _take(self, point: ModelPoint) -> Anchor:
         rows, problem = point.curved, self.problem
-        needs_totals = self.tolerance >= 0 or self.sample < problem.rows or self.kind is SharedShape
-        totals = hessians.total_curvature(rows) if needs_totals else np.zeros(1)
+        needs_totals = self.tolerance or self.sample < inf or self.kind is Subspace
+        totals = hessians.total_curvature(rows) if needs_totals else np.ones(1)
         while True:
+            used = min(self.sample, problem.rows)
             hessian = self._measure(rows, totals)
-            preconditioner = self._invert(hessian)
-            if problem.rough or self._is_sound(preconditioner):
+            preconditioner = self._invert(hessian, used)
+            if _is_sound(preconditioner, self.single):
                 break
             if self.single:
                 self.single = False
@@ -161,102 +132,66 @@ class Conditioner:
                 self.sample = inf
             else:
                 break
-        return Anchor(hessian, preconditioner, point.coef, point.loss_gradient, totals.sum())
-
-    def _is_sound(self, preconditioner: Preconditioner) -> bool:
-        return preconditioner.health > (HEALTHY_SINGLE if self.single else HEALTHY_DOUBLE)
+        curvature = sum(totals.tolist())
+        return Anchor(hessian, point.coef, point.loss_gradient, curvature, used, self.single, preconditioner)
 
     def _measure(self, rows: Blocks[Curved], totals: Array) -> Any:
-        if self.kind is HeavyAndLight:
-            return self._border(rows)
-        basis = self.basis
+        if self.kind in (HeavyAndLight, Eliminated):
+            diagonal = partial_hessians.measure_diagonal(self.problem, rows)
+            return partial_hessians.measure_border(rows, self._heavy(diagonal), diagonal)
+        if self.kind is Subspace:
+            directions = self._directions = self._directions or self._find_directions(rows, totals)
+            basis = directions.leading / directions.scales
+            return directions, hessians.sampled_grams(rows, self.sample / totals, np.float32, basis), totals
+        basis, outputs = self.basis, self.problem.outputs
         rotation = basis.kept if basis is not None and basis.delicate else None
         precision = np.float32 if self.single else np.float64
-        multiples = totals / totals.mean() if self.kind is SharedShape else None
-        if multiples is not None:
-            rows, totals = hessians.pooled(rows), totals.mean(keepdims=True)
-        if self.kind is WholeSoftmax:
-            grams = hessians.softmax_hessian(rows, self.problem.outputs, rotation)
-        elif self.sample < inf:
+        if self.kind is WholeSoftmax and self.sample < self.problem.rows:
+            rates = self.sample / outputs / totals
+            grams = hessians.sampled_softmax_hessian(rows, rates, precision, rotation)
+        elif self.kind is WholeSoftmax:
+            grams = hessians.softmax_hessian(rows, outputs, rotation, precision)
+        elif self.sample < (inf if outputs > 1 else self.problem.rows):
             grams = hessians.sampled_grams(rows, self.sample / totals, precision, rotation)
         else:
             grams = hessians.output_grams(rows, precision, rotation)
-        if not (self.single or grams.max() < LARGEST_VALUE**2):
+        if not (self.single or np.maximum.reduce(grams, None) < LARGEST_VALUE**2):
             self.problem.refuse_values()
-        if basis is not None and rotation is None:
-            grams = basis.kept @ grams @ basis.kept.T
-        return grams if multiples is None else (grams[0], multiples)
+        return grams if basis is None or basis.delicate else basis.kept @ grams @ basis.kept.T
 
-    def _border(self, rows: Blocks[Curved]) -> Border:
-        """Measure the diagonal, and the whole rows of the columns that most outweigh the ridge."""
+    def _heavy(self, diagonal: Array) -> Array:
         problem = self.problem
-        diagonal = rows.sweep(lambda block: block.design.gram_diagonal(block.curvature.diagonal))
-        weight = diagonal.mean(axis=0)
-        if not weight.max() < LARGEST_VALUE**2:
-            problem.refuse_values()
-        # A heavy column costs a pass over its rows, so the longer those are the more it must weigh.
-        heavy = np.flatnonzero(weight > min(30 * problem.row_entries, 1e4) * self.ridge)
-        if not self.smooth:
-            heavy = np.arange(int(problem.intercept))
-        most = min(MOST_HEAVY, max(MOST_ENTRIES // 8 // diagonal.size, 4))
-        if len(heavy) > most:
-            merit = weight[heavy] / (self.ridge[heavy] + 1e-100)
-            merit[heavy < problem.intercept] = inf
-            heavy = np.sort(heavy[np.argsort(-merit)[:most]])
-        border = rows.sweep(lambda block: block.design.gram(block.curvature.diagonal, heavy))
-        return Border(heavy, border, diagonal)
+        if self.kind is Eliminated:
+            first, last = problem.exclusive_columns
+            return np.r_[:first, last : problem.width]
+        if self.effort is Effort.BY_FACE:
+            return np.arange(int(problem.intercept))
+        return partial_hessians.heavy_columns(problem, diagonal, self.ridge)
 
-    def _invert(self, hessian: Any) -> Preconditioner:
+    def _find_directions(self, rows: Blocks[Curved], totals: Array) -> Directions:
+        diagonal = partial_hessians.measure_diagonal(self.problem, hessians.pooled(rows))[0]
+        # Curvature falls about tenfold on the way to the optimum, and the scales are for there.
+        scales = np.sqrt(diagonal / 10 + self.ridge)
+        scales[scales == 0] = 1
+        return partial_hessians.find_directions(self.problem, diagonal / totals.mean(), scales, SUBSPACE_SIZE)
+
+    def _invert(self, hessian: Any, rows: float) -> Preconditioner:
         problem, ridge = self.problem, self.ridge
         basis = None if self.basis is None else self.basis.kept
-        if basis is not None:
-            ridge = (basis * ridge) @ basis.T
-        inverse = self.kind(hessian, ridge, 1e-5 if problem.rough else 0.0)
+        if self.effort is Effort.BY_FACE:
+            inverse = Preconditioner()
+        else:
+            inverse = self.kind(hessian, ridge if basis is None else (basis * ridge) @ basis.T, 0.0)
         inverse.outputs, inverse.balanced, inverse.basis = problem.outputs, problem.coupled, basis
-        inverse.exact = self.solves_newton and (
-            problem.rough or (self.sample == inf and not self.single)
-        )
-        inverse.fallible = self.kind is not HeavyAndLight
-        if self.kind is HeavyAndLight or problem.rough:
+        inverse.exact = self.solves_newton and rows >= problem.rows
+        if self.kind is HeavyAndLight:
             inverse.slack = 1.0
-        elif not self.solves_newton:
+        elif self.solves_newton:
+            inverse.slack = min(problem.rows / rows, SAMPLE_SLACK)
+        else:
             inverse.slack = BLOCK_SLACK
-        elif not inverse.exact:
-            inverse.slack = min(max(problem.rows / self.sample, 2.0), SAMPLE_SLACK)
         return inverse
 
-    def _choose(self) -> tuple[Any, float]:
-        """Return the best kind of preconditioner that is worth its cost, and that cost."""
-        problem = self.problem
-        rows, width, outputs = problem.rows, problem.width, problem.outputs
-        if isinstance(problem.loss, Squared):
-            outputs = 1
-        row_cost = problem.row_entries**2 * (0.02 if problem.dense else 0.8) + problem.row_entries
-        budget = PASSES_SAVED * self._pass_cost()
-        # Without a ridge nothing but a whole Hessian can vouch for the optimum.
-        if not self.smooth:
-            budget /= 2
-        elif self.effort is Effort.EXACT or not self.ridge.any():
-            budget = inf
-        if problem.coupled and (width * outputs) ** 2 <= MOST_ENTRIES:
-            cost = rows * row_cost * outputs * (outputs - 1) / 2 + (width * outputs) ** 3 / 100
-            if cost <= budget / 3:
-                self.sample = inf
-                return WholeSoftmax, cost
-        one = min(self.sample, rows) * row_cost / 2 + width**3 / 150
-        if outputs * one <= budget and outputs * width**2 <= MOST_ENTRIES:
-            return ByOutput, outputs * one
-        if (
-            self.smooth
-            and outputs > 1
-            and one + width**3 / 4 <= 3 * budget
-            and width**2 <= MOST_ENTRIES
-        ):
-            return SharedShape, one + width**3 / 4
-        return HeavyAndLight, 4 * self._pass_cost()
 
-    def _pass_cost(self) -> float:
-        problem = self.problem
-        entry = (0.6 + 0.1 * problem.outputs) if problem.dense else (1.0 + 0.7 * problem.outputs)
-        row = entry * problem.row_entries + 10 * problem.outputs
-        return 30_000 + problem.rows * row + 30 * problem.width * problem.outputs
+def _is_sound(preconditioner: Preconditioner, single: bool) -> bool:
+    return preconditioner.health > (HEALTHY_SINGLE if single else HEALTHY_DOUBLE)

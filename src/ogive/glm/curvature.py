@@ -15,6 +15,10 @@ class Independent(NamedTuple):
 
     diagonal: Array
 
+    def total(self) -> Array:
+        """Return each output's curvature, summed over the rows."""
+        return np.add.reduce(self.diagonal, axis=1)
+
     def times(self, change: Array) -> Array:
         """Overwrite a change in the scores with the change that it makes in the residuals."""
         change *= self.diagonal
@@ -37,6 +41,10 @@ class Coupled(NamedTuple):
         diagonal = 1 - self.probability
         diagonal *= self.probability
         return weighted(diagonal, self.weight)
+
+    def total(self) -> Array:
+        """Return each class's curvature, summed over the rows."""
+        return np.add.reduce(self.diagonal, axis=1) + 1e-100
 
     def pairs(self, first: Array, second: Array) -> Array:
         """Return how strongly each pair of classes competes for each row."""

@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.compensated import precise_gradient
-from ogive.glm.conditioning import HEALTHY_DOUBLE, MOST_ENTRIES
+from ogive.glm.conditioning import HEALTHY_DOUBLE
+from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.objective import NEGLIGIBLE_COST
 from ogive.glm.preconditioners import Cholesky, plus_ridge
 from ogive.glm.problem import LARGEST_VALUE, Problem
@@ -72,7 +73,7 @@ def least_squares(
 ) -> Fit:
     """Minimise the squared error plus a ridge. Of equally good fits, return the shortest."""
     gram, cross, squares, level = moments or measure_moments(problem)
-    factor = Cholesky(plus_ridge(gram, ridge))
+    factor = Cholesky(gram, ridge=ridge)
     solve, health = factor.solve, factor.health and _reciprocal_condition(factor, gram, ridge)
     basis: Basis | None = None
     if health < HEALTHY_DOUBLE:

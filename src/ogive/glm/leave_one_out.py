@@ -8,7 +8,7 @@ from scipy.linalg import eigh, solve_triangular
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm.conditioning import MOST_ENTRIES
+from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.curvature import Coupled, weighted
 from ogive.glm.hessians import output_grams, softmax_hessian
 from ogive.glm.least_squares import measure_moments
@@ -44,7 +44,7 @@ def sweep_left_out(
         whole = WholeSoftmax(softmax_hessian(curved, problem.outputs), ridge, 0.0)
         roots, free = [_inverse_root(whole.factor)], whole.free
     else:
-        roots = [_inverse_root(Cholesky(plus_ridge(g, ridge))) for g in output_grams(curved)]
+        roots = [_inverse_root(Cholesky(g, ridge=ridge)) for g in output_grams(curved)]
 
     def left_out(batch: Batch) -> Total:
         scores = batch.scores(coef)

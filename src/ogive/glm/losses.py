@@ -55,8 +55,10 @@ class Logistic:
     def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
         # With e = exp(−|z|) and miss = [z ≥ 0] − y, the loss is log(1 + e) + miss · z: two terms
         # that are never negative, so nothing cancels however sure the prediction is.
-        miss = np.subtract(~np.signbit(score), target, dtype=score.dtype)
+        miss = np.subtract(~np.signbit(score), target).astype(score.dtype, copy=False)
         odds = np.abs(score)
+        if odds.dtype == np.float32:  # Beyond this lie subnormal numbers, which are very slow.
+            np.minimum(odds, 30, out=odds)
         np.exp(np.negative(odds, out=odds), out=odds)
         total = odds + 1
         loss = _sum_log1p(odds, total, weight)
@@ -72,7 +74,7 @@ class Logistic:
 
     def link(self, mean: Array) -> Array:
         """Return the scores that predict these means."""
-        mean = mean.clip(1e-15, 1 - 1e-15)
+        mean = np.minimum(np.maximum(mean, 1e-15, dtype=float), 1 - 1e-15)
         return np.log(mean / (1 - mean))
 
     def strata(self, target: Array) -> Array:
@@ -127,7 +129,8 @@ class OneVsAll(_Classes):
     """One logistic loss for each class against the rest. Probabilities are normalised."""
 
     def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
-        return Logistic().evaluate(score, target == np.arange(self.outputs)[:, None], weight)
+        events = target == np.arange(self.outputs)[:, None]
+        return Logistic().evaluate(score, events.view(np.int8), weight)
 
     def link(self, mean: Array) -> Array:
         """Return the scores that predict these means."""
@@ -147,6 +150,8 @@ class Softmax(_Classes):
         score = np.ascontiguousarray(score)
         score -= score.max(axis=0)
         shortfall = score.take(own)
+        if score.dtype == np.float32:
+            np.maximum(score, -20, out=score)
         shares = np.exp(score, out=score)
         own_share = shares.take(own)
         shares.put(own, 0)
@@ -170,7 +175,7 @@ Loss: TypeAlias = Squared | Logistic | OneVsAll | Softmax
 
 
 def _row_sums(values: Array, weight: Array | None) -> Array:
-    return values.sum(axis=1) if weight is None else values @ weight
+    return np.add.reduce(values, axis=1) if weight is None else values @ weight
 
 
 def _sum_log1p(values: Array, plus_one: Array, weight: Array | None) -> Array:
@@ -179,13 +184,15 @@ def _sum_log1p(values: Array, plus_one: Array, weight: Array | None) -> Array:
     Logarithms would be half the cost of a loss, so they are taken of products where possible.
     """
     rows = values.shape[1]
+    if values.dtype == np.float32:
+        return _row_sums(np.log(plus_one), weight)
     if rows < 16 * FACTORS_PER_LOG:
         return _row_sums(np.log1p(values), weight)
-    if weight is None and values.dtype == np.float64:
+    if weight is None:
         whole = rows - rows % FACTORS_PER_LOG
         products = plus_one[:, :whole].reshape(len(values), FACTORS_PER_LOG, -1).prod(axis=1)
         plus_one = np.concatenate([products, plus_one[:, whole:]], axis=1)
     sums = _row_sums(np.log(plus_one), weight)
-    if sums.min() > TINY_MEAN_LOSS * (rows if weight is None else weight.sum()):
+    if min(sums.tolist()) > TINY_MEAN_LOSS * (rows if weight is None else weight.sum()):
         return sums
     return _row_sums(np.log1p(values), weight)

@@ -11,10 +11,11 @@ from math import isfinite
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.conditioning import Anchor, Conditioner, Effort
+from ogive.glm.conditioning import Anchor, Conditioner
 from ogive.glm.curvature import Curved
 from ogive.glm.hessians import compact_rows
 from ogive.glm.losses import Squared
+from ogive.glm.plans import Effort
 from ogive.glm.preconditioners import Preconditioner
 from ogive.glm.problem import Problem
 from ogive.optimize import Vector, lazy, solve_linear
@@ -23,31 +24,29 @@ from ogive.sources import Blocks
 # An exact linear fit has a cost of zero, so gaps are measured against at least this share of
 # the cost at the start. Anything less is rounding.
 NEGLIGIBLE_COST = 1e-16
+# A Hessian from a little way off may overstate the curvature here by this much.
+STALE_SLACK = 2.0
 
 
 class Objective:
-    """A problem's loss plus Σⱼ ridgeⱼ wⱼ² / 2."""
+    """A problem's loss plus Σⱼ ridgeⱼ wⱼ² / 2. Gaps above `tol` are estimated only roughly."""
 
     def __init__(
-        self,
-        problem: Problem,
-        ridge: Array,
-        effort: Effort = Effort.FASTEST,
-        conditioner: type[Conditioner] = Conditioner,
+        self, problem: Problem, ridge: Array, effort: Effort = Effort.FASTEST, tol: float = 1e-8
     ) -> None:
-        self.problem, self.ridge = problem, ridge
+        self.problem, self.ridge, self.tol = problem, ridge, tol
         self.shape = (problem.outputs, problem.width)
-        self.conditioner = conditioner(problem, ridge, effort)
-        self.floor: Array | float = np.finfo(float).tiny
+        self.conditioner = Conditioner(problem, ridge, effort)
+        self.floor: Array | float = 1e-300
         if isinstance(problem.loss, Squared):
-            loss = problem.loss
-            squares = problem.blocks.sweep(lambda b: loss.totals(np.square(b.target), b.weight))
-            self.floor += NEGLIGIBLE_COST * squares
+            rows = problem.source.pilot
+            squares = problem.loss.totals(np.square(rows.target), rows.weight)
+            self.floor += NEGLIGIBLE_COST * squares * problem.rows / rows.design.shape[0]
 
-    def at(self, coef: Array, anchor: Anchor | None = None) -> ModelPoint:
+    def at(self, coef: Array) -> ModelPoint:
         """Evaluate at a starting point, where all must be finite."""
-        point = ModelPoint(self, coef.ravel(), anchor)
-        if not isfinite(point.value + point.gradient.sum()) and not self.problem.rough:
+        point = ModelPoint(self, coef.ravel(), None)
+        if not point.is_finite():
             self.problem.refuse_values()
         return point
 
@@ -61,38 +60,44 @@ class Objective:
 class ModelPoint:
     """An objective seen from one set of coefficients, at the price of one pass over the rows."""
 
-    def __init__(self, objective: Objective, x: Vector, anchor: Anchor | None) -> None:
+    def __init__(self, objective: Objective, x: Vector, inherited: Anchor | None) -> None:
         self.x, self.coef = x, x.reshape(objective.shape)
         self.loss, self.loss_gradient, self.curved = objective.problem.evaluate(self.coef)
-        self._inherited = anchor
-        self._last: tuple[Vector, Vector] | None = None
-        self._add_penalty(objective)
+        self._add_penalty(objective, inherited)
 
-    def _add_penalty(self, objective: Objective) -> None:
-        self.objective = objective
+    def _add_penalty(self, objective: Objective, inherited: Anchor | None) -> None:
+        self.objective, self.inherited = objective, inherited
+        self._last: tuple[Vector, Vector] | None = None
         pull = objective.ridge * self.coef
         self.gradient: Vector = (self.loss_gradient + pull).ravel()
         self.costs = self.loss + self.by_problem(pull, self.coef) / 2
-        self.value = float(self.costs[0] if len(self.costs) == 1 else self.costs.sum())
+        self.value: float = sum(self.costs.tolist())
+
+    def is_finite(self) -> bool:
+        """Say whether the cost and its gradient are numbers."""
+        return isfinite(self.value + np.add.reduce(self.gradient))
 
     def at(self, x: Vector) -> ModelPoint:
-        point = ModelPoint(self.objective, x, self.__dict__.get("anchor", self._inherited))
+        anchor = self.__dict__.get("anchor", self.inherited)
+        if anchor is not None and "gap" in self.__dict__:
+            anchor = anchor._replace(gaps=(*anchor.gaps, self.gap))
+        point = ModelPoint(self.objective, x, anchor)
         point._last = (self.x, self.gradient)
         return point
 
     def under(self, objective: Objective) -> ModelPoint:
         """Return this place under another ridge, which takes no pass over the rows."""
         point = object.__new__(ModelPoint)
-        point.x, point.coef, point._last = self.x, self.coef, None
+        point.x, point.coef = self.x, self.coef
         point.loss, point.loss_gradient, point.curved = self.loss, self.loss_gradient, self.curved
-        point._inherited = objective.conditioner.adopt(self.anchor)
-        point._add_penalty(objective)
+        point._add_penalty(objective, None)
+        objective.conditioner.offer(self.anchor, point)
         return point
 
     @lazy
     def anchor(self) -> Anchor:
         """The Hessian in use here, and where it was taken."""
-        return self.objective.conditioner.review(self._inherited, self)
+        return self.objective.conditioner.review(self.inherited, self)
 
     @property
     def preconditioner(self) -> Preconditioner:
@@ -100,22 +105,28 @@ class ModelPoint:
 
     @lazy
     def descent(self) -> Vector:
-        return -self.preconditioner(self.gradient)
+        return -self.anchor.preconditioner(self.gradient)
 
     @lazy
     def gap(self) -> float:
         """Half of gᵀ H⁻¹ g over the cost, for the worst of the independent problems."""
-        preconditioner = self.preconditioner
-        promise = self.by_problem(
-            self.gradient, preconditioner.cautious(self.gradient, self.descent)
-        )
-        gap = float((promise / (self.costs + self.objective.floor)).max()) / 2
-        if self._last is None or (preconditioner.exact and self.anchor.age == 0):
-            return abs(gap)
+        inverse = self.anchor.preconditioner
+        gap = inverse.slack * self._share(self.descent)
+        if gap > self.objective.tol or (inverse.exact and self.anchor.coef is self.coef):
+            return gap
+        if (step := inverse.cautious(self.gradient)) is not None:
+            return inverse.slack * self._share(step)
+        if self._last is None:
+            return STALE_SLACK * gap
         # If the last move met less curvature than the preconditioner claims, so may the next.
         move, change = self.x - self._last[0], self.gradient - self._last[1]
-        claimed = change @ preconditioner(change) if preconditioner.fallible else 0.0
-        return abs(gap) * (max(float(move @ change / claimed), 1.0) if claimed > 0 else 1.0)
+        claimed = change @ inverse(change)
+        gap *= max(float(move @ change / claimed), 1.0) if claimed > 0 else 1.0
+        return gap * max(STALE_SLACK / inverse.slack, 1.0)
+
+    def _share(self, step: Vector) -> float:
+        promise = self.by_problem(self.gradient, step) / (self.costs + self.objective.floor)
+        return (abs(promise.item()) if len(promise) == 1 else float(np.abs(promise).max())) / 2
 
     def hessian_times(self, vector: Vector) -> Vector:
         return self._product(self._product_rows, vector)
@@ -131,7 +142,7 @@ class ModelPoint:
     def _product_rows(self) -> Blocks[Curved]:
         if not self.objective.conditioner.compacts:
             return self.curved
-        return compact_rows(self.curved, self.objective.problem.rows)
+        return compact_rows(self.curved, self.objective.problem.rows, self.x.size)
 
     def _product(self, rows: Blocks[Curved], vector: Vector) -> Vector:
         coef = vector.reshape(self.objective.shape)

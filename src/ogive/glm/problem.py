@@ -6,11 +6,11 @@ Solvers work on the matrix [1, X − centre], so their first coefficient is the 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from ogive.design import Array, CodedDesign, DenseDesign, Design, WithIntercept
+from ogive.design import Array, CodedDesign, DenseDesign, Design, SparseDesign, WithIntercept
 from ogive.errors import InputError
 from ogive.glm.curvature import Curved
 from ogive.glm.losses import Loss, Softmax
@@ -32,8 +32,6 @@ class Problem:
     ----------
     rows, width, outputs : int
         The coefficients are an (outputs, width) matrix, whose width includes the intercept.
-    rough : bool
-        Whether this is a sample in single precision, good only for a place to start.
     """
 
     def __init__(
@@ -47,13 +45,13 @@ class Problem:
         self.rows, self.columns = source.shape
         self.width, self.outputs = self.columns + self.intercept, loss.outputs
         self.coupled = isinstance(loss, Softmax)
-        self.rough, self.name_column = False, name_column
+        self.name_column = name_column
         if self.rows == 0 or self.width == 0:
             raise InputError(f"There are no {'columns' if self.rows else 'rows'} to fit.")
         design = source.pilot.design
-        self._small = self.rows * self.width <= SMALL_ENTRIES
+        self.small = self.rows * self.width <= SMALL_ENTRIES
         self._expand = (
-            self._small and isinstance(design, CodedDesign) and self.width <= SMALL_CODED_COLUMNS
+            self.small and isinstance(design, CodedDesign) and self.width <= SMALL_CODED_COLUMNS
         )
         self.dense = design.dense or self._expand
         self.row_entries = self.width if self.dense else design.size / design.shape[0] + 1
@@ -67,7 +65,7 @@ class Problem:
     def blocks(self) -> Blocks[Batch]:
         """The rows, in the solvers' coordinates."""
         # What travels with the rows must not drag this object and its source along.
-        layout = _Layout(self.centre, self.intercept, self._expand, self._small, self.rough)
+        layout = _Layout(self.centre, self.intercept, self._expand, self.small)
         return self.source.blocks(self.outputs, layout.prepare)
 
     def evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
@@ -83,8 +81,8 @@ class Problem:
         (value, gradient), curved = self.blocks.scan(visit)
         return value, gradient, curved
 
-    def null_start(self) -> Array:
-        """Return coefficients that predict each output's mean."""
+    def null_start(self, rows: Batch | None = None) -> Array:
+        """Return coefficients that predict each output's mean, over all the rows or over these."""
         coef, loss = np.zeros((self.outputs, self.width)), self.loss
 
         def visit(batch: Batch) -> tuple[Array, float]:
@@ -92,21 +90,33 @@ class Problem:
             return loss.totals(batch.target, batch.weight), weight
 
         if self.intercept:
-            totals, weight = self.blocks.sweep(visit)
+            totals, weight = self.blocks.sweep(visit) if rows is None else visit(rows)
             coef[:, 0] = loss.link(totals / weight)
         return coef
 
-    def sample(self, rows: int) -> Problem:
-        """Return a rough problem of about so many rows that stands for this one."""
-        source = self.source if rows >= self.rows else self.source.sample(rows, self.loss.strata)
-        sample = self.on(source)
-        sample.rough = True
-        return sample
+    def in_single_precision(self) -> Batch:
+        """Return all the rows together, dense, in the solvers' coordinates."""
+
+        def convert(batch: Batch) -> list[tuple[Any, ...]]:
+            values = batch.design.centred(None, np.float32).to_dense()
+            return [(values.T, *batch[1:])]
+
+        values, *others = map(_join_single, zip(*self.blocks.sweep(convert), strict=True))
+        return Batch(DenseDesign(values.T, np.float32), *others)
+
+    @lazy
+    def exclusive_columns(self) -> tuple[int, int]:
+        """The longest run of columns, from first to past the last, of which no row has two."""
+        design = self.source.pilot.design
+        first, last = design.exclusive_columns() if isinstance(design, SparseDesign | CodedDesign) else (0, 0)
+        if self.centre[first:last].any():
+            return 0, 0
+        return first + self.intercept, last + self.intercept
 
     def on(self, source: Source) -> Problem:
         """Return the same problem, in the same coordinates, on other rows."""
         other = Problem(source, self.loss, self.intercept, self.name_column)
-        other.centre = self.centre
+        other.centre, other.small = self.centre, other.small and self.small
         return other
 
     def select(self, columns: Array) -> Problem:
@@ -169,21 +179,23 @@ def refuse_columns(design: Design) -> None:
         raise UnusableColumn(int(column), bool(np.isnan(squares[column])))
 
 
+def _join_single(parts: tuple[Any, ...]) -> Any:
+    """Join what blocks have for each row, if anything, with fractions in single precision."""
+    if parts[0] is None:
+        return None
+    joined = np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+    return joined.astype(np.float32, copy=False) if joined.dtype.kind == "f" else joined
+
+
 class _Layout:
     """How each batch is brought into the solvers' coordinates."""
 
-    def __init__(
-        self, centre: Array, intercept: bool, expand: bool, small: bool, rough: bool
-    ) -> None:
-        self.shift = centre if centre.any() else None
-        self.intercept, self.expand, self.small, self.rough = intercept, expand, small, rough
+    def __init__(self, centre: Array, intercept: bool, expand: bool, small: bool) -> None:
+        self.shift = centre if np.count_nonzero(centre) else None
+        self.intercept, self.expand, self.small = intercept, expand, small
 
     def prepare(self, batch: Batch) -> Batch:
         design: Design = DenseDesign(batch.design.to_dense()) if self.expand else batch.design
         if self.intercept:
             design = WithIntercept(design, self.shift)
-        precision = np.float32 if self.rough and design.dense else np.float64
-        if self.small or self.rough:
-            design = design.centred(None, precision)
-        weight = None if batch.weight is None else batch.weight.astype(precision, copy=False)
-        return Batch(design, batch.target, weight, batch.offset)
+        return Batch(design.centred(None, np.float64) if self.small else design, *batch[1:])

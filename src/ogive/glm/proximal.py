@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.conditioning import Conditioner, Effort
+from ogive.glm.plans import Effort
+from ogive.glm.partial_hessians import HeavyAndLight
 from ogive.glm.faces import Proposal, Quadratic, minimise_on_faces
 from ogive.glm.objective import ModelPoint, Objective
 from ogive.glm.preconditioners import (
     ByOutput,
     Cholesky,
-    HeavyAndLight,
     Preconditioner,
     WholeSoftmax,
     plus_ridge,
@@ -27,20 +27,9 @@ from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECRE
 LEFTOVER = 0.05
 
 
-class Surveyor(Conditioner):
-    """Takes Hessians when a `Conditioner` would, but leaves them to be factorised face by face."""
-
-    smooth = False
-
-    def _invert(self, hessian: Any) -> Preconditioner:
-        unused = Preconditioner()
-        unused.slack = 2.0 if self.sample >= self.problem.rows else 10.0
-        return unused
-
-
 def lasso_objective(problem: Problem, ridge: Array) -> Objective:
     """Return the smooth part of a cost that also has an L1 penalty."""
-    return Objective(problem, ridge, Effort.FASTEST, Surveyor)
+    return Objective(problem, ridge, Effort.BY_FACE)
 
 
 class LassoPoint:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.conditioning import Effort
+from ogive.glm.plans import Effort
 from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.preconditioners import WholeSoftmax
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.optimize import METHODS, Outcome, Status, drive
@@ -14,7 +15,7 @@ _EFFORTS = {"auto": Effort.FASTEST, "newton": Effort.EXACT, "newton-cg": Effort.
 
 def make_objective(problem: Problem, ridge: Array, settings: Settings) -> Objective:
     """Return the objective, with as much preconditioning as suits the solver."""
-    return Objective(problem, ridge, _EFFORTS.get(settings.solver, Effort.SELDOM))
+    return Objective(problem, ridge, _EFFORTS.get(settings.solver, Effort.SELDOM), settings.tol)
 
 
 def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
@@ -22,7 +23,7 @@ def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
     method, progress = settings.solver, settings.progress
     if method == "auto":
         conditioner = point.objective.conditioner
-        method = "newton-cg" if conditioner.compacts and conditioner.price > 3 else "lbfgs"
+        method = "newton-cg" if conditioner.compacts and conditioner.kind is not WholeSoftmax else "lbfgs"
     watch = None if progress is None else lambda step, point: progress(step, point.gap)
     return drive(METHODS[method], point, settings.tol, settings.limit, watch)
 

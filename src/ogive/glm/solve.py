@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm.conditioning import MOST_ENTRIES
+from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.least_squares import least_squares
 from ogive.glm.losses import Squared
 from ogive.glm.penalty import Penalty

@@ -3,22 +3,26 @@
 import numpy as np
 
 from ogive.design import Array, DenseDesign
-from ogive.glm.conditioning import LEAST_SHARE, ROWS_PER_COLUMN, Anchor
+from ogive.glm.conditioning import Anchor
 from ogive.glm.least_squares import least_squares
 from ogive.glm.losses import Squared
 from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.plans import ROWS_PER_COLUMN
+from ogive.glm.preconditioners import ByOutput, WholeSoftmax
 from ogive.glm.result import Settings
-from ogive.glm.smooth import descend, final_coefficients, report
+from ogive.glm.sketch import Sketch, noise_gap
+from ogive.glm.smooth import descend, report
 from ogive.glm.span import Span
-from ogive.optimize import Outcome
 
-# Below this many rows, a pass costs less than the calls that make it.
-FEWEST_ROWS = 2_000
-# A sample pays only if it is at most this share of the rows.
-LARGEST_SHARE = 1 / 5
+# A long table is sketched by this share of its rows, and at least this many. Each pass then
+# gains about three digits, so that three or four reach the optimum.
+SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 12, 16_000
+# One step after this gap is within the default tolerance.
+WHOLE_SKETCH_GAP = 2e-5
 # With this many sampled rows a column, the sample's Hessian serves the whole table too.
 ROWS_TO_INHERIT = 100
-ROUGH_ITERATIONS = 15
+# A sketch is dense, so sparse rows get one only if it is not far longer than they are.
+MOST_FILL_IN = 6
 # Up to this many rows, a wide table is first solved in the span of its rows.
 SPAN_ROWS = 600
 
@@ -31,41 +35,37 @@ def first_point(
     if given is not None:
         coef = problem.from_user(*given)
         return objective.at(coef - coef.mean(axis=0) if problem.coupled else coef)
-    if settings.solver == "auto" and problem.dense:
-        point = _from_span(objective) if problem.rows < problem.width else _from_sample(objective)
-        if point is not None:
-            return point
-    return objective.at(problem.null_start())
+    point = None
+    if settings.solver in ("auto", "newton") and settings.limit >= 10:
+        point = _from_span(objective) if problem.rows < problem.width else from_sketch(objective)
+    return point or objective.at(problem.null_start())
 
 
-def _from_sample(objective: Objective) -> ModelPoint | None:
-    """Start from a loose fit to a sample, which itself starts from a smaller sample."""
-    problem = objective.problem
-    rows = int(max(LEAST_SHARE * problem.rows, ROWS_PER_COLUMN * problem.width, FEWEST_ROWS))
-    rows = max(rows, 3 * problem.width * problem.outputs)
-    if rows > LARGEST_SHARE * problem.rows:
+def from_sketch(objective: Objective) -> ModelPoint | None:
+    """Start from a fit in single precision: to all of a small table, or a sample of a large one."""
+    problem, plan = objective.problem, objective.conditioner.plan
+    if plan.kind is not (WholeSoftmax if problem.coupled else ByOutput):
         return None
-    sample = Objective(problem.sample(rows), objective.ridge)
-    start = _from_sample(sample) or sample.at(sample.problem.null_start())
-    if not np.isfinite(start.value):
+    rows = int(max(SAMPLED_SHARE * problem.rows, FEWEST_SAMPLED))
+    rows = max(min(rows, problem.rows // 6), ROWS_PER_COLUMN * problem.width)
+    if problem.small and problem.dense:
+        sample, tol = problem, WHOLE_SKETCH_GAP
+    elif rows <= problem.rows / 4 and problem.width <= MOST_FILL_IN * problem.row_entries:
+        sample = problem.on(problem.source.sample(rows, problem.loss.strata))
+        tol = noise_gap(problem.width * problem.outputs, sample.rows)
+    else:
         return None
-    # The sample's own optimum misses the table's by about this gap, so no more is worth having.
-    outcome = descend(start, Settings(tol=start.x.size / rows / 2, max_iter=ROUGH_ITERATIONS))
-    point = ModelPoint(objective, final_coefficients(outcome).ravel(), None)
-    if not point.value < 1.5 * start.value + problem.rows * (problem.width / rows):
+    sketch = Sketch(sample.in_single_precision(), problem.loss, objective.ridge, problem.coupled)
+    start = sketch.solve(problem.null_start(sketch.rows), tol)
+    if start is None:
         return None
-    if rows >= ROWS_TO_INHERIT * problem.width:
-        _inherit(point, outcome)
+    point = ModelPoint(objective, start.coef.ravel(), None)
+    if not (point.value < start.ceiling and point.is_finite()):
+        return None
+    if objective.conditioner.tolerance and (sample is problem or sample.rows >= ROWS_TO_INHERIT * problem.width):
+        anchor = Anchor(start.hessian, point.coef, point.loss_gradient, start.curvature, sample.rows)
+        objective.conditioner.offer(anchor, point)
     return point
-
-
-def _inherit(point: ModelPoint, outcome: Outcome[ModelPoint]) -> None:
-    conditioner, sample = point.objective.conditioner, outcome.point
-    if conditioner.kind is not sample.objective.conditioner.kind or conditioner.sample == np.inf:
-        return
-    anchor: Anchor = sample.anchor._replace(coef=point.coef, loss_gradient=point.loss_gradient)
-    if anchor.curvature and (adopted := conditioner.adopt(anchor)):
-        point.anchor = adopted
 
 
 def _from_span(objective: Objective) -> ModelPoint | None:
@@ -81,5 +81,5 @@ def _from_span(objective: Objective) -> ModelPoint | None:
         fit = least_squares(span.problem, span.ridge, 0.0)
     else:
         start = Objective(span.problem, span.ridge).at(span.problem.null_start())
-        fit = report(descend(start, Settings(tol=1e-12)))
+        fit = report(descend(start, Settings()))
     return objective.at(span.expand(fit.coef, fit.intercept))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from ogive.optimize.line_search import opening_step, wolfe_search
 from ogive.optimize.point import Point, Vector
@@ -55,8 +56,8 @@ def _direction(point: Point, secants: deque[_Secant], scale: float) -> Vector:
     vector, shares = np.negative(point.gradient), []
     for move, change, curvature in reversed(secants):
         shares.append(move @ vector / curvature)
-        vector -= shares[-1] * change
+        vector = daxpy(change, vector, a=-shares[-1])
     vector = scale * point.preconditioner(vector)
     for move, change, curvature in secants:
-        vector += (shares.pop() - change @ vector / curvature) * move
+        vector = daxpy(move, vector, a=shares.pop() - change @ vector / curvature)
     return vector

@@ -7,6 +7,8 @@ from functools import reduce
 from math import ceil
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from ogive.design import Array, Design
 from ogive.sources.protocol import Batch, Kept, Total, add
 from ogive.sources.sampling import stratified_sample
@@ -16,13 +18,17 @@ Item = TypeVar("Item")
 
 # A block of this many entries is still in cache when the gradient reads it a second time, and
 # is large enough that threads seldom wait for the GIL.
-BLOCK_ENTRIES = 1 << 19
+BLOCK_ENTRIES = 1 << 20
 # The arithmetic on one score costs about as much as reading this many entries.
 SCORE_ENTRIES = 12
 # Every block returns a gradient, which must stay small beside the block itself.
 ENTRIES_PER_COLUMN = 32
 # Fewer rows than this would leave matrix products short of their speed, however many outputs.
 FEWEST_ROWS = 256
+
+# Until it has seen a large array freed, glibc hands every block's scratch space back to the
+# system, and faulting it in again doubles the time of a mid-sized fit. This array is never touched.
+np.empty(30 << 20, np.uint8)
 
 
 class MemoryBlocks(Generic[Item]):
