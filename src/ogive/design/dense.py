@@ -12,6 +12,8 @@ from ogive.design.protocol import Array, Rows
 NARROW = 24
 # Temporaries of this many entries stay in a core's own cache.
 CACHED_ENTRIES = 1 << 15
+# Weighted copies of the rows are stacked up to this many entries, to make one tall product.
+STACKED_ENTRIES = 1 << 19
 # Any value in the thick of a column will do to centre it, so few rows are consulted.
 CENTRE_ROWS = 31
 
@@ -122,7 +124,7 @@ def _gather(values: Array, rows: Array) -> Array:
 def _weighted_products(left: Array, weights: Array, right: Array) -> Array:
     """Return leftᵀ diag(w) right for each row w of `weights`, all in one tall product."""
     stacked = len(weights) * left.shape[1]
-    chunk = max(CACHED_ENTRIES // max(stacked, 1), 256)
+    chunk = max(STACKED_ENTRIES // max(stacked, 1), 256)
     total = np.zeros((stacked, right.shape[1]), right.dtype)
     for start in range(0, len(left), chunk):
         rows = slice(start, start + chunk)

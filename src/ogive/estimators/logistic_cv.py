@@ -22,6 +22,8 @@ from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
 LASSO_DECADES, RIDGE_SPAN_PER_ROW = 4, 100
 # It grows at an edge by this many values at a time, at most this many times.
 WIDENING, MOST_WIDENINGS = 2, 6
+# Fits that are only scored may stop this many times further from the optimum.
+FOLD_SLACK = 100
 
 
 class _Trials(NamedTuple):
@@ -131,8 +133,10 @@ class LogisticRegressionCV(Searcher, Classifier):
             else self._folds(problem, X, self.classes_[codes], metadata)
         )
 
+        in_folds = replace(settings, tol=settings.tol * (FOLD_SLACK if self.refit else 1))
+
         def attempt(lambdas: Array) -> _Trials:
-            runs = [self._try(problem, folds, p, lambdas, settings, X, metadata) for p in penalties]
+            runs = [self._try(problem, folds, p, lambdas, in_folds, X, metadata) for p in penalties]
             return _Trials(*(np.stack(parts, axis=2) for parts in zip(*runs, strict=True)))
 
         with numerics():

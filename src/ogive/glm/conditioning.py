@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # The most that a sampled Hessian, or one without its blocks between classes, is taken to
 # overstate the curvature by.
-SAMPLE_SLACK, BLOCK_SLACK = 10.0, 10.0
+SAMPLE_SLACK, BLOCK_SLACK = 5.0, 10.0
 # The least share of a column that must be its own for a factor to be trusted.
 HEALTHY_SINGLE, HEALTHY_DOUBLE = 1e-4, 1e-9
 # In nanoseconds: a Hessian too cheap to economise on, and one worth taking in single precision.
@@ -56,7 +56,7 @@ class Conditioner:
         self.basis: Basis | None = None
         self._directions: Directions | None = None
         relaxed = effort in (Effort.FASTEST, Effort.SELDOM)
-        self.single = relaxed and problem.dense and plan.cost > COSTLY
+        self.single = relaxed and problem.dense and (plan.cost > COSTLY or not self.solves_newton)
         # How far scores may move, in root mean square, before the Hessian is out of date.
         self.tolerance = 1.0 if effort is Effort.SELDOM else min(0.15 + 0.15 * plan.price, 0.7)
         if effort is Effort.EXACT or (effort is not Effort.SELDOM and plan.cost < TRIFLING):

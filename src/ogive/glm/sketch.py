@@ -7,7 +7,8 @@ from it, on all the rows and in double precision.
 
 from __future__ import annotations
 
-from math import isfinite
+from functools import partial
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from ogive.sources import Batch
 # Single precision cannot resolve a Hessian more finely than this.
 DAMPING = 1e-6
 MOST_ITERATIONS = 20
+# Below this relative gap, single precision cannot tell which of two costs is lower.
+NOISE_GAP = 3e-7
 # A sketch starts from every few of its own rows, if that leaves this many, and this many a
 # coefficient. On fewer, the calls cost more than the arithmetic and the fit is mostly noise.
 FEWEST_ROWS, ROWS_PER_COEFFICIENT = 1_200, 25
@@ -46,12 +49,13 @@ class Sketch:
         self.shape = outputs, width = loss.outputs, len(ridge)
         self.flat_ridge = np.tile(ridge, outputs) if outputs > 1 else ridge
         # The dearer a Hessian is beside a pass, the further the scores may move before the next.
-        price = width * (outputs - 1 if coupled else 1) / 12
-        self.tolerance = min(0.08 * price, 0.6)
+        self.price = price = max(width * (outputs - 1 if coupled else 1) / 20, 1)
+        self.tolerance = 0.1 * price if price < 20 else inf
+        self.slowest, self.flatness = 1e-3 ** (1 / price), 0.9 if price < 2 else 0.4
 
     def solve(self, null: Array, tol: float) -> Start | None:
-        """Fit to within a relative gap of about `tol`, and take one step more."""
-        count = self.rows.design.shape[0]
+        """Fit to within a relative gap of about `tol`, without checking the last step."""
+        self.tol, count = tol, self.rows.design.shape[0]
         stride = count // max(FEWEST_ROWS, ROWS_PER_COEFFICIENT * null.size)
         inner = self._thinned(min(stride, GREATEST_STRIDE), null) if stride >= LEAST_STRIDE else None
         point = None if inner is None else SketchPoint(self, inner.coef.ravel())
@@ -59,7 +63,7 @@ class Sketch:
             inner, point = None, SketchPoint(self, null.ravel())
         if not isfinite(point.value):
             return None
-        point, status, history = drive(lbfgs, point, tol, MOST_ITERATIONS)
+        point, status, history = drive(partial(lbfgs, flatness=self.flatness), point, tol, MOST_ITERATIONS)
         x = point.x + point.descent if status is Status.CONVERGED else point.x
         anchor = point.anchor
         ceiling = 1.2 * history[0] if inner is None else inner.ceiling
@@ -76,7 +80,7 @@ class Sketch:
 
 def noise_gap(coefficients: int, rows: int) -> float:
     """Return the gap at which to leave a sample, whose own optimum misses the table's by as much."""
-    return min(2 * coefficients / rows, 0.02)
+    return min(coefficients / rows / 8, 0.003)
 
 
 class _Anchor(NamedTuple):
@@ -90,24 +94,40 @@ class _Anchor(NamedTuple):
 class SketchPoint:
     """A sketch's cost at one place, with as few calls as will do."""
 
-    def __init__(self, sketch: Sketch, x: Vector, anchor: _Anchor | None = None) -> None:
+    def __init__(self, sketch: Sketch, x: Vector, origin: SketchPoint | None = None) -> None:
         rows, self.sketch, self.x = sketch.rows, sketch, x
-        scores = rows.scores(x.reshape(sketch.shape))
-        loss, residual, curvature = sketch.loss.evaluate(scores, rows.target, rows.weight)
+        scores = rows.design.apply(x.reshape(sketch.shape))
+        if rows.offset is not None:
+            scores += rows.offset
+        loss, residual, self._curvature = sketch.loss.evaluate(scores, rows.target, rows.weight)
         pull = sketch.flat_ridge * x
         self.value = sum(loss.tolist()) + float(pull.dot(x)) / 2
         self.gradient = pull + rows.design.adjoint(residual).ravel()
-        # Few trials are rejected, so the step is worked out at once.
-        if anchor is None or (
-            (x - anchor.x).dot(self.gradient - anchor.gradient) > sketch.tolerance**2 * anchor.curvature
-        ):
-            anchor = self._measure(curvature)
-        self.anchor, self.preconditioner = anchor, anchor.inverse
-        self.descent = -anchor.inverse(self.gradient)
-        self.gap = -float(self.gradient.dot(self.descent)) / 2 / (self.value or 1.0)
+        self._before = None if origin is None else (origin.anchor, origin.promise)
 
     def at(self, x: Vector) -> SketchPoint:
-        return SketchPoint(self.sketch, x, self.anchor)
+        return SketchPoint(self.sketch, x, self)
+
+    @property
+    def gap(self) -> float:
+        """Settle on a step, and return the gap that is expected to be left after it."""
+        sketch = self.sketch
+        if self._before is not None:
+            anchor, promised = self._before
+            drift = (self.x - anchor.x).dot(self.gradient - anchor.gradient)
+            if drift <= sketch.tolerance**2 * anchor.curvature:
+                rate = self._step(anchor) / promised
+                if self.promise < NOISE_GAP or self.promise * rate**sketch.price < sketch.tol:
+                    return 0.0 if self.promise < NOISE_GAP else self.promise * rate
+                if rate < sketch.slowest:
+                    return self.promise * rate
+        return self._step(self._measure(self._curvature)) ** 1.75
+
+    def _step(self, anchor: _Anchor) -> float:
+        self.anchor, self.preconditioner = anchor, anchor.inverse
+        self.descent = -anchor.inverse(self.gradient)
+        self.promise = abs(float(self.gradient.dot(self.descent)) / 2 / (self.value or 1.0)) + 1e-300
+        return self.promise
 
     def _measure(self, curvature: Curvature) -> _Anchor:
         sketch, design = self.sketch, self.sketch.rows.design

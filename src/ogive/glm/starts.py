@@ -17,8 +17,8 @@ from ogive.glm.span import Span
 # A long table is sketched by this share of its rows, and at least this many. Each pass then
 # gains about three digits, so that three or four reach the optimum.
 SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 12, 16_000
-# One step after this gap is within the default tolerance.
-WHOLE_SKETCH_GAP = 2e-5
+# A sketch of all the rows aims to leave the solver nothing to do but confirm it.
+WHOLE_SKETCH_GAP = 2e-9
 # With this many sampled rows a column, the sample's Hessian serves the whole table too.
 ROWS_TO_INHERIT = 100
 # A sketch is dense, so sparse rows get one only if it is not far longer than they are.

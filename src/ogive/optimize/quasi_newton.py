@@ -19,17 +19,17 @@ class _Secant(NamedTuple):
     curvature: float
 
 
-def lbfgs(point: Point, memory: int | None = 10) -> Iterator[Point]:
+def lbfgs(point: Point, memory: int | None = 10, flatness: float = 0.9) -> Iterator[Point]:
     """Yield the iterates of BFGS that recalls only its last few moves."""
     secants: deque[_Secant] = deque(maxlen=memory)
     scale = 1.0
     yield point
     while True:
         if secants:
-            previous, point = point, wolfe_search(point, _direction(point, secants, scale))
+            previous, point = point, wolfe_search(point, _direction(point, secants, scale), 1.0, flatness)
         else:
             step = opening_step(point, point.descent)
-            previous, point = point, wolfe_search(point, point.descent, step)
+            previous, point = point, wolfe_search(point, point.descent, step, flatness)
         yield point
         if point.preconditioner is not previous.preconditioner:
             secants.clear()

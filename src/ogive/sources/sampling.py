@@ -18,12 +18,12 @@ def thin(chance: Array) -> Array:
 def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Array, Array]:
     """Choose about `wanted` of `total` rows, and return them with the weight that each stands for.
 
-    A small stratum is kept whole, or at least up to a quarter of an even share.
+    A small stratum is kept whole, or at least up to half of an even share.
     """
     if strata is None:
         strata = np.zeros(total, np.uint8)
     counts = _count(strata)
-    chances = np.minimum(np.maximum(wanted / total, wanted / 4 / len(counts) / counts.clip(1)), 1)
+    chances = np.minimum(np.maximum(wanted / total, wanted / 2 / len(counts) / counts.clip(1)), 1)
     even = chances.min() == chances.max()
     rows = thin(np.broadcast_to(np.float32(chances[0]), total) if even else chances[strata])
     kept = strata[rows]
