@@ -1,0 +1,115 @@
+"""How SQLite, PostgreSQL and DuckDB each say the few things that an exported model needs.
+
+Users' text enters SQL through `Dialect.name` and `Dialect.literal` alone.
+"""
+
+import math
+import string
+from dataclasses import dataclass
+
+from ogive.errors import InputError
+from ogive.tables.cells import MISSING_VALUES
+from ogive.tables.outcome import Label
+
+_SPACES = (9, 10, 13, 160, 12288)  # Tab, line ends, the no-break space and the ideographic one.
+_BLANKS = "'[ ' || " + " || ".join(f"chr({code})" for code in _SPACES) + " || ']+'"
+_SINGLE_SPACED = f"trim(regexp_replace(coalesce(CAST({{0}} AS text), ''), {_BLANKS}, ' ', 'g'))"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """Templates in which ``{0}`` stands for a column, and a database's limits.
+
+    Attributes
+    ----------
+    number, date : str
+        A column as a double, or as days since 1970. NULL if it is missing.
+    text : str
+        A column with single spaces and A to Z in lower case, which sorts by code point.
+    missing : str or None
+        Whether a cell means "missing", where `number` and `date` are NULL for nonsense too.
+    fence : str
+        Ends a step, so that the planner does not paste its expressions into each later use.
+    """
+
+    title: str
+    number: str = "nullif(CAST({0} AS double precision), CAST('NaN' AS double precision))"
+    date: str = "CAST(extract(epoch FROM {0}) AS double precision) / 86400"
+    text: str
+    missing: str | None = None
+    infinity: str = "CAST('Infinity' AS double precision)"
+    greatest: str = "greatest"
+    fence: str = ""
+    escapes: bool = False
+    most_columns: float = math.inf
+    longest_name: float = math.inf
+
+    def name(self, name: str) -> str:
+        """Quote an identifier."""
+        return self._quote(name, '"')
+
+    def output(self, name: str) -> str:
+        """Quote the name of a result column, which the database must not shorten."""
+        if len(name.encode()) > self.longest_name:
+            raise InputError(
+                f"{self.title} cannot name a column {name!r}: "
+                f"its limit is {self.longest_name} bytes."
+            )
+        return self.name(name)
+
+    def literal(self, value: Label) -> str:
+        """Write a value. A float has an exponent, so that it is not taken for a decimal."""
+        if isinstance(value, str):
+            if self.escapes and "\\" in value:  # This form is safe under every server setting.
+                return "E" + self._quote(value.replace("\\", "\\\\"), "'")
+            return self._quote(value, "'")
+        if isinstance(value, bool):
+            return str(value).upper()
+        digits = str(value)
+        digits += "e0" if isinstance(value, float) and "e" not in digits else ""
+        return f"({digits})" if digits.startswith("-") else digits
+
+    def _quote(self, text: str, mark: str) -> str:
+        if "\0" in text:
+            raise InputError(f"{self.title} cannot hold the NUL character in {text!r}.")
+        return mark + text.replace(mark, mark * 2) + mark
+
+
+def _sqlite_text() -> str:
+    """With no regular expressions, mark the end of each space and drop those that follow a mark."""
+    text = "coalesce(CAST({0} AS text), '')"
+    for code in _SPACES:
+        text = f"replace({text}, char({code}), ' ')"
+    for old, new in (("' '", "' ' || char(1)"), ("char(1) || ' '", "''"), ("char(1)", "''")):
+        text = f"replace({text}, {old}, {new})"
+    return f"lower(trim({text}))"
+
+
+_MISSING_WORDS = ", ".join(f"'{word}'" for word in sorted(MISSING_VALUES))
+
+DIALECTS = {
+    # SQLite casts any text to a number, and reads any number as a date, so both are checked.
+    "sqlite": Dialect(
+        title="SQLite",
+        number="CASE WHEN CAST({0} AS numeric) = {0} THEN CAST({0} AS real) END",
+        date="CASE WHEN {0} GLOB '[0-9][0-9][0-9][0-9]-*' THEN julianday({0}) - 2440587.5 END",
+        text=_sqlite_text(),
+        missing=f"lower(trim(coalesce({{0}}, ''))) IN ({_MISSING_WORDS})",
+        infinity="9e999",
+        greatest="max",
+        fence=" LIMIT -1 OFFSET 0",
+        most_columns=2000,
+    ),
+    "postgres": Dialect(
+        title="PostgreSQL",
+        text=f'lower({_SINGLE_SPACED} COLLATE "C")',
+        fence=" OFFSET 0",
+        escapes=True,
+        most_columns=1664,
+        longest_name=63,
+    ),
+    "duckdb": Dialect(
+        title="DuckDB",
+        text=f"translate({_SINGLE_SPACED}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')",
+    ),
+}

@@ -1,0 +1,193 @@
+"""What each column adds to a row's score, against the average row."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ogive.errors import InputError, listing
+from ogive.model.scoring import Scorer
+from ogive.tables import Encoded, Table
+from ogive.tables.columns import Category
+from ogive.tables.expressions import Call, Expression, IsLevel, Values, leaves
+from ogive.tables.table import Floats
+
+CLASS, AVERAGE, SCORE = "(class)", "(average)", "(score)"
+MOST_SPARSE_CELLS = 100_000_000
+
+_CELLS_A_BLOCK = 1 << 16  # Ranking a block of this size stays in the cache.
+
+
+class Explanation(NamedTuple):
+    """Each row's score as `average` plus its column of `parts`, which has a row for each name.
+
+    With three or more classes, `output` holds the class that is explained for each row.
+    """
+
+    names: list[str]
+    parts: Floats
+    average: Floats
+    output: NDArray[np.intp] | None
+
+
+def explain(scorer: Scorer, table: Table, scores: Floats, of: object = None) -> Explanation:
+    """Split the scores of a table's rows among its columns."""
+    output = _explained_class(scorer, scores, of)
+    ledger = _Ledger(scorer, len(table), output)
+    values = scorer.encoder.read(table)
+    with np.errstate(all="ignore"):  # Incomplete rows hold anything until they are blanked.
+        ledger.enter(scorer.encoder.encode(table, values), values)
+    ledger.parts[:, np.isnan(scores[0])] = np.nan
+    average = np.broadcast_to(ledger.pick(ledger.average), len(table))
+    return Explanation(list(ledger.places), ledger.parts, average, output)
+
+
+def explanation_frame(scorer: Scorer, found: Explanation) -> pl.DataFrame:
+    """Return a row for each row of data: the average score, each column's part, and their sum."""
+    if clashes := {CLASS, AVERAGE, SCORE} & {*found.names}:
+        raise InputError(f"Cannot explain {listing(sorted(clashes))}: the output has that name.")
+    numbers = {
+        AVERAGE: found.average,
+        **dict(zip(found.names, found.parts, strict=True)),
+        SCORE: found.average + found.parts.sum(axis=0),
+    }
+    columns = {name: pl.Series(each, nan_to_null=True) for name, each in numbers.items()}
+    if found.output is not None:
+        chosen = pl.Series(found.output).set(columns[SCORE].is_null(), None)
+        columns = {CLASS: pl.Series(scorer.outcome.labels).gather(chosen), **columns}
+    return pl.DataFrame(columns)
+
+
+def reason_columns(found: Explanation, reasons: int) -> dict[str, pl.Series]:
+    """Name the columns that move each row's score most, either way, and say by how much."""
+    if not isinstance(reasons, int | np.integer) or reasons < 0:
+        raise InputError(f"reasons must be a whole number of zero or more, not {reasons!r}.")
+    width, rows = found.parts.shape
+    order = np.empty((min(reasons, width), rows), np.intp)
+    step = _CELLS_A_BLOCK // max(width, 1) + 1
+    for start in range(0, rows, step):
+        sizes = np.abs(found.parts[:, start : start + step].T, order="C")
+        for largest in order[:, start : start + step]:
+            sizes.argmax(axis=1, out=largest)
+            sizes[np.arange(len(sizes)), largest] = -1
+    names, columns = pl.Series(found.names), {}
+    for rank, largest in enumerate(order, 1):
+        amounts = found.parts[largest, np.arange(rows)]
+        nothing = pl.Series(~(np.abs(amounts) > 0))
+        columns[f"reason_{rank}"] = names.gather(pl.Series(largest).set(nothing, None))
+        columns[f"contribution_{rank}"] = pl.Series(amounts).set(nothing, None)
+    return columns
+
+
+def _explained_class(scorer: Scorer, scores: Floats, of: object) -> NDArray[np.intp] | None:
+    outcome = scorer.outcome
+    if len(scores) == 1:
+        if of is not None:
+            raise InputError(
+                f"`of` chooses among three or more classes. This model has one score, "
+                f"for {outcome.describe()}."
+            )
+        return None
+    if of is None:
+        return scores.argmax(axis=0)
+    named = Category(outcome.name, [str(each) for each in outcome.classes]).find(of)
+    return np.full(scores.shape[1], named)
+
+
+class _Ledger:
+    """Credits each design column's share of the score to the table's columns."""
+
+    def __init__(self, scorer: Scorer, rows: int, output: NDArray[np.intp] | None) -> None:
+        self.scorer, self.output, encoder = scorer, output, scorer.encoder
+        names = encoder.by_name if encoder.sparse is None else encoder.names
+        if encoder.sparse is not None and len(names) * rows > MOST_SPARSE_CELLS:
+            raise InputError(
+                f"Explaining {rows:,} rows of {len(names):,} sparse features would take more "
+                f"than {MOST_SPARSE_CELLS:,} numbers. Explain fewer rows at a time."
+            )
+        self.places = {name: at for at, name in enumerate(names)}
+        self.parts = np.zeros((len(names), rows))
+        self.coef, self.average = self.contrast(scorer.coef), self.contrast(scorer.intercept).copy()
+        self.means = dict(zip((f.expression for f in encoder.features), scorer.means, strict=False))
+
+    def contrast(self, by_output: Floats) -> Floats:
+        """Take softmax scores against their mean, since only their differences mean anything."""
+        softmax = self.output is not None and self.scorer.record.multi_class == "multinomial"
+        return by_output - by_output.mean(axis=0) if softmax else by_output
+
+    def pick(self, by_output: Floats) -> Any:
+        return by_output[0 if self.output is None else self.output]
+
+    def credit(self, names: list[str], amount: Floats) -> None:
+        for name in names:
+            self.parts[self.places[name]] += amount / len(names) if names[1:] else amount
+
+    def enter(self, encoded: Encoded, values: Values) -> None:
+        encoder, means = self.scorer.encoder, self.scorer.means
+        if encoder.sparse is not None:
+            slopes = self.pick(self.coef).T.reshape(len(means), -1)
+            self.parts += (encoded.numbers.toarray() - means).T * slopes
+            self.average += self.coef @ means
+            return
+        for at, feature in enumerate(encoder.features):
+            self.feature(feature.expression, self.coef[:, at], encoded.numbers[:, at], values)
+        blocks = zip(encoder.factors, self.scorer.effects, encoded.codes.T, strict=True)
+        for factor, effect, codes in blocks:
+            effect = self.contrast(effect)
+            average = effect[:, -2]  # An unseen level gets the average effect.
+            row = 0 if self.output is None else self.output
+            self.credit(factor.columns, (effect - average[:, None])[row, codes])
+            self.average += average
+        if encoder.offset and self.output is None:
+            for addend in _operands(encoder.offset, "+"):
+                self.credit(_columns(addend), addend.evaluate(values))
+
+    def feature(self, expression: Expression, coef: Floats, cells: Floats, values: Values) -> None:
+        factors = list(_operands(expression, "*"))
+        means = [self.means.get(f, f.share if isinstance(f, IsLevel) else None) for f in factors]
+        known = [mean for mean in means if mean is not None]
+        if len(factors) == 1 or len(known) < len(factors):
+            self.credit(_columns(expression), self.pick(coef) * (cells - self.means[expression]))
+            self.average += coef * self.means[expression]
+            return
+        shares = _shapley([each.evaluate(values) for each in factors], known)
+        for factor, share in zip(factors, shares, strict=True):
+            self.credit(_columns(factor), self.pick(coef) * share)
+        self.average += coef * math.prod(known)
+
+
+def _columns(expression: Expression) -> list[str]:
+    return list(dict.fromkeys(leaf.column for leaf in leaves(expression)))
+
+
+def _operands(expression: Expression, operator: str) -> Iterator[Expression]:
+    """Take a sum or product apart, as far as it joins different columns."""
+    if (
+        isinstance(expression, Call)
+        and expression.operator == operator
+        and len(_columns(expression)) > 1
+        and all(map(_columns, expression.arguments))
+    ):
+        for argument in expression.arguments:
+            yield from _operands(argument, operator)
+    else:
+        yield expression
+
+
+def _shapley(factors: list[Floats], means: list[float]) -> Iterator[Floats]:
+    """Yield each factor's Shapley value in moving a product from its factors' means.
+
+    That is (fₖ − mₖ) ∫₀¹ Πⱼ≠ₖ (mⱼ + t (fⱼ − mⱼ)) dt, a polynomial that Gauss's rule gets exactly.
+    An even split would blame a column near 2,000, such as a year, for half of its partner's effect.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss((len(factors) + 1) // 2)
+    moves = [factor - mean for factor, mean in zip(factors, means, strict=True)]
+    for k, move in enumerate(moves):
+        others = [j for j in range(len(moves)) if j != k]
+        yield move * sum(
+            weight / 2 * math.prod(means[j] + (node + 1) / 2 * moves[j] for j in others)
+            for node, weight in zip(nodes, weights, strict=True)
+        )

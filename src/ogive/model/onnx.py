@@ -1,0 +1,243 @@
+"""A whole model as an ONNX graph in double precision, with an input for each raw column."""
+
+import json
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ogive import __version__
+from ogive.errors import InputError, import_extra, listing
+from ogive.model.portable import cell_keys, refuse_sparse, required_columns, spellings
+from ogive.model.scoring import Scorer
+from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
+from ogive.tables.encoder import NO_CELL, Factor
+from ogive.tables.expressions import (
+    Call,
+    Constant,
+    Expression,
+    IsLevel,
+    IsMissing,
+    Piecewise,
+    Variable,
+)
+
+# The oldest versions that can split and join text. onnxruntime has run them since 1.17.
+IR_VERSION, OPSETS = 9, {"": 20, "ai.onnx.ml": 4}
+
+_OUTPUTS = ("prediction", "probabilities")
+_INPUTS = {
+    Number: "A number, or NaN if it is missing.",
+    Date: "Days since 1970-01-01 UTC, or NaN if the date is missing.",
+    Category: "A level as text, or the empty text if it is missing.",
+}
+_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow"} | {
+    name: name.title() for name in ("log", "exp", "sqrt", "abs")
+}
+_COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
+
+
+def to_onnx(scorer: Scorer) -> Any:
+    """Return the model as an ``onnx.ModelProto``."""
+    refuse_sparse(scorer, "ONNX")
+    columns, outcome = scorer.encoder.by_name, scorer.outcome
+    if not columns:
+        raise InputError("A model that reads no column cannot be exported to ONNX.")
+    if clashes := [name for name in _OUTPUTS if name in columns]:
+        raise InputError(f"ONNX cannot have an input named {listing(clashes)}, as an output is.")
+    graph = _Graph(prefix="_" * (1 + max(len(name) - len(name.lstrip("_")) for name in columns)))
+    for name, column in columns.items():
+        kind = graph.types.STRING if isinstance(column, Category) else graph.types.DOUBLE
+        graph.inputs.append(
+            graph.helper.make_tensor_value_info(name, kind, ["rows"], _INPUTS[type(column)])
+        )
+    scores = _Scores(graph, scorer).all()
+    if outcome.classes:
+        _classify(graph, scorer, scores)
+    else:
+        graph.output("prediction", graph.add("Gather", scores, 0, axis=1), graph.types.DOUBLE)
+    return graph.finish({"outcome": outcome.describe(), "classes": json.dumps(outcome.classes)})
+
+
+class _Graph:
+    """Nodes and constants, named so that none can clash with a column."""
+
+    def __init__(self, prefix: str) -> None:
+        self.onnx, self.prefix = import_extra("onnx", "onnx"), prefix
+        self.helper, self.types = self.onnx.helper, self.onnx.TensorProto
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+
+    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node and return its result's name. An input that is not a name is a constant."""
+        name = f"{self.prefix}{operator}{len(self.nodes)}"
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        results = [name, f"{name}.count"] if operator == "StringSplit" else [name]
+        domain = "ai.onnx.ml" if operator == "LabelEncoder" else ""
+        self.nodes.append(
+            self.helper.make_node(operator, names, results, domain=domain, **attributes)
+        )
+        return name
+
+    def constant(self, value: Any) -> str:
+        array, name = np.asarray(value), f"{self.prefix}constant{len(self.constants)}"
+        array = array.astype(object) if array.dtype.kind == "U" else array
+        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        return name
+
+    def look_up(self, key: str, table: dict[Any, int], default: int) -> str:
+        keys = {"keys_strings" if isinstance(next(iter(table)), str) else "keys_int64s": [*table]}
+        return self.add(
+            "LabelEncoder", key, **keys, values_int64s=[*table.values()], default_int64=default
+        )
+
+    def double(self, value: str) -> str:
+        return self.add("Cast", value, to=self.types.DOUBLE)
+
+    def column(self, value: str) -> str:
+        return self.add("Unsqueeze", value, [1])
+
+    def fold(self, operator: str, values: list[str]) -> str:
+        return reduce(lambda left, right: self.add(operator, left, right), values)
+
+    def output(self, name: str, value: str, kind: int, *shape: int) -> None:
+        self.nodes.append(self.helper.make_node("Identity", [value], [name]))
+        self.outputs.append(self.helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+
+    def finish(self, facts: dict[str, str]) -> Any:
+        helper = self.helper
+        model = helper.make_model(
+            helper.make_graph(self.nodes, "ogive", self.inputs, self.outputs, self.constants),
+            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],
+            producer_name="ogive",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, facts)
+        return model
+
+
+class _Scores:
+    """Translates the encoder and the coefficients."""
+
+    def __init__(self, graph: _Graph, scorer: Scorer) -> None:
+        self.graph, self.add, self.scorer, self.encoder = graph, graph.add, scorer, scorer.encoder
+        self.translated: dict[Expression, str] = {}
+        self.columns = {
+            name: self.codes(column) if isinstance(column, Category) else name
+            for name, column in self.encoder.by_name.items()
+        }
+
+    def codes(self, column: Category) -> str:
+        """ONNX cannot trim text, so split it into words and join a fixed number of them again."""
+        add, known = self.add, spellings(column)
+        size = max(len(text.split()) for text in known) + 1  # The last holds any excess.
+        lower = add("StringNormalizer", column.name, case_change_action="LOWER", locale="C")
+        blanks = add("Expand", [[""] * size], add("Shape", self.graph.column(column.name)))
+        words = add("Concat", add("StringSplit", lower, maxsplit=size - 1), blanks, axis=1)
+        spaced = [
+            add("StringConcat", add("Gather", words, at, axis=1), [" "]) for at in range(size)
+        ]
+        table = {
+            text + " " * (size - len(text.split()) + bool(text)): code
+            for text, code in known.items()
+        }
+        return self.graph.look_up(self.graph.fold("StringConcat", spaced), table, UNSEEN)
+
+    def all(self) -> str:
+        """Return scores of shape (rows, outputs), NaN for a row that `predict` would not score."""
+        graph, add, scorer, encoder = self.graph, self.add, self.scorer, self.encoder
+        terms = [graph.constant(scorer.intercept[None])]
+        if encoder.features:
+            features = [graph.column(self.translate(each.expression)) for each in encoder.features]
+            slopes = scorer.coef[:, : len(features)].T
+            terms.append(add("MatMul", add("Concat", *features, axis=1), slopes))
+        for factor, effects in zip(encoder.factors, scorer.effects, strict=True):
+            terms.append(add("Gather", effects.T, self.cells(factor)))
+        if encoder.offset:
+            terms.append(graph.column(self.translate(encoder.offset)))
+        scores = graph.fold("Add", terms)
+        # Zero times anything but a finite number is NaN.
+        faults = [add("IsNaN", add("MatMul", scores, np.zeros(len(scorer.coef))))]
+        for name in required_columns(encoder):
+            coded, value = isinstance(encoder.by_name[name], Category), self.columns[name]
+            faults.append(add("Equal", value, MISSING) if coded else add("IsNaN", value))
+        return add("Where", graph.column(graph.fold("Or", faults)), math.nan, scores)
+
+    def cells(self, factor: Factor) -> str:
+        graph, add, codes = self.graph, self.add, [self.columns[name] for name in factor.columns]
+        strides, keys = cell_keys(self.encoder, factor)
+        key = graph.fold("Add", [add("Mul", *pair) for pair in zip(codes, strides, strict=True)])
+        known = graph.look_up(key, {each: at for at, each in enumerate(keys)}, NO_CELL)
+        return add("Where", add("Less", graph.fold("Min", codes), 0), UNSEEN, known)
+
+    def translate(self, node: Expression) -> str:
+        if node not in self.translated:
+            self.translated[node] = self.build(node)
+        return self.translated[node]
+
+    def build(self, node: Expression) -> str:
+        graph, add = self.graph, self.add
+        match node:
+            case Constant(value):
+                return graph.constant(float(value))
+            case Variable(column, fill):
+                return column if fill is None else add("Where", add("IsNaN", column), fill, column)
+            case IsMissing(column):
+                return graph.double(add("IsNaN", column))
+            case IsLevel(column, level, share):
+                codes = self.columns[column]
+                return add(
+                    "Where", add("Less", codes, 0), share, graph.double(add("Equal", codes, level))
+                )
+            case Call(operator, arguments):
+                return self.call(operator, *map(self.translate, arguments))
+        return self.piecewise(node)
+
+    def call(self, operator: str, *arguments: str) -> str:
+        add = self.add
+        if operator in _OPERATORS:
+            return add(_OPERATORS[operator], *arguments)
+        if operator == "log1p":
+            return add("Log", add("Add", *arguments, 1.0))
+        if operator in ("log2", "log10"):
+            return add("Div", add("Log", *arguments), math.log(int(operator.removeprefix("log"))))
+        holds = add(_COMPARISONS.get(operator, "Equal"), *arguments)
+        holds = self.graph.double(add("Not", holds) if operator == "!=" else holds)
+        return add("Where", add("IsNaN", add("Sub", *arguments)), math.nan, holds)
+
+    def piecewise(self, node: Piecewise) -> str:
+        graph, add, x = self.graph, self.add, self.translate(node.argument)
+        passed = add("GreaterOrEqual", graph.column(x), [-math.inf, *node.knots])
+        piece = add("ArgMax", graph.double(passed), axis=1, keepdims=0, select_last_index=1)
+        step = add("Sub", x, add("Gather", node.origins, piece))
+        total = graph.constant(0.0)
+        for coefficients in np.transpose(node.pieces)[::-1]:
+            total = add("Add", add("Mul", total, step), add("Gather", coefficients, piece))
+        return total
+
+
+def _classify(graph: _Graph, scorer: Scorer, scores: str) -> None:
+    """Add the probabilities, and the predicted class: NaN or the empty text if there is none."""
+    add, classes, positive = graph.add, scorer.outcome.classes, scorer.outcome.positive
+    unscored = add("IsNaN", add("Gather", scores, 0, axis=1))
+    if positive is not None:
+        scores = add("Mul", scores, np.eye(2)[positive])
+    elif scorer.record.multi_class == "ovr":
+        softplus = add("Log", add("Add", add("Exp", add("Neg", add("Abs", scores))), 1.0))
+        scores = add("Sub", add("Min", scores, 0.0), softplus)
+    shares = add("Where", graph.column(unscored), math.nan, add("Softmax", scores, axis=1))
+    if positive is None:
+        choice = add("ArgMax", shares, axis=1, keepdims=0)
+    else:
+        sure = add(
+            "GreaterOrEqual", add("Gather", shares, positive, axis=1), scorer.record.threshold
+        )
+        choice = add("Where", sure, positive, 1 - positive)
+    text = isinstance(classes[0], str)
+    labels = add("Gather", [*classes, "" if text else math.nan], add("Where", unscored, -1, choice))
+    graph.output("prediction", labels, graph.types.STRING if text else graph.types.DOUBLE)
+    graph.output("probabilities", shares, graph.types.DOUBLE, len(classes))

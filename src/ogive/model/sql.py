@@ -1,0 +1,192 @@
+"""A whole model as one SQL query, from raw columns to the columns of ``ogive predict``."""
+
+from collections.abc import Iterable, Sequence
+
+from ogive.errors import InputError, check_choice, listing
+from ogive.model.dialects import DIALECTS
+from ogive.model.portable import cell_keys, refuse_sparse, required_columns, spellings
+from ogive.model.query import Query, Sql
+from ogive.model.scoring import Scorer
+from ogive.tables.columns import MISSING, UNSEEN, Category, Date
+from ogive.tables.encoder import Factor
+from ogive.tables.expressions import (
+    Call,
+    Constant,
+    Expression,
+    IsLevel,
+    IsMissing,
+    Piecewise,
+    Variable,
+)
+from ogive.tables.table import Floats
+
+
+def to_sql(scorer: Scorer, dialect: str, table: str | Sequence[str], keep: Iterable[str]) -> str:
+    """Return the query that scores each row of a table."""
+    dialect = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
+    check_choice("dialect", dialect, DIALECTS)
+    refuse_sparse(scorer, "SQL")
+    parts = table.split(".") if isinstance(table, str) else table
+    if not parts or not all(parts):
+        raise InputError(f"table must be a name, such as 'loans' or 'bank.loans', not {table!r}.")
+    query = Query(DIALECTS[dialect])
+    kept = {name: query.define(query.source(name), "kept") for name in keep}
+    outputs = _outputs(query, scorer, _Scores(query, scorer).all())
+    if clashes := kept.keys() & outputs.keys():
+        raise InputError(f"Cannot keep {listing(sorted(clashes))}: the output has that name too.")
+    return query.select(kept | outputs, parts)
+
+
+class _Scores:
+    """Translates the encoder and the coefficients."""
+
+    def __init__(self, query: Query, scorer: Scorer) -> None:
+        self.query, self.scorer, self.encoder = query, scorer, scorer.encoder
+        self.conditions: list[Sql] = []
+        self.columns = {name: self.read(name) for name in self.encoder.by_name}
+
+    def read(self, name: str) -> Sql:
+        query, dialect = self.query, self.query.dialect
+        column, cell = self.encoder.by_name[name], query.source(name)
+        if isinstance(column, Category):
+            text = query.define(query.write(dialect.text, cell), "text")
+            codes = query.look_up(text, list(spellings(column).items()), UNSEEN)
+            return query.define(codes, "level")
+        number = query.write(dialect.date if isinstance(column, Date) else dialect.number, cell)
+        if dialect.missing:
+            self.conditions.append(
+                query.write(f"({{1}} IS NOT NULL OR {dialect.missing})", cell, number)
+            )
+        return query.define(number, "number")
+
+    def all(self) -> list[Sql]:
+        """Return each output's score, which is NULL for a row that `predict` would not score."""
+        query = self.query
+        usable = (
+            [query.define(query.join(self.conditions, "\n      AND "), "readable")]
+            if self.conditions
+            else []
+        )
+        for name in required_columns(self.encoder):
+            coded = isinstance(self.encoder.by_name[name], Category)
+            usable.append(
+                query.write(f"{{}} <> {MISSING}" if coded else "{} IS NOT NULL", self.columns[name])
+            )
+        features = [self.translate(feature.expression) for feature in self.encoder.features]
+        scores = [self.score(output, features) for output in range(len(self.scorer.coef))]
+        usable += [query.write("abs({}) < {infinity}", score) for score in scores]
+        if len(scores) == 1:
+            return [
+                query.define(
+                    query.write("CASE WHEN {} THEN {} END", query.join(usable, " AND "), scores[0]),
+                    "score",
+                )
+            ]
+        scored = query.define(query.join(usable, " AND "), "scored")
+        return [
+            query.define(query.write("CASE WHEN {} THEN {} END", scored, s), "score")
+            for s in scores
+        ]
+
+    def score(self, output: int, features: list[Sql]) -> Sql:
+        query, scorer = self.query, self.scorer
+        terms = [query.write("CAST({} AS double precision)", float(scorer.intercept[output]))]
+        slopes = zip(scorer.coef[output].tolist(), features, strict=False)
+        terms += [query.write("{} * {}", slope, feature) for slope, feature in slopes]
+        blocks = zip(self.encoder.factors, scorer.effects, strict=True)
+        terms += [self.effect(factor, effects[output]) for factor, effects in blocks]
+        if self.encoder.offset:
+            terms.append(self.translate(self.encoder.offset))
+        return query.define(query.join(terms, "\n      + "), "sum")
+
+    def effect(self, factor: Factor, effects: Floats) -> Sql:
+        query, codes = self.query, [self.columns[name] for name in factor.columns]
+        strides, keys = cell_keys(self.encoder, factor)
+        pairs = zip(codes[1:], strides[1:], strict=True)
+        places = [codes[0], *(query.write("CAST({} AS bigint) * {}", *pair) for pair in pairs)]
+        key = query.define(query.join(places, " + "), "cell")
+        known = query.look_up(key, sorted(zip(keys, effects.tolist(), strict=False)), 0.0)
+        unseen = query.join([query.write("{} < 0", code) for code in codes], " OR ")
+        return query.write(
+            "CASE WHEN {} THEN {} ELSE {} END", unseen, float(effects[UNSEEN]), known
+        )
+
+    def translate(self, node: Expression) -> Sql:
+        write = self.query.write
+        match node:
+            case Constant(value):
+                return write("{}", value)
+            case Variable(column, None):
+                return self.columns[column]
+            case Variable(column, float(fill)):
+                return write("coalesce({}, {})", self.columns[column], fill)
+            case IsMissing(column):
+                return write("CASE WHEN {} IS NULL THEN 1e0 ELSE 0e0 END", self.columns[column])
+            case IsLevel(column, level, share):
+                template = "CASE WHEN {0} = {1} THEN 1e0 WHEN {0} < 0 THEN {2} ELSE 0e0 END"
+                return write(template, self.columns[column], level, share)
+            case Call("^", (base, Constant(power))) if power >= 0 and power == int(power):
+                return write("power({}, {})", self.translate(base), int(power))
+            case Call(operator, arguments):
+                return self.query.call(operator, *map(self.translate, arguments))
+        assert isinstance(node, Piecewise)
+        return self.piecewise(node)
+
+    def piecewise(self, node: Piecewise) -> Sql:
+        query, x = self.query, self.query.define(self.translate(node.argument))
+        pieces = []
+        for origin, coefficients in zip(node.origins, node.pieces, strict=True):
+            terms = [
+                query.write("{} * power({} - {}, {})", coefficient, x, origin, power)
+                for power, coefficient in enumerate(coefficients)
+                if power == 1 or (power and coefficient)
+            ]
+            pieces.append(query.join([query.write("{}", coefficients[0]), *terms], " + "))
+        if not node.knots:
+            return pieces[0]
+        cases = [
+            query.write("WHEN {} < {} THEN {}", x, *pair).text
+            for pair in zip(node.knots, pieces, strict=False)
+        ]
+        return Sql("\n        ".join(["CASE", *cases, f"ELSE {pieces[-1].text} END"]), x.after)
+
+
+def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
+    """Return ``prediction``, and ``p_<class>`` for each class."""
+    classes, positive = scorer.outcome.classes, scorer.outcome.positive
+    if not classes:
+        return {"prediction": scores[0]}
+    if positive is not None:
+        odds = [
+            query.call("exp", query.write("{}" if k != positive else "(-{})", scores[0]))
+            for k in (0, 1)
+        ]
+        shares = [query.define(query.write("1 / (1 + {})", each), "probability") for each in odds]
+        prediction = query.write(
+            "CASE WHEN {0} >= {1} THEN {2} WHEN {0} < {1} THEN {3} END",
+            shares[positive],
+            scorer.record.threshold,
+            classes[positive],
+            classes[1 - positive],
+        )
+    else:
+        if scorer.record.multi_class == "ovr":
+            scores = [_log_sigmoid(query, score) for score in scores]
+        top = query.define(query.join(scores, ", ", query.dialect.greatest), "top")
+        powers = [
+            query.write("CASE WHEN {0} - {1} < -700 THEN 0e0 ELSE exp({0} - {1}) END", s, top)
+            for s in scores
+        ]
+        total = query.define(query.join(powers, "\n      + "), "total")
+        shares = [query.write("{} / {}", power, total) for power in powers]
+        cases = (
+            query.write("WHEN {} THEN {}", *pair).text for pair in zip(scores, classes, strict=True)
+        )
+        prediction = Sql(f"CASE {top.text} {' '.join(cases)} END")
+    named = {f"p_{label}": share for label, share in zip(classes, shares, strict=True)}
+    return {"prediction": prediction, **named}
+
+
+def _log_sigmoid(query: Query, score: Sql) -> Sql:
+    template = "CASE WHEN {0} < -700 THEN {0} WHEN {0} > 700 THEN 0e0 ELSE -ln(1 + exp(-{0})) END"
+    return query.define(query.write(template, score), "log_share")
