@@ -22,11 +22,12 @@ _HOMES = {
     "fit": "ogive.workflows.fit",
     "infer": "ogive.workflows.infer",
     "Inference": "ogive.inference",
+    "compare": "ogive.workflows.compare",
     "AliasWarning": "ogive.errors",
     "InputError": "ogive.errors",
     "OgiveWarning": "ogive.errors",
 }
-_MODULES = ("textbook",)
+_MODULES = ("plot", "textbook")
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -17,7 +17,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ogive import __version__
-from ogive.cli import evaluate, fit, infer, predict
+from ogive.cli import compare, evaluate, export, fit, infer, predict
 from ogive.cli.messages import note
 from ogive.errors import InputError, OgiveWarning
 
@@ -31,6 +31,8 @@ app = typer.Typer(
 app.command(no_args_is_help=True)(fit.fit)
 app.command(no_args_is_help=True)(predict.predict)
 app.command(no_args_is_help=True)(evaluate.evaluate)
+app.command(no_args_is_help=True)(export.export)
+app.command(no_args_is_help=True)(compare.compare)
 app.command(no_args_is_help=True)(infer.infer)
 
 

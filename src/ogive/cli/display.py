@@ -15,6 +15,7 @@ from rich.text import Text
 
 from ogive.cli.messages import printable
 from ogive.model import Evaluation, Model, Summary
+from ogive.model.wording import METRICS, amount, figure, odds_ratio, penalty, title
 from ogive.tables.table import count
 
 _MOST_COLUMNS = 30  # Past these sizes a list no longer fits a screen, and --json has it all.
@@ -22,15 +23,6 @@ _MOST_EFFECTS = 10
 _MOST_CLASSES_ACROSS = 5
 _MOST_CLASSES_IN_MATRIX = 12
 _BAR = 12
-_METRICS = {
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "average_precision": "average precision",
-    "brier": "Brier score",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
 
 
 def print_json(result: object) -> None:
@@ -70,20 +62,6 @@ def grid(align: str, header: Sequence[object] | None, rows: Iterable[Sequence[ob
     return table
 
 
-def figure(value: float | None, sign: str = "") -> str:
-    """Write a number to about three significant digits."""
-    if value is None:
-        return "-"
-    if value and not 1e-4 <= abs(value) < 1e9:
-        return f"{value:{sign}.2e}"
-    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
-    return f"{value:{sign},.{decimals}f}" if value else "0"
-
-
-def _amount(weight: float) -> str:
-    return f"{weight:,.0f}" if math.isclose(weight, round(weight)) else f"{weight:,.1f}"
-
-
 def fit_facts(model: Model) -> dict[str, Any]:
     """Return all that `fit_sections` shows, in full, as plain data."""
     return {
@@ -100,7 +78,7 @@ def fit_facts(model: Model) -> dict[str, Any]:
 def fit_sections(model: Model) -> Iterator[RenderableType]:
     """Yield what was modelled, what became of each column, what matters, and how good it is."""
     summary = model.summary
-    yield section(_title(model), "", grid("<<", None, _overview(model)))
+    yield section(title(model.record), "", grid("<<", None, _overview(model)))
     yield section("Columns", "", grid("<<<", None, _columns(summary)))
     if model.record.encoder.order:
         yield _effects(model)
@@ -113,27 +91,17 @@ def fit_sections(model: Model) -> Iterator[RenderableType]:
 
 def evaluation_sections(model: Model, evaluation: Evaluation) -> Iterator[RenderableType]:
     """Yield the measures, the confusion matrix and calibration."""
-    yield section(_title(model), f"on {count(evaluation.rows, 'row')}", _metrics(evaluation))
+    yield section(title(model.record), f"on {count(evaluation.rows, 'row')}", _metrics(evaluation))
     yield from _confusion(evaluation, "rows")
     if evaluation.bins:
         rows = [
-            (_amount(each.rows), f"{each.predicted:.3f}", f"{each.observed:.3f}")
+            (amount(each.rows), f"{each.predicted:.3f}", f"{each.observed:.3f}")
             for each in evaluation.bins
         ]
         of = "the predicted class" if model.positive is None else model.record.outcome.describe()
         yield section(
             "Calibration", f"of {of}", grid(">>>", ("rows", "predicted", "observed"), rows)
         )
-
-
-def _title(model: Model) -> str:
-    outcome = model.record.outcome
-    kind = model.family.capitalize()
-    if len(outcome.classes) > 2:
-        kind = (
-            "One-vs-all logistic" if model.record.multi_class == "ovr" else "Multinomial logistic"
-        )
-    return f"{kind} model of {outcome.describe()}"
 
 
 def _overview(model: Model) -> Iterator[tuple[Text, object]]:
@@ -143,11 +111,8 @@ def _overview(model: Model) -> Iterator[tuple[Text, object]]:
     if classes:
         pairs = list(zip(classes, summary.class_rows, strict=True))[:_MOST_CLASSES_IN_MATRIX]
         more = f" and {len(classes) - len(pairs):,} more" if len(classes) > len(pairs) else ""
-        facts["classes"] = ", ".join(f"{label} ({_amount(n)})" for label, n in pairs) + more
-    kind = {0.0: "L2", 1.0: "L1"}.get(summary.l1_ratio, f"elastic net ({summary.l1_ratio:g} L1)")
-    loss = "log loss" if classes else "squared error"
-    source = f"tuned on held-out {loss}" if summary.lambdas else "as given"
-    facts["penalty"] = f"{kind}, λ = {figure(summary.lam)}, {source}" if summary.lam else "none"
+        facts["classes"] = ", ".join(f"{label} ({amount(n)})" for label, n in pairs) + more
+    facts["penalty"] = penalty(summary)
     if model.positive is not None:
         facts["predicts"] = (
             f"{model.positive} when its probability is {model.threshold:.3g} or more"
@@ -191,8 +156,7 @@ def _effects(model: Model) -> RenderableType:
     if len(classes) == 2:
         header.append("odds ratio")
         for row, at in zip(cells, top, strict=True):
-            ratio = math.exp(min(coef[0, at], 700))
-            row.append(f"{ratio:.4f}" if abs(ratio - 1) < 0.05 else figure(ratio))
+            row.append(odds_ratio(coef[0, at]))
     block = "█" if "utf" in sys.stdout.encoding.lower() else "#"
     bars = [text(block * math.ceil(_BAR * sizes[at] / sizes[top[0]]), "cyan") for at in top]
     rows = [(names[at], *row, bar) for at, row, bar in zip(top, cells, bars, strict=True)]
@@ -209,7 +173,7 @@ def _metrics(evaluation: Evaluation) -> Table:
 
     rows = [
         (
-            _METRICS.get(name, name),
+            METRICS.get(name, name),
             text(shown(name, value), "bold"),
             text(shown(name, evaluation.baseline.get(name)), "dim"),
         )
@@ -223,7 +187,7 @@ def _confusion(evaluation: Evaluation, of: str) -> Iterator[RenderableType]:
     if not 0 < len(classes) <= _MOST_CLASSES_IN_MATRIX:
         return
     rows = [
-        (label, *(text(_amount(n), "bold" * (at == k)) for k, n in enumerate(counts)))
+        (label, *(text(amount(n), "bold" * (at == k)) for k, n in enumerate(counts)))
         for at, (label, counts) in enumerate(zip(classes, evaluation.counts, strict=True))
     ]
     at_threshold = "" if evaluation.threshold is None else f", at {evaluation.threshold:.3g}"

@@ -7,6 +7,7 @@ from ogive.cli.messages import note, progress
 def evaluate(
     model_file: shared.ModelFile,
     data: shared.Data,
+    report: shared.Report = None,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
     threads: shared.Threads = None,
@@ -33,6 +34,7 @@ def evaluate(
     from ogive.model import load
 
     model = load(model_file).with_threshold(threshold, cost=cost)
+    shared.guard_report(report, data, model_file)
     with progress("Scoring"):
         table = model.read(
             data,
@@ -51,3 +53,6 @@ def evaluate(
         display.print_json(evaluation)
     else:
         display.show(*display.evaluation_sections(model, evaluation))
+    if report:
+        model.report(report, table)
+        note(f"Wrote the report to {report}.")

@@ -15,6 +15,7 @@ def fit(
     target: shared.Target = None,
     formula: shared.Formula = None,
     output: Annotated[str | None, option("Save the model here.", "FILE", "--output", "-o")] = None,
+    report: shared.Report = None,
     positive: shared.Positive = None,
     family: shared.Family = None,
     ignore: shared.Ignore = None,
@@ -65,7 +66,8 @@ def fit(
     if output == "-":
         raise InputError("A model is saved to a file. For results on standard output, use --json.")
     shared.guard_output(output, data)
-    with progress("Reading") as report:
+    shared.guard_report(report, data, output)
+    with progress("Reading") as tell:
         model = fit_table(
             data,
             target,
@@ -94,7 +96,7 @@ def fit(
             header=header,
             dates=dates,
             sheet=sheet,
-            progress=report,
+            progress=tell,
         )
     if output:
         model.save(output)
@@ -106,3 +108,6 @@ def fit(
         display.show(*display.fit_sections(model))
     if output:
         note(f"Saved the model as {output}.")
+    if report:
+        model.report(report)
+        note(f"Wrote the report to {report}.")

@@ -61,6 +61,7 @@ def infer(
             "-o",
         ),
     ] = None,
+    report: shared.Report = None,
     threads: shared.Threads = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -90,6 +91,7 @@ def infer(
     output, extras = None if output == "-" else output, (tests, effects, vif)
     saved = _saved_form(output, form, json, sum(extras))
     shared.guard_output(output, data)
+    shared.guard_report(report, data, output)
     with progress("Fitting"), warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the result's notes.
         result = infer_table(
@@ -130,6 +132,9 @@ def infer(
         note(each, "warning" if each in result.warnings else "note")
     if output:
         note(f"Saved the {'tables' if saved else 'model'} as {output}.")
+    if report:
+        result.report(report, *extras)
+        note(f"Wrote the report to {report}.")
 
 
 def _saved_form(output: str | None, form: str | None, json: bool, extras: int) -> str | None:

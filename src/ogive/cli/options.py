@@ -21,6 +21,7 @@ Data = Annotated[
     ),
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that `ogive fit -o` wrote.")]
+Report = Annotated[str | None, option("Write a report as one HTML page.", "FILE")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 Target = Annotated[str | None, option("The column to predict.", "COLUMN", "--target", "-t")]
@@ -64,6 +65,17 @@ def limit_threads(threads: int | None) -> None:
         raise InputError(f"threads must be at least 1, not {threads}.")
     for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ[name] = str(threads)
+
+
+def guard_report(report: str | None, data: list[str], *others: str | None) -> None:
+    """Refuse a report that cannot be written, or that would replace an input or another output."""
+    if report == "-":
+        raise InputError("A report is written to a file, as in --report report.html.")
+    if report and any(
+        each and os.path.realpath(each) == os.path.realpath(report) for each in others
+    ):
+        raise InputError(f"{report} is also another file of this command. Rename the report.")
+    guard_output(report, data)
 
 
 def guard_output(output: str | None, data: list[str], *other_inputs: str) -> None:

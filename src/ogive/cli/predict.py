@@ -15,6 +15,7 @@ def predict(
         str | None, option("Write a .csv, .tsv, .parquet or .json file.", "FILE", "--output", "-o")
     ] = None,
     keep: Annotated[list[str] | None, option("Copy these to the output: a,b,c.", "COLUMNS")] = None,
+    reasons: Annotated[int, option("Add the N columns that move each score most.", "N")] = 0,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
     threads: shared.Threads = None,
@@ -33,7 +34,7 @@ def predict(
 
     \b
     Examples:
-      ogive predict model.json new.csv --keep id -o scored.csv
+      ogive predict model.json new.csv --keep id --reasons 3 -o scored.csv
       ogive predict model.json "2026-*.parquet" --cost fn=10,fp=1 -o scored.parquet
       cat new.csv | ogive predict model.json - | head
     """
@@ -56,7 +57,9 @@ def predict(
             sheet=sheet,
         )
         notes = list(table.notes)
-        frame = prediction_frame(model.scorer, table, model.scorer.score(table, notes), keep or ())
+        frame = prediction_frame(
+            model.scorer, table, model.scorer.score(table, notes), keep or (), reasons
+        )
     for each in notes:
         note(each)
     chunks = [frame.write_json().encode(), b"\n"] if json else csv_chunks(frame)

@@ -26,6 +26,7 @@ from ogive.inference.wald import Uncertainty, frame
 from ogive.model import Model
 from ogive.model.frames import INTERCEPT
 from ogive.tables.encoder import Term
+from ogive.tables.writing import PathLike
 
 
 class Inference:
@@ -112,7 +113,8 @@ class Inference:
         message = " ".join(self.warnings) or "The optimum was reached."
         summary = replace(blank.summary, converged=converged, message=message, notes=self.notes)
         slopes, intercept = coef[:, 1:].tolist(), coef[:, 0].tolist()
-        return Model(replace(blank, coef=slopes, intercept=intercept, summary=summary))
+        record = replace(blank, coef=slopes, intercept=intercept, summary=summary)
+        return Model(record, self._study.table)
 
     def tests(self) -> pl.DataFrame:
         """Test each whole term that is part of no interaction, as R's ``drop1`` does.
@@ -220,6 +222,15 @@ class Inference:
             **{name: each.to_dicts() for name, each in self.tables(tests, effects, vif).items()},
             "notes": self.notes,
         }
+
+    def report(
+        self, path: PathLike, tests: bool = False, effects: bool = False, vif: bool = False
+    ) -> None:
+        """Write one HTML page: the estimates, any other tables asked for, and held-out quality."""
+        from ogive.inference import report
+        from ogive.plot import page
+
+        page.write(path, report.page(self, self.tables(tests, effects, vif)))
 
     def format(self, form: str, table: pl.DataFrame | None = None) -> str:
         """Write the coefficients, or another table, as text, markdown, latex, html or csv."""

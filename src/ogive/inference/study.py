@@ -14,7 +14,7 @@ from ogive.errors import InputError, check_choice
 from ogive.glm import Problem
 from ogive.model import Record
 from ogive.sources import Batch, Blocks
-from ogive.tables import Encoder, Outcome
+from ogive.tables import Encoder, Outcome, Table
 
 ROBUST = ("HC0", "HC1", "HC2", "HC3")
 # Products of rows with a whole covariance are taken in pieces of about this many entries.
@@ -53,6 +53,8 @@ class Study:
         Returns the model's record, with coefficients yet to be filled in.
     labels : mapping of str to str
         What to call a column, where that is not its name.
+    table : Table or None
+        The rows as they were read, or some of them, for figures. None for a matrix.
     """
 
     problem: Problem
@@ -64,6 +66,7 @@ class Study:
     rows_read: int
     notes: list[str]
     labels: Mapping[str, str]
+    table: Table | None = None
 
     @property
     def linear(self) -> bool:

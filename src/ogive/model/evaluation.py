@@ -47,6 +47,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
         average precision are means over each class against the rest. An undefined one is None.
     baseline : dict
         The same measures for giving every row these rows' average outcome.
+    positive : int or None
+        With two classes, the index in `classes` of the one that is predicted from `threshold` up.
     counts : list of list of float
         The confusion matrix: a row for each actual class, a column for each predicted one.
     bins : list of Bin
@@ -58,6 +60,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     metrics: dict[str, float | None]
     baseline: dict[str, float | None]
     classes: list[Label] = []
+    positive: int | None = None
     threshold: float | None = None
     counts: list[list[float]] = []
     bins: list[Bin] = []
@@ -142,7 +145,7 @@ def assess_classes(
     shares = counts.sum(axis=1) / total
     judged = range(size) if positive is None else [positive]
     defined = [k for k in judged if shares[k] > 0 and np.count_nonzero(shares) > 1]
-    rankings = [_rank(logs[k] - (0 if size > 2 else logs[1 - k]), mass[k], weight) for k in defined]
+    rankings = [rank(logs[k] - (0 if size > 2 else logs[1 - k]), mass[k], weight) for k in defined]
     squares = (
         mass[k] @ (1 - 2 * probabilities[k]) + weight @ probabilities[k] ** 2 for k in judged
     )
@@ -170,6 +173,7 @@ def assess_classes(
         metrics=metrics,
         baseline=baseline,
         classes=outcome.classes,
+        positive=positive,
         threshold=None if positive is None else threshold,
         counts=counts.tolist(),
         bins=_calibrate(probabilities[at], mass[at], weight),
@@ -181,7 +185,7 @@ def _mean(values: list[float]) -> float | None:
     return float(np.mean(values)) if values else None
 
 
-class _Ranking(NamedTuple):
+class Ranking(NamedTuple):
     """The weight of one class, and of the rest, at or above each distinct score."""
 
     scores: Floats
@@ -206,11 +210,12 @@ class _Ranking(NamedTuple):
         return Curve(*(column.tolist() for column in columns))
 
 
-def _rank(scores: Floats, mass: Floats, weight: Floats) -> _Ranking:
+def rank(scores: Floats, mass: Floats, weight: Floats) -> Ranking:
+    """Order rows by their scores. `mass` is the part of each `weight` that is in the class."""
     order = np.argsort(-scores)
     scores, mass = scores[order], mass[order]
     ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
-    return _Ranking(scores[ends], mass.cumsum()[ends], (weight[order] - mass).cumsum()[ends])
+    return Ranking(scores[ends], mass.cumsum()[ends], (weight[order] - mass).cumsum()[ends])
 
 
 def _calibrate(probability: Floats, mass: Floats, weight: Floats) -> list[Bin]:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive.errors import InputError, listing
+from ogive.model.explain import explain, reason_columns
 from ogive.model.record import Record
 from ogive.model.scoring import Scorer
 from ogive.tables import Table
@@ -33,9 +34,9 @@ def coefficient_frame(record: Record) -> pl.DataFrame:
 
 
 def prediction_frame(
-    scorer: Scorer, table: Table, scores: Floats, keep: Iterable[str] = ()
+    scorer: Scorer, table: Table, scores: Floats, keep: Iterable[str] = (), reasons: int = 0
 ) -> pl.DataFrame:
-    """Return the kept columns as they were read, ``prediction``, and ``p_<class>`` for each."""
+    """Return the kept columns as they were read, ``prediction``, each ``p_<class>``, any reasons."""
     outcome = scorer.outcome
     columns = {"prediction": pl.Series(scores[0], nan_to_null=True)}
     if outcome.classes:
@@ -43,6 +44,8 @@ def prediction_frame(
         columns["prediction"] = pl.Series(outcome.labels).gather(chosen)
         for label, column in zip(outcome.classes, scorer.probabilities(scores).T, strict=True):
             columns[f"p_{label}"] = pl.Series(column, nan_to_null=True)
+    if reasons:
+        columns |= reason_columns(explain(scorer, table, scores), reasons)
     kept = {name: table[name] for name in find_columns(table, keep)}
     if clashes := kept.keys() & columns.keys():
         raise InputError(f"Cannot keep {listing(sorted(clashes))}: the output has that name too.")

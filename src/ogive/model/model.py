@@ -1,6 +1,6 @@
 """The fitted model that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ogive.model import file
 from ogive.model.decision import decision_threshold
 from ogive.model.evaluation import Evaluation
+from ogive.model.explain import explain, explanation_frame
 from ogive.model.frames import coefficient_frame, prediction_frame
 from ogive.model.record import Record, Summary
 from ogive.model.row import RowScorer
@@ -19,6 +20,9 @@ from ogive.model.scoring import Scorer
 from ogive.tables import ReadOptions, Table, read
 from ogive.tables.table import Floats
 from ogive.tables.writing import PathLike
+
+# Of the training table, enough to draw and to judge overfitting by, and little to hold.
+_ROWS_KEPT, _CELLS_KEPT = 50_000, 5_000_000
 
 
 class Model:
@@ -32,10 +36,14 @@ class Model:
     ----------
     record : Record
         The whole model as plain data: what its file holds.
+    training_rows : Table or None
+        A sample of the rows that were fitted, for figures and the report. It is never saved or
+        pickled, so a model that was loaded has none.
     """
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, training_rows: Table | None = None) -> None:
         self.record = record
+        self.training_rows = None if training_rows is None else _thinned(training_rows)
         self.scorer = Scorer(record)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,6 +52,11 @@ class Model:
     def __repr__(self) -> str:
         outcome, rows = self.record.outcome, self.summary.rows
         return f"<ogive.Model: {outcome.family} model of {outcome.describe()}, from {rows:,} rows>"
+
+    def _repr_html_(self) -> str:
+        from ogive.plot.report import notebook
+
+        return notebook(self.record)
 
     @property
     def family(self) -> str:
@@ -98,10 +111,26 @@ class Model:
         scores = self._scores(data, reading)
         return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)
 
-    def predict_table(self, data: Any, keep: Iterable[str] = (), **reading: Any) -> pl.DataFrame:
-        """Return what ``ogive predict`` writes: the kept columns, ``prediction``, ``p_<class>``."""
+    def predict_table(
+        self, data: Any, keep: Iterable[str] = (), reasons: int = 0, **reading: Any
+    ) -> pl.DataFrame:
+        """Return what ``ogive predict`` writes: the kept columns, ``prediction``, ``p_<class>``.
+
+        `reasons` adds so many pairs of ``reason_<n>`` and ``contribution_<n>``, from `explain`.
+        """
         table = self.read(data, **reading)
-        return prediction_frame(self.scorer, table, self.scorer.score(table), keep)
+        return prediction_frame(self.scorer, table, self.scorer.score(table), keep, reasons)
+
+    def explain(self, data: Any, of: object = None, **reading: Any) -> pl.DataFrame:
+        """Return what each column adds to each row's score, against the average row.
+
+        ``(average)`` and the columns' contributions add up to ``(score)``: the log odds, or a
+        linear model's prediction. With three or more classes, ``(class)`` says whose score it is:
+        the predicted class's, or that of the class `of`.
+        """
+        table = self.read(data, **reading)
+        found = explain(self.scorer, table, self.scorer.score(table), of)
+        return explanation_frame(self.scorer, found)
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
         """Measure the model on data that has the outcome, leaving out rows where it is missing."""
@@ -110,11 +139,45 @@ class Model:
     def with_threshold(self, threshold: float | None = None, *, cost: Any = None) -> "Model":
         """Return the model with another threshold, or the one that suits `cost` (``fn=5,fp=1``)."""
         chosen = decision_threshold(self.record.outcome, threshold, cost)
-        return self if chosen is None else type(self)(replace(self.record, threshold=chosen))
+        if chosen is None:
+            return self
+        return type(self)(replace(self.record, threshold=chosen), self.training_rows)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. An existing file is replaced only by a complete one."""
         file.write(self.record, path)
+
+    def report(self, path: PathLike, data: Any = None, **reading: Any) -> None:
+        """Write one HTML page on the model, judged on `data` or else on its held-out rows."""
+        from ogive.plot import page, report
+
+        page.write(path, report.report(self, None if data is None else self.read(data, **reading)))
+
+    def to_sql(
+        self, dialect: str = "sqlite", table: str | Sequence[str] = "data", keep: Iterable[str] = ()
+    ) -> str:
+        """Return one query that gives the columns of `predict_table` for each row of a table.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "postgres", "duckdb"}
+        table : str or list of str
+            A name such as ``"loans"`` or ``"bank.loans"``, or its parts if one holds a dot.
+        keep : list of str
+            Columns to copy to the result, such as a key.
+        """
+        from ogive.model.sql import to_sql
+
+        return to_sql(self.scorer, dialect, table, [keep] if isinstance(keep, str) else keep)
+
+    def to_onnx(self) -> Any:
+        """Return an ``onnx.ModelProto`` with an input for each of `columns`.
+
+        Its outputs are ``prediction`` and, with classes, ``probabilities``.
+        """
+        from ogive.model.onnx import to_onnx
+
+        return to_onnx(self.scorer)
 
     def read(self, data: Any, **reading: Any) -> Table:
         """Read data once, for several calls to this model."""
@@ -130,6 +193,13 @@ class Model:
         if plain and (scores := self._row_scorer.score(data)) is not None:
             return scores
         return self.scorer.score(self.read(data, **reading))
+
+
+def _thinned(table: Table) -> Table:
+    most = min(_ROWS_KEPT, _CELLS_KEPT // len(table.columns))
+    if len(table) <= most:
+        return table
+    return table.filter(np.random.default_rng(0).random(len(table)) < most / len(table))
 
 
 def load(path: PathLike) -> Model:

@@ -6,8 +6,10 @@ import numpy as np
 from msgspec import Struct, field
 
 from ogive import __version__
+from ogive.errors import InputError, listing
 from ogive.model.evaluation import Evaluation
 from ogive.tables import ColumnNote, Encoded, Encoder, Outcome, Sample
+from ogive.tables.expressions import IsLevel, IsMissing
 from ogive.tables.table import Floats
 
 FORMAT = "ogive-model"
@@ -33,6 +35,8 @@ class Summary(Struct, frozen=True, kw_only=True):
         The values of λ that were tried and the held-out loss of each. Empty if λ was given.
     converged, gap, iterations, message
         Whether the optimum was reached, the estimated relative gap to it, and the solver's words.
+    history : list of float
+        The cost J at the start of the last fit and after each of its iterations.
     held_out : Evaluation or None
         Quality on rows that the fit did not see. None if there were too few rows.
     """
@@ -51,6 +55,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     gap: float | None = None
     iterations: int = 0
     message: str = ""
+    history: list[float] = []
     held_out: Evaluation | None = None
 
     @classmethod
@@ -108,6 +113,19 @@ def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Flo
     cells = [np.bincount(codes + 1, share, size + 1)[1:].clip(max=1) for codes, size in pairs]
     spreads = [np.sqrt(each * (1 - each)) for each in cells]
     return np.concatenate([means, *cells]), np.concatenate([deviations, *spreads])
+
+
+def penalty_scales(encoder: Encoder, deviations: Floats) -> Floats:
+    """Scale numbers by their spread. An indicator keeps 1, so that a rare one is shrunk most."""
+    if not np.isfinite(deviations).all():
+        names = [encoder.names[at] for at in np.flatnonzero(~np.isfinite(deviations))]
+        raise InputError(f"The values of {listing(names)} are too large to work with.")
+    scales = np.where(deviations > 0, deviations, 1.0)
+    scales[len(encoder.sparse or encoder.features) :] = 1.0
+    for at, feature in enumerate(encoder.features):
+        if isinstance(feature.expression, IsMissing | IsLevel):
+            scales[at] = 1.0
+    return scales
 
 
 def _deviation(values: Floats, share: Floats) -> float:

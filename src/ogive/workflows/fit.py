@@ -13,12 +13,10 @@ from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.glm import HeldOut, Penalty, Problem, Settings, Tuning, tune
 from ogive.model import Model, Record, Summary
 from ogive.model.decision import Cost, decision_threshold
-from ogive.model.record import column_moments
+from ogive.model.record import column_moments, penalty_scales
 from ogive.model.scoring import Scorer, loss_for
 from ogive.sources import Batch, MemorySource
 from ogive.tables import ReadOptions, Request, Sample, prepare
-from ogive.tables.expressions import IsLevel, IsMissing
-from ogive.tables.table import Floats
 
 
 def fit(
@@ -134,7 +132,7 @@ def fit(
     batch = Batch(encoded.design(), sample.target, sample.weight, encoded.offset)
     loss = loss_for(sample.outcome, multi_class)
     problem = Problem(MemorySource(batch, threads=threads), loss, intercept=sample.intercept)
-    scales = _penalty_scales(sample, deviations)
+    scales = penalty_scales(sample.encoder, deviations)
     penalty = Penalty(penalty.strength, l1_ratio, scales=scales if standardize else None)
     tuning = tune(problem, penalty, settings, None if lam is None else [lam])
     summary = _summary(sample, tuning, tuned=lam is None)
@@ -150,24 +148,11 @@ def fit(
         summary=replace(summary, l1_ratio=float(l1_ratio), standardized=bool(standardize)),
     )
     report("Measuring")
-    return Model(_with_held_out(record, tuning.held_out))
+    return Model(_with_held_out(record, tuning.held_out), sample.table)
 
 
 def _tell_step(progress: Callable[[str], None], step: int, gap: float) -> None:
     progress(f"Fitting: step {step}, gap {gap:.0e}")
-
-
-def _penalty_scales(sample: Sample, deviations: Floats) -> Floats:
-    """Scale numbers by their spread. An indicator keeps 1, so that a rare one is shrunk most."""
-    if not np.isfinite(deviations).all():
-        names = [sample.encoder.names[at] for at in np.flatnonzero(~np.isfinite(deviations))]
-        raise InputError(f"The values of {listing(names)} are too large to work with.")
-    scales = np.where(deviations > 0, deviations, 1.0)
-    scales[sample.encoded.numbers.shape[1] :] = 1.0
-    for at, feature in enumerate(sample.encoder.features):
-        if isinstance(feature.expression, IsMissing | IsLevel):
-            scales[at] = 1.0
-    return scales
 
 
 def _summary(sample: Sample, tuning: Tuning, tuned: bool) -> Summary:
@@ -192,6 +177,7 @@ def _summary(sample: Sample, tuning: Tuning, tuned: bool) -> Summary:
         gap=_finite(found.gap),
         iterations=int(found.iterations),
         message=message,
+        history=[cost for cost in found.history.tolist() if math.isfinite(cost)],
     )
 
 

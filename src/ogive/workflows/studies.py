@@ -69,7 +69,8 @@ def table_study(data: Any, plan: Plan, options: ReadOptions) -> Study:
         if note.detail not in ("ignored", "not in the formula")
     ]
     sample = replace(sample, table=sample.table.noting(*notes), rows_read=len(table))
-    return _study(sample, plan, sample.values.__getitem__, clusters, references, {})
+    study = _study(sample, plan, sample.values.__getitem__, clusters, references, {})
+    return replace(study, table=sample.table)
 
 
 def array_study(matrix: Any, plan: Plan, has_gaps: bool = False) -> Study:

@@ -1,0 +1,62 @@
+"""``ogive export``."""
+
+import sys
+from typing import Annotated
+
+from ogive.cli import options as shared
+from ogive.cli.messages import note
+from ogive.cli.options import option
+from ogive.errors import InputError, check_choice, listing
+
+
+def export(
+    model_file: shared.ModelFile,
+    to: Annotated[str | None, option("sql or onnx. [default: by -o, else sql]", "FORMAT")] = None,
+    output: Annotated[str | None, option("Write this file.", "FILE", "--output", "-o")] = None,
+    dialect: Annotated[
+        str | None, option("sqlite (the default), postgres or duckdb.", "NAME")
+    ] = None,
+    table: Annotated[str | None, option("The table to score. [default: data]", "NAME")] = None,
+    keep: Annotated[list[str] | None, option("Copy these to the result: a,b,c.", "COLUMNS")] = None,
+    cost: shared.Cost = None,
+    threshold: shared.Threshold = None,
+) -> None:
+    """Write a saved model as one SQL query or as an ONNX graph.
+
+    Either takes the raw columns, and does the filling, the categories and the formula itself.
+
+    \b
+    Examples:
+      ogive export model.json --to sql --dialect postgres --table loans --keep id
+      ogive export model.json --to onnx -o model.onnx
+    """
+    from ogive.model import load
+    from ogive.tables.columns import Date
+    from ogive.tables.writing import replacing
+
+    to = to or ("onnx" if str(output).lower().endswith(".onnx") else "sql")
+    check_choice("--to", to, ("sql", "onnx"))
+    model = load(model_file).with_threshold(threshold, cost=cost)
+    shared.guard_output(output, [model_file])
+    if to == "sql":
+        kept = [
+            part
+            for each in keep or ()
+            for part in ([each] if each in model.columns else each.split(","))
+        ]
+        query = model.to_sql(dialect or "sqlite", "data" if table is None else table, kept)
+        content = f"{query};\n".encode()
+    else:
+        if dialect or table or keep:
+            raise InputError("--dialect, --table and --keep go with --to sql.")
+        if output is None:
+            raise InputError("An ONNX model is a binary file. Name it, as in -o model.onnx.")
+        content = model.to_onnx().SerializeToString()
+        if dated := [each.name for each in model.record.encoder.columns if isinstance(each, Date)]:
+            note(f"ONNX has no dates, so give {listing(dated)} as days since 1970-01-01.")
+    if output is None or output == "-":
+        sys.stdout.buffer.write(content)
+        return
+    with replacing(output) as file:
+        file.write(content)
+    note(f"Wrote {output}.")

@@ -1,0 +1,84 @@
+"""The report of an inference: the model's page, led by the estimates and their uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+from markupsafe import Markup
+from msgspec.structs import replace
+
+from ogive.errors import InputError, listing
+from ogive.inference import wording
+from ogive.model import Model
+from ogive.model.frames import INTERCEPT
+from ogive.plot import effects, files, folds, report
+from ogive.plot.findings import Finding
+from ogive.plot.model_subject import ModelSubject
+
+if TYPE_CHECKING:
+    from ogive.inference.result import Inference
+
+_MOST_TERMS = 25
+_CAPTIONS = {
+    "table": (
+        "What drives it",
+        "The effect of one more unit of each term, or of a level against its reference, with the "
+        "other terms held fixed. It shows association, not cause.",
+    ),
+    "tests": ("Tests of whole terms", "A small p says that the model is worse without the term."),
+    "effects": (
+        "Average marginal effects",
+        "How far one more unit of each column moves the prediction, on average over the rows.",
+    ),
+    "vif": ("Variance inflation", "How much the terms' overlap widens their errors."),
+}
+
+
+def page(result: Inference, tables: dict[str, pl.DataFrame]) -> str:
+    """Return the page for a result, with some of its tables."""
+    forest = None
+    with suppress(InputError):  # A linear model, or one with no terms, has no odds ratios.
+        height = effects.forest_height(min(len(result.table), _MOST_TERMS))
+        forest = files.embed(partial(effects.odds_ratios, result, most=_MOST_TERMS), (5.6, height))
+    return report.report(
+        _tested(result),
+        template="estimates.html",
+        conclusions=list(_conclusions(result)),
+        forest=forest,
+        # The result's own writer has escaped every cell.
+        tables=[(*_CAPTIONS[name], Markup(result.to_html(each))) for name, each in tables.items()],
+        facts=[("model", result.title), *wording.facts(result)],
+    )
+
+
+def _tested(result: Inference) -> Model:
+    """Return the model with its held-out quality, where plain refits can stand for it."""
+    record, rows = result.model.record, result.model.training_rows
+    if result.separated:  # Its predictions are certainties, whose measures would mislead.
+        return Model(record)
+    if rows is None or len(rows) < folds.FEWEST_ROWS or result.method.firth:
+        return result.model
+    summary = replace(record.summary, held_out=folds.held_out(ModelSubject(result.model)))
+    return Model(replace(record, summary=summary), rows)
+
+
+def _conclusions(result: Inference) -> Iterator[Finding]:
+    """Yield the warnings, then the terms whose interval leaves out zero, by their direction."""
+    yield from (Finding("Take care.", each, True) for each in result.warnings)
+    table = result.table.filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_finite())
+    up, down = (table.filter(side) for side in (pl.col("conf_low") > 0, pl.col("conf_high") < 0))
+    level = f"at {100 * result.method.level:.10g}% confidence"
+    if "class" in table.columns:
+        sides = {"Linked to the class": pl.concat([up, down])}
+    else:
+        noun = "odds" if result.classes else "values"
+        sides = {f"Linked to higher {noun}": up, f"Linked to lower {noun}": down}
+    for words, rows in sides.items():
+        if len(rows):
+            yield Finding(f"{words}, {level}:", f"{listing(dict.fromkeys(rows['term']))}.")
+    if len(table) and not len(up) + len(down):
+        yield Finding(f"No single estimate is clear of zero, {level}.", "")

@@ -1,0 +1,71 @@
+"""The words and numbers that describe a model, alike in the terminal, a notebook and a report."""
+
+import math
+
+import numpy as np
+
+from ogive.model.record import Record, Summary, penalty_scales
+from ogive.tables.table import Floats
+
+METRICS = {
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "brier": "Brier score",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+_LARGEST_EXPONENT = 700
+
+
+def figure(value: float | None, sign: str = "") -> str:
+    """Write a number to about three significant digits."""
+    if value is None:
+        return "-"
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return f"{value:{sign}.2e}"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:{sign},.{decimals}f}" if value else "0"
+
+
+def amount(weight: float) -> str:
+    """Write a count of rows, which weights may have made fractional."""
+    return f"{weight:,.0f}" if math.isclose(weight, round(weight)) else f"{weight:,.1f}"
+
+
+def odds_ratio(log_odds: float) -> str:
+    """Write the ratio for some log odds, with more digits close to 1."""
+    if log_odds > _LARGEST_EXPONENT:
+        return "∞"
+    ratio = math.exp(log_odds)
+    return f"{ratio:.4f}" if abs(ratio - 1) < 0.05 else figure(ratio)
+
+
+def round_steps(record: Record) -> tuple[list[str], Floats]:
+    """Return for each design column a power of ten near its spread, and a name that gives it.
+
+    The effect of one more unit of an income is too small to read; that of 10,000 more is not.
+    """
+    spreads = penalty_scales(record.encoder, np.array(record.deviations))
+    steps = 10 ** np.round(np.log10(spreads))
+    pairs = zip(record.encoder.names, steps, strict=True)
+    return [name if step == 1 else f"{name}, per {step:,.9g}" for name, step in pairs], steps
+
+
+def title(record: Record) -> str:
+    """Say what kind of model it is, and of what."""
+    outcome = record.outcome
+    kind = outcome.family.capitalize()
+    if len(outcome.classes) > 2:
+        kind = "One-vs-all logistic" if record.multi_class == "ovr" else "Multinomial logistic"
+    return f"{kind} model of {outcome.describe()}"
+
+
+def penalty(summary: Summary) -> str:
+    """Say which penalty was used, and where its strength came from."""
+    kind = {0.0: "L2", 1.0: "L1"}.get(summary.l1_ratio, f"elastic net ({summary.l1_ratio:g} L1)")
+    loss = "log loss" if summary.class_rows else "squared error"
+    source = f"tuned on held-out {loss}" if summary.lambdas else "as given"
+    return f"{kind}, λ = {figure(summary.lam)}, {source}" if summary.lam else "none"

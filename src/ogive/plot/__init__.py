@@ -1,0 +1,26 @@
+"""Figures for estimators and Models alike.
+
+Each takes a fitted model and its data: ``(estimator, X, y)`` or ``(model, data)``. Each draws on
+the Matplotlib axes `ax`, or on new ones, and returns them.
+"""
+
+from ogive.plot.curves import learning_curve, path, validation_curve
+from ogive.plot.descent import convergence
+from ogive.plot.effects import odds_ratios
+from ogive.plot.quality import calibration, confusion, precision_recall, residuals, roc, thresholds
+from ogive.plot.regions import boundary
+
+__all__ = [
+    "boundary",
+    "calibration",
+    "confusion",
+    "convergence",
+    "learning_curve",
+    "odds_ratios",
+    "path",
+    "precision_recall",
+    "residuals",
+    "roc",
+    "thresholds",
+    "validation_curve",
+]

@@ -1,0 +1,137 @@
+"""The forest plot of odds ratios."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from ogive.errors import InputError
+from ogive.model.frames import INTERCEPT
+from ogive.model.record import Record
+from ogive.model.wording import odds_ratio, round_steps
+from ogive.plot import style
+from ogive.plot.inputs import table_model
+from ogive.plot.style import BLUE, GREY, ORANGE
+from ogive.tables.table import Floats
+
+
+def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
+    """Draw how one unit of each term multiplies the odds, with intervals where there are any.
+
+    A Model's numeric terms move by a round step near their spread, which the label gives.
+    An arrow at the edge is an infinite estimate or limit, as under separation.
+
+    Parameters
+    ----------
+    model : the result of `ogive.infer`, a Model, an estimator or a pipeline
+        Only the first has intervals. With three or more classes, it compares each with its
+        reference class, and the others compare each with the average class.
+    most : int
+        How many terms to draw. The strongest are kept, in the model's order.
+    ax : matplotlib.axes.Axes, optional
+    """
+    table = _estimates(model).filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_not_nan())
+    if table.is_empty() or most < 1:
+        raise InputError("There is no term to draw.")
+    sizes = table[
+        next(name for name in ("statistic", "per_sd", "estimate") if name in table.columns)
+    ]
+    chosen = np.sort(
+        np.argsort(-sizes.abs().fill_nan(None).fill_null(math.inf).to_numpy(), kind="stable")[:most]
+    )
+    remark = f"the {len(chosen)} strongest of {len(table):,} terms" if len(table) > most else ""
+    table, rows = table[chosen], np.arange(len(chosen))
+    estimate, low, high = (
+        table[name if name in table.columns else "estimate"].to_numpy()
+        for name in ("estimate", "conf_low", "conf_high")
+    )
+    ax = style.axes(ax, forest_height(len(rows)))
+    left, right = _log_axis(ax, np.concatenate([estimate, low, high]))
+    ax.hlines(rows, low.clip(left, right), high.clip(left, right), color=BLUE, linewidth=1.6)
+    ax.plot(
+        np.where(np.isfinite(estimate), estimate, np.nan), rows, "o", color=BLUE, markersize=5.5
+    )
+    for edge, sign, arrow in ((left, -1, "<"), (right, 1, ">")):
+        for row in rows[(np.array([estimate, low, high]) == sign * np.inf).any(axis=0)]:
+            ax.plot(edge, row, arrow, color=ORANGE, clip_on=False)
+    ax.axvline(0, color=GREY, linewidth=1)
+    names = [style.short(term, 36) for term in table["term"]]
+    if "class" in table.columns:
+        names = [
+            f"{style.short(k, 14)}: {name}" for k, name in zip(table["class"], names, strict=True)
+        ]
+    ax.set_yticks(rows, names, **style.literal())
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    for row, value in enumerate(estimate):
+        ax.annotate(
+            odds_ratio(value),
+            (1, row),
+            (8, 0),
+            ("axes fraction", "data"),
+            "offset points",
+            va="center",
+            fontsize=9,
+        )
+    if "conf_low" in table.columns:
+        remark = "; ".join(filter(None, ("with confidence intervals", remark)))
+    return style.label(ax, "Odds ratios", "Odds ratio (log scale)", "", remark)
+
+
+def forest_height(terms: int) -> float:
+    """Return the inches that a forest plot of so many terms needs."""
+    return 1.4 + 0.28 * terms
+
+
+def _estimates(model: Any) -> pl.DataFrame:
+    """Return ``term`` and ``estimate``, and perhaps ``class`` and the interval, in log odds."""
+    found = table_model(model)
+    if found is not None and found.family == "logistic":
+        return _by_round_steps(found.record) if model is found else model.table
+    if found is not None or not hasattr(model, "predict_proba"):
+        raise InputError("Only a logistic model has odds ratios.")
+    from ogive.plot.estimator_subject import coefficient_names, last_step
+
+    names, coef = coefficient_names(model), last_step(model).coef_
+    columns = {"term": names * len(coef), "estimate": np.ravel(coef).astype(float)}
+    if len(coef) > 1:
+        columns["class"] = [str(each) for each in model.classes_ for _ in names]
+    return pl.DataFrame(columns)
+
+
+def _by_round_steps(record: Record) -> pl.DataFrame:
+    names, steps = round_steps(record)
+    order, coef = record.encoder.order, np.array(record.coef)
+    columns = {
+        "term": [names[at] for at in order] * len(coef),
+        "estimate": (coef * steps)[:, order].ravel(),
+        "per_sd": (coef * record.deviations)[:, order].ravel(),
+    }
+    if len(coef) > 1:
+        columns["class"] = [str(each) for each in record.outcome.classes for _ in order]
+    return pl.DataFrame(columns)
+
+
+def _log_axis(ax: Axes, values: Floats) -> tuple[float, float]:
+    """Keep the axis in log odds, where nothing overflows, and label it with round ratios."""
+    finite = np.append(values[np.isfinite(values)], 0)
+    margin = 0.08 * np.ptp(finite) or 0.5
+    left, right = finite.min() - margin, finite.max() + margin
+    if right - left < 1.5:
+        ratios = ticker.MaxNLocator(4).tick_values(math.exp(left), math.exp(right))
+        places = np.log([each for each in ratios if each > 0])
+    elif right - left < 5:
+        places = np.log(np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5]).ravel())
+    else:
+        decades = ticker.MaxNLocator(4, integer=True).tick_values(
+            left / math.log(10), right / math.log(10)
+        )
+        places = math.log(10) * np.asarray(decades)
+    names = [
+        f"{math.exp(at):,.6g}" if abs(at) < 10 else f"1e{at / math.log(10):.0f}" for at in places
+    ]
+    ax.set_xticks(places, names)
+    ax.set_xlim(left, right)
+    return left, right

@@ -1,0 +1,128 @@
+"""What the measures mean, in sentences for a reader who is no statistician."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.model.evaluation import Evaluation
+from ogive.model.record import Record
+from ogive.model.wording import figure
+
+# A model is overfitted if it loses more than this share of its skill on other rows, and also more
+# than this much outright. Smaller changes are common between two samples of the same data.
+_LOST_SHARE, _LOST_SKILL = 0.25, 0.03
+_LEAST_SKILL = 0.01
+# Probabilities are off if the errors pass this many standard deviations of what chance gives, and
+# are also more than this share of the rarer outcome's rate.
+_SURPRISE, _TOLERABLE = 3.0, 0.1
+
+
+class Finding(NamedTuple):
+    """A verdict, the evidence for it, and whether it should worry the reader."""
+
+    verdict: str
+    evidence: str
+    worrying: bool = False
+
+
+def loss_name(evaluation: Evaluation) -> str:
+    """Return the key of the measure that the model minimises."""
+    return "log_loss" if evaluation.classes else "rmse"
+
+
+def skill(evaluation: Evaluation) -> float:
+    """Return the share of the error of having no predictors that the model removes."""
+    name = loss_name(evaluation)
+    loss, baseline = evaluation[name], evaluation.baseline[name]
+    return 1 - loss / baseline if loss is not None and baseline else 0.0
+
+
+def quality(evaluation: Evaluation, record: Record) -> Finding:
+    """Say how much better than guessing the model is."""
+    found, baseline, outcome = evaluation.metrics, evaluation.baseline, record.outcome
+    if not outcome.classes:
+        evidence = (
+            f"Its predictions are off by {figure(found['mae'])} on average. "
+            f"Always predicting the mean is off by {figure(baseline['mae'])}."
+        )
+    else:
+        evidence = (
+            f"It is right on {found['accuracy']:.1%} of rows. "
+            f"Giving every row the same answer is right on {baseline['accuracy']:.1%}."
+        )
+        if outcome.positive is not None and found["auc"] is not None:
+            yes, no = (outcome.classes[at] for at in (outcome.positive, 1 - outcome.positive))
+            ranking = f"It scores a “{yes}” row above a “{no}” row {found['auc']:.1%} of the time."
+            # A threshold set by costs gives up accuracy on purpose, and has its own finding.
+            evidence = f"{ranking} {evidence}" if evaluation.threshold == 0.5 else ranking
+    if not baseline[loss_name(evaluation)]:
+        return Finding("These rows all have one outcome, so they are a poor test.", evidence, True)
+    if skill(evaluation) < _LEAST_SKILL:
+        return Finding("It does little or no better than guessing.", evidence, True)
+    return Finding("It does better than guessing.", evidence)
+
+
+def calibration(evaluation: Evaluation) -> Finding:
+    """Say whether the probabilities can be taken at their word, by Hosmer and Lemeshow's sum."""
+    weight, said, seen = evaluation.calibration.to_numpy().T
+    shares = weight / weight.sum()
+    gap, rate = shares @ np.abs(seen - said), shares @ seen
+    # One row's worth of slack keeps a single surprise among near certainties from deciding.
+    rows = shares * evaluation.rows
+    statistic = np.sum((rows * (seen - said)) ** 2 / (rows * said * (1 - said) + 1))
+    evidence = (
+        "In groups of like rows, the predicted and the observed shares differ by "
+        f"{100 * gap:.2g} percentage points on average"
+    )
+    if statistic <= len(rows) + _SURPRISE * np.sqrt(2 * len(rows)):
+        return Finding("Its probabilities look sound.", f"{evidence}, as chance allows.")
+    if gap <= _TOLERABLE * min(rate, 1 - rate):
+        return Finding("Its probabilities are close to the mark.", f"{evidence}.")
+    return Finding("Its probabilities are off.", f"{evidence}, which is beyond chance.", True)
+
+
+def overfitting(before: Evaluation, after: Evaluation, trained: bool) -> Finding:
+    """Compare quality on the training rows (or the fit's held-out ones) with that on others."""
+    was, now = skill(before), skill(after)
+    lost = was - now > max(_LOST_SHARE * was, _LOST_SKILL)
+    known = "the rows it was fitted to" if trained else "the rows held out in fitting"
+    change = f"{now:.0%}" if now >= 0 else "none"
+    evidence = (
+        f"It removes {max(was, 0):.0%} of the error of guessing on {known}, "
+        f"and {change} on {'held-out' if after.method else 'these'} rows."
+    )
+    if lost and after.method:
+        return Finding(
+            "It is overfitted.", f"{evidence} More rows or fewer terms would help.", True
+        )
+    if lost:
+        return Finding("It does worse on these rows.", f"{evidence} Has the data changed?", True)
+    return Finding("No sign of overfitting.", evidence)
+
+
+def threshold(evaluation: Evaluation, record: Record) -> Finding:
+    """Say what the threshold costs in each kind of error."""
+    positive = record.outcome.positive or 0
+    if evaluation.threshold != record.threshold:
+        return Finding(
+            f"Its threshold has been moved to {record.threshold:.3g}.",
+            f"The counts here are for {evaluation.threshold:.3g}, at which it was tested.",
+            True,
+        )
+    counts = 1000 * np.array(evaluation.counts) / np.sum(evaluation.counts)
+    (caught, missed), alarms = (
+        counts[positive, [positive, 1 - positive]],
+        counts[1 - positive, positive],
+    )
+    name = record.outcome.classes[positive]
+    return Finding(
+        f"It predicts “{name}” from a probability of {record.threshold:.3g}.",
+        f"In every 1,000 rows that catches {per_thousand(caught)}, misses {per_thousand(missed)}, "
+        f"and raises {per_thousand(alarms)} false alarms.",
+        bool(missed and not caught),
+    )
+
+
+def per_thousand(rows: float) -> str:
+    """Write a rate so that a rare error does not round to none."""
+    return f"{rows:,.0f}" if rows >= 10 else f"{rows:.2g}"

@@ -1,0 +1,138 @@
+"""A `Model` and a table, as the subject of a figure."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.errors import InputError
+from ogive.glm import Fit, Penalty, Problem, Settings, numerics
+from ogive.glm.path import follow_path, strongest
+from ogive.glm.tuning import fit_scores
+from ogive.model.record import penalty_scales
+from ogive.plot.subject import Features, Plane, Refit, Rows, Subject, two_of
+from ogive.sources import Batch, MemorySource
+from ogive.tables import Table
+from ogive.tables.columns import Number
+from ogive.tables.table import Floats, count
+
+if TYPE_CHECKING:
+    from ogive.model import Model
+
+# Finer than a figure can show. The limit ends the refits of few rows that have no optimum.
+_ROUGHLY = Settings(tol=1e-6, max_iter=200)
+_LASSO_DECADES, _RIDGE_DECADES = 3, 7
+
+
+class ModelSubject(Subject):
+    """The rows of `data` that have an outcome and a score, or else the model's training rows."""
+
+    def __init__(self, model: "Model", data: Any = None) -> None:
+        table = model.training_rows if data is None else model.read(data)
+        if table is None:
+            raise InputError("This figure needs data, because a saved model keeps no rows.")
+        self.scorer, self.record, self.encoder = model.scorer, model.record, model.record.encoder
+        self.outcome, self.threshold = model.record.outcome, model.threshold
+        while True:
+            self.table, self.values = table, self.encoder.read(table)
+            self.encoded = self.encoder.encode(table, self.values)
+            self.target, self.weight, gaps = self.outcome.read(table)
+            unusable = np.any([self.encoded.incomplete, *gaps.values()], axis=0)
+            if self.weight is not None:
+                unusable |= self.weight == 0
+            if unusable.all():
+                raise InputError(f"No row has both a score and a value of {self.outcome.name!r}.")
+            if not unusable.any():
+                break
+            lost = count(int(unusable.sum()), "row")
+            table = table.filter(~unusable).noting(f"Left out {lost} with no outcome or no score.")
+        self.source = count(len(table), "training row" if data is None else "row")
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The scores of all the rows."""
+        return self.scorer.apply(self.encoded)
+
+    def predict(self) -> Floats:
+        return self._finish(self.scores)
+
+    def _finish(self, scores: Floats) -> Floats:
+        if not self.outcome.classes:
+            return scores[0]
+        logs = self.scorer.loss.log_probabilities(scores)
+        return logs[:, ::-1] if self.outcome.positive == 0 else logs
+
+    def plane(self, features: Features) -> Plane:
+        numeric = [each.name for each in self.encoder.columns if isinstance(each, Number)]
+        names = two_of(numeric, features and [str(each) for each in features])
+        typical = {
+            name: _typical(cells) for name, cells in self.values.items() if name not in names
+        }
+
+        def predict(points: Floats) -> Floats:
+            values = {name: np.full(len(points), value) for name, value in typical.items()}
+            values |= zip(names, points.T, strict=True)
+            return self._finish(self._score_where_defined(values, len(points)))
+
+        points = np.column_stack([self.values[name] for name in names])
+        return Plane(names, points, predict, bool(typical))
+
+    def _score_where_defined(self, values: dict[str, Any], rows: int) -> Floats:
+        """Score made-up rows, with NaN where a term such as ``log(x)`` has no value."""
+        defined = np.ones(rows, bool)
+        with np.errstate(all="ignore"):
+            for node in (self.encoder.offset, *(each.expression for each in self.encoder.features)):
+                defined &= node is None or np.isfinite(node.evaluate(values))
+        kept = {name: cells[defined] for name, cells in values.items()}
+        scores = np.full((len(self.scorer.coef), rows), np.nan)
+        blank = Table({}, np.flatnonzero(defined))
+        scores[:, defined] = self.scorer.apply(self.encoder.encode(blank, kept))
+        return scores
+
+    def penalty(self) -> float:
+        return self.record.summary.lam
+
+    def strengths(self, count: int) -> Floats:
+        with numerics():
+            top = strongest(self._problem(self._batch), self._penalty)
+        bottom = top / 10 ** (_LASSO_DECADES if self._penalty.l1_ratio else _RIDGE_DECADES)
+        return np.geomspace(
+            max(top, self.penalty()), min(bottom, self.penalty() / 10 or top), count
+        )
+
+    def refit(self, rows: Rows, lambdas: Floats | None = None) -> Iterator[Refit]:
+        problem = self._problem(self._batch.take(rows))
+        strengths = [self.penalty()] if lambdas is None else lambdas
+        with numerics():
+            return iter(
+                [*map(self._refit, follow_path(problem, self._penalty, strengths, _ROUGHLY))]
+            )
+
+    def _refit(self, fit: Fit) -> Refit:
+        return Refit(lambda rows: self._finish(fit_scores(self._batch.take(rows), fit)), fit.coef)
+
+    def terms(self) -> tuple[list[str], Floats]:
+        return self.encoder.names, np.array(self.record.deviations)
+
+    @cached_property
+    def _batch(self) -> Batch:
+        return Batch(self.encoded.design(), self.target, self.weight, self.encoded.offset)
+
+    @cached_property
+    def _penalty(self) -> Penalty:
+        summary, penalty = self.record.summary, Penalty(1.0, self.record.summary.l1_ratio)
+        scales = penalty_scales(self.encoder, np.array(self.record.deviations))
+        return replace(penalty, scales=scales) if summary.standardized else penalty
+
+    def _problem(self, batch: Batch) -> Problem:
+        return Problem(MemorySource(batch), self.scorer.loss, any(self.record.intercept))
+
+
+def _typical(cells: Any) -> Any:
+    """Return the median of numbers, or the commonest of a category's codes."""
+    if cells.dtype.kind != "f":
+        return np.bincount(cells - cells.min()).argmax() + cells.min()
+    present = cells[~np.isnan(cells)]
+    return np.median(present) if len(present) else np.nan

@@ -1,0 +1,238 @@
+"""Figures of how well a model's predictions match known outcomes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from ogive.errors import InputError
+from ogive.model.evaluation import Curve, Evaluation, rank
+from ogive.plot import style
+from ogive.plot.inputs import evaluation_of, subject_of, table_model
+from ogive.plot.style import BLUE, GREY, INK, ORANGE
+from ogive.plot.subject import Subject
+from ogive.tables.table import Floats
+
+_GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": ":"}
+_UNIT = (-0.02, 1.02)
+_MOST_NAMED_CLASSES = 30
+_MOST_BINS = 40
+_Z = 1.96
+
+
+def roc(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of a class that is found against the false alarms, at every threshold.
+
+    With three or more classes there is a curve for each against the rest.
+
+    Parameters
+    ----------
+    model : estimator, Model or Evaluation
+    X, y : optional
+        An estimator's X and y, or a Model's data. With none, a Model shows its held-out rows.
+    ax : matplotlib.axes.Axes, optional
+    """
+    curves, evaluation, source = _curves(model, X, y)
+    ax, entries = style.axes(ax), []
+    for at, (name, curve, area, _) in enumerate(curves):
+        rates = [0, *curve.false_positive_rate], [0, *curve.true_positive_rate]
+        entries.append((ax.plot(*rates, **style.series(at))[0], f"{name}AUC {area:.3f}"))
+    entries.append((ax.plot([0, 1], [0, 1], **_GUIDE)[0], "guessing"))
+    if evaluation is not None:
+        rest = np.array(evaluation.counts[1 - _positive(evaluation)])
+        alarms = rest[_positive(evaluation)] / rest.sum()
+        entries.append(_mark_threshold(ax, evaluation, alarms, evaluation["recall"]))
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    style.percentages(ax.xaxis, ax.yaxis)
+    style.legend(ax, entries, loc="lower right")
+    return style.label(ax, "ROC curve", "False positive rate", "True positive rate", source)
+
+
+def precision_recall(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw how often a flagged row is right against the share that is found. Arguments as `roc`."""
+    curves, evaluation, source = _curves(model, X, y)
+    ax, entries = style.axes(ax), []
+    for at, (name, curve, _, average) in enumerate(curves):
+        points = [0, *curve.true_positive_rate], [curve.precision[0], *curve.precision]
+        line = ax.plot(*points, drawstyle="steps-pre", **style.series(at))[0]
+        entries.append((line, f"{name}average precision {average:.3f}"))
+    if evaluation is not None:
+        entries.append((ax.axhline(curves[0][1].precision[-1], **_GUIDE), "guessing"))
+        if (precision := evaluation["precision"]) is not None:
+            entries.append(_mark_threshold(ax, evaluation, evaluation["recall"], precision))
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    style.percentages(ax.xaxis, ax.yaxis)
+    style.legend(ax, entries)
+    return style.label(ax, "Precision and recall", "Recall", "Precision", source)
+
+
+def thresholds(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the misses and false alarms that each threshold gives. Arguments as `roc`."""
+    evaluation, source = evaluation_of(model, X, y)
+    if (curve := evaluation.curve) is None:
+        raise InputError("A threshold needs two classes, and rows of both.")
+    ax, share = style.axes(ax), curve.precision[-1]
+    places = [1, *curve.threshold, 0]
+    missed = 1000 * share * (1 - np.array([0, *curve.true_positive_rate, 1]))
+    alarms = 1000 * (1 - share) * np.array([0, *curve.false_positive_rate, 1])
+    entries = [
+        (ax.plot(places, missed, **style.series(0))[0], "missed"),
+        (ax.plot(places, alarms, **style.series(1))[0], "false alarms"),
+        (ax.axvline(evaluation.threshold or 0, **_GUIDE), f"threshold {evaluation.threshold:.3g}"),
+    ]
+    ax.set(xlim=(0, 1), ylim=(0, None))
+    style.legend(ax, entries)
+    return style.label(ax, "Errors at each threshold", "Threshold", "Errors in 1,000 rows", source)
+
+
+def _curves(
+    model: Any, X: Any, y: Any
+) -> tuple[list[tuple[str, Curve, Any, Any]], Evaluation | None, str]:
+    """Return each curve's name, points, AUC and average precision; and a binary evaluation."""
+    found = table_model(model)
+    if not isinstance(model, Evaluation) and not (
+        found and X is None and found.positive is not None
+    ):
+        model = subject_of(model, X, y)
+    if isinstance(model, Subject) and len(model.outcome.classes) > 2:
+        return _class_curves(model), None, f"{model.source}; each class against the rest"
+    evaluation, source = evaluation_of(model, X, y)
+    if evaluation.curve is None:
+        raise InputError("This figure needs rows of both classes or, with more, a model and data.")
+    return (
+        [("", evaluation.curve, evaluation["auc"], evaluation["average_precision"])],
+        evaluation,
+        source,
+    )
+
+
+def _class_curves(subject: Subject) -> list[tuple[str, Curve, Any, Any]]:
+    """Rank the rows for each class or, if there are many, for the commonest."""
+    weight = np.ones(len(subject.target)) if subject.weight is None else subject.weight
+    totals, curves = np.bincount(subject.target, weight), []
+    if np.count_nonzero(totals) < 2:
+        raise InputError("This figure needs rows of at least two classes.")
+    for at in sorted(np.argsort(-totals)[: min(style.MOST_SERIES, np.count_nonzero(totals))]):
+        ranking = rank(subject.predicted[:, at], weight * (subject.target == at), weight)
+        name = f"{style.short(subject.outcome.classes[at], 20)}: "
+        curves.append((name, ranking.curve(), ranking.auc(), ranking.average_precision()))
+    return curves
+
+
+def _positive(evaluation: Evaluation) -> int:
+    return evaluation.positive or 0
+
+
+def _mark_threshold(ax: Axes, evaluation: Evaluation, x: Any, y: Any) -> tuple[Any, str]:
+    dot = ax.plot(x, y, "o", color=ORANGE, markeredgecolor="white", markersize=8)[0]
+    return dot, f"threshold {evaluation.threshold:.3g}"
+
+
+def calibration(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw observed shares against predicted ones, with Wilson's intervals. Arguments as `roc`.
+
+    With three or more classes, it is the probability of the predicted class that is judged.
+    """
+    evaluation, source = evaluation_of(model, X, y)
+    ax, (weight, said, seen) = style.axes(ax), evaluation.calibration.to_numpy().T
+    pull = _Z**2 / (weight * evaluation.rows / weight.sum())
+    centre = (seen + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * (seen * (1 - seen)).clip(0) + pull**2 / 4) / (1 + pull)
+    top = min(1.0, 1.1 * max(said.max(), (centre + reach).max()))
+    bars = ax.vlines(said, centre - reach, centre + reach, color=BLUE, alpha=0.35, linewidth=2)
+    entries = [
+        (ax.plot(said, seen, "o-", color=BLUE, markersize=5)[0], "rows of like prediction"),
+        (bars, "95% interval"),
+        (ax.plot([0, top], [0, top], **_GUIDE)[0], "perfect"),
+    ]
+    style.percentages(ax.xaxis, ax.yaxis)
+    style.legend(ax, entries)
+    if len(evaluation.classes) > 2:
+        return style.label(
+            ax, "Calibration", "Probability of the predicted class", "Share that was right", source
+        )
+    name = style.short(evaluation.classes[_positive(evaluation)], 20)
+    return style.label(
+        ax, "Calibration", f"Predicted probability of {name}", "Observed share", source
+    )
+
+
+def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the rows by actual and predicted class, shaded by share of the actual. As `roc`."""
+    evaluation, source = evaluation_of(model, X, y)
+    ax, counts, size = style.axes(ax), np.array(evaluation.counts), len(evaluation.classes)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    blues = LinearSegmentedColormap.from_list("blues", ["#f5f8fb", BLUE])
+    ax.imshow(shares, blues, vmin=0, vmax=1, aspect="auto", interpolation="none")
+    ax.grid(False)
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    for (actual, said), rows in np.ndenumerate(counts) if size <= style.MOST_SERIES else ():
+        share = shares[actual, said]
+        words = f"{rows:,.0f}" if rows >= 100 or rows == round(rows) else f"{rows:.3g}"
+        words += f"\n{share:.0%}" if size <= 5 else ""
+        colour, points = "white" if share > 0.65 else INK, 11 if size <= 5 else 7
+        ax.text(said, actual, words, ha="center", va="center", color=colour, fontsize=points)
+    places = range(0, size, size // _MOST_NAMED_CLASSES + 1)
+    names = [style.short(evaluation.classes[at], 18) for at in places]
+    crowded = len(names) * max(map(len, names)) > 36
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(places, names, **slant, **style.literal())
+    ax.set_yticks(places, names, **style.literal())
+    if evaluation.threshold is not None:
+        source += f"; threshold {evaluation.threshold:.3g}"
+    return style.label(ax, "Confusion matrix", "Predicted", "Actual", source)
+
+
+def residuals(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw actual minus predicted against the prediction. A bend shows a missing term.
+
+    Rows are averaged in groups of like prediction, inside the band where 95% of the groups of a
+    correct model would fall. A linear model shows single rows too.
+
+    Parameters
+    ----------
+    model : estimator or Model
+    X, y : optional
+        An estimator's X and y, or a Model's data. With none, a Model shows its training rows.
+    ax : matplotlib.axes.Axes, optional
+    """
+    subject = subject_of(model, X, y)
+    ax, outcome, entries = style.axes(ax), subject.outcome, []
+    said, seen, name = subject.predicted, subject.target, f"Predicted {style.short(outcome.name)}"
+    if outcome.positive is not None:
+        said, name = np.exp(said[:, outcome.positive]), style.short(outcome.describe(), 50)
+    elif outcome.classes:
+        said, seen = np.exp(said.max(axis=1)), said.argmax(axis=1) == seen
+        name = "Probability of the predicted class"
+    else:
+        rows = style.some(len(said), style.MOST_POINTS)
+        dots = ax.scatter(
+            said[rows], (seen - said)[rows], 10, BLUE, alpha=0.4, lw=0, rasterized=True
+        )
+        entries.append((dots, "rows" if len(rows) == len(said) else f"{len(rows):,} of the rows"))
+    variance = said * (1 - said) if outcome.classes else np.full(len(said), np.var(seen - said))
+    places, means, reach = _binned(said, seen - said, variance, subject)
+    line = ax.plot(places, means, "o", color=ORANGE, markersize=5)[0]
+    band = ax.fill_between(places, -reach, reach, color=GREY, alpha=0.2, linewidth=0)
+    ax.axhline(0, **_GUIDE)
+    ax.margins(y=0.17)  # Room for the legend.
+    style.legend(
+        ax, [*entries, (line, "group means"), (band, "95% band")], loc="upper left", ncols=3
+    )
+    return style.label(ax, "Residuals", name, "Actual − predicted", subject.source)
+
+
+def _binned(
+    said: Floats, errors: Floats, variance: Floats, subject: Subject
+) -> tuple[Floats, Floats, Floats]:
+    """Return each group's mean prediction and mean error, and how far chance could take that."""
+    weight = np.ones(len(said)) if subject.weight is None else subject.weight
+    bins = int(np.clip(np.sqrt(len(said)) / 1.5, 1, _MOST_BINS))
+    edges = np.quantile(said[style.some(len(said), 50_000)], np.arange(1, bins) / bins)
+    group = np.searchsorted(edges, said)
+    spread = variance if subject.outcome.trials else variance * weight  # Trials are independent.
+    sums = np.array([np.bincount(group, weight * each) for each in (1, said, errors, spread)])
+    total, places, means, squares = sums[:, sums[0] > 0]
+    return places / total, means / total, _Z * np.sqrt(squares) / total

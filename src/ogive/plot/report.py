@@ -1,0 +1,213 @@
+"""A model's report: one page that needs no network and no statistics to read."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ogive.errors import InputError
+from ogive.model import wording
+from ogive.model.evaluation import Evaluation
+from ogive.model.explain import explain
+from ogive.model.record import Record
+from ogive.plot import findings, page
+from ogive.plot.findings import Finding, per_thousand
+from ogive.plot.model_subject import ModelSubject
+
+if TYPE_CHECKING:
+    from ogive.model import Model
+
+_MOST_BARS = 12
+_ROWS_FOR_DRIVERS = 20_000  # Enough for a mean size to three digits.
+_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+_MEANINGS = {
+    "log_loss": "How surprised it is by the outcomes. Lower is better.",
+    "auc": "How well it ranks rows, from 0.5 for guessing to 1.",
+    "average_precision": "How pure the top of its ranking is. Higher is better.",
+    "brier": "The squared error of its probabilities. Lower is better.",
+    "accuracy": "The share of rows that it gets right.",
+    "precision": "Of the rows that it flags, the share that deserve it.",
+    "recall": "Of the rows that deserve a flag, the share that get one.",
+    "rmse": "Its typical error, with large errors counting more.",
+    "mae": "Its average error.",
+    "r2": "The share of the variation that it explains.",
+}
+
+
+class Bar(NamedTuple):
+    """A row of a bar chart. `length` runs from -1 to 1."""
+
+    name: str
+    length: float
+    cells: list[str]
+
+
+def report(model: "Model", data: Any = None, template: str = "model.html", **more: Any) -> str:
+    """Return the page for a model, judged on `data` or else on the rows held out in fitting.
+
+    Another `template` may extend that page, with `more` values.
+    """
+    record, held_out = model.record, model.summary.held_out
+    training = None if model.training_rows is None else ModelSubject(model)
+    given = None if data is None else ModelSubject(model, data)
+    subject = given or training
+    judged = given.evaluation if given else held_out or (training and training.evaluation)
+    drivers = _drivers(subject) if subject and model.columns else []
+    comparison = {
+        "The rows it was fitted to": training and training.evaluation,
+        "Rows held out in fitting": held_out,
+        "The rows given": given and given.evaluation,
+    }
+    return page.render(
+        template,
+        **more,
+        **_facts(record, judged),
+        given=given,
+        notes=[f"In the rows given: {note}" for note in (given.table.notes if given else ())],
+        findings=dict(_findings(record, judged, training, given, drivers)),
+        drivers=drivers,
+        figures=_figures(model, judged, subject),
+        thresholds=list(_thresholds(judged)) if judged and judged.curve else [],
+        comparison=[
+            (name, each[findings.loss_name(each)], findings.skill(each))
+            for name, each in comparison.items()
+            if each
+        ],
+    )
+
+
+def notebook(record: Record) -> str:
+    """Return the short HTML by which a notebook shows a model."""
+    return page.render("notebook.html", **_facts(record, record.summary.held_out))
+
+
+def _facts(record: Record, judged: Evaluation | None) -> dict[str, Any]:
+    measures = [
+        (wording.METRICS.get(name, name), value, judged.baseline.get(name), _MEANINGS[name])
+        for name, value in (judged.metrics if judged else {}).items()
+        if judged and value is not None
+    ]
+    return {
+        "record": record,
+        "title": wording.title(record),
+        "penalty": wording.penalty(record.summary),
+        "judged": judged,
+        "measures": measures,
+        "effects": list(_effects(record)),
+    }
+
+
+def _findings(
+    record: Record,
+    judged: Evaluation | None,
+    training: ModelSubject | None,
+    given: ModelSubject | None,
+    drivers: list[Bar],
+) -> Iterator[tuple[str, Finding]]:
+    summary = record.summary
+    if not summary.converged:
+        yield "model", Finding("The fit did not converge.", summary.message, True)
+    if not given and not summary.held_out:
+        advice = "Any measure below is from the rows it was fitted to, and flatters it."
+        yield "untested", Finding("It was not tested on held-out rows.", advice, True)
+    elif judged:
+        yield "quality", findings.quality(judged, record)
+    if drivers:
+        rest = " and ".join(bar.name for bar in drivers[1:3])
+        yield (
+            "drivers",
+            Finding(f"It leans most on {drivers[0].name}.", rest and f"Then on {rest}."),
+        )
+    if not judged or not (given or summary.held_out):
+        return
+    if judged.bins:
+        yield "calibration", findings.calibration(judged)
+    if given and summary.held_out:
+        yield "overfitting", findings.overfitting(summary.held_out, judged, trained=False)
+    elif training:
+        yield "overfitting", findings.overfitting(training.evaluation, judged, trained=True)
+    if judged.threshold is not None:
+        yield "threshold", findings.threshold(judged, record)
+
+
+def _drivers(subject: ModelSubject) -> list[Bar]:
+    """Rank the columns by how far they move a row's score, on average."""
+    keep = (
+        np.random.default_rng(0).random(len(subject.table)) * len(subject.table) < _ROWS_FOR_DRIVERS
+    )
+    found = explain(subject.scorer, subject.table.filter(keep), subject.scores[:, keep])
+    weight = None if subject.weight is None else subject.weight[keep]
+    sizes = np.average(np.abs(found.parts), axis=1, weights=weight)
+    top = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_BARS] if sizes[at]]
+    return [
+        Bar(found.names[at], sizes[at] / sizes.max(), [f"{sizes[at] / sizes.sum():.0%}"])
+        for at in top
+    ]
+
+
+def _effects(record: Record) -> Iterator[Bar]:
+    """Yield the coefficients that move the score most across the training rows."""
+    classes, coef = record.outcome.classes, np.array(record.coef)
+    moves, (names, steps) = coef * record.deviations, wording.round_steps(record)
+    coef *= steps
+    for place in np.argsort(-np.abs(moves), axis=None, kind="stable")[:_MOST_BARS]:
+        output, term = divmod(place, moves.shape[1])
+        if moves[output, term]:
+            cells = [str(classes[output])] if len(classes) > 2 else []
+            cells.append(wording.figure(coef[output, term], "+"))
+            cells += [wording.odds_ratio(coef[0, term])] if len(classes) == 2 else []
+            yield Bar(names[term], moves[output, term] / np.abs(moves).max(), cells)
+
+
+def _thresholds(judged: Evaluation) -> Iterator[tuple[float, list[str], bool]]:
+    """Yield some thresholds, each with its catches, misses and false alarms in 1,000 rows."""
+    curve, positive = judged.curve, judged.positive or 0
+    assert curve is not None and judged.threshold is not None
+    counts = 1000 * np.array(judged.counts) / np.sum(judged.counts)
+    events = counts[positive].sum()
+    nearest = {np.abs(np.subtract(curve.threshold, each)).argmin() for each in _THRESHOLDS}
+    rows = {
+        float(f"{curve.threshold[at]:.2g}"): (
+            events * curve.true_positive_rate[at],
+            (1000 - events) * curve.false_positive_rate[at],
+        )
+        for at in sorted(nearest)
+    }
+    rows = {at: row for at, row in rows.items() if abs(at - judged.threshold) > 0.1 * at}
+    rows[judged.threshold] = counts[positive, positive], counts[1 - positive, positive]
+    for at, (caught, alarms) in sorted(rows.items()):
+        rates = (caught, round(events - caught, 9), alarms)
+        yield at, [per_thousand(each) for each in rates], at == judged.threshold
+
+
+def _figures(
+    model: "Model", judged: Evaluation | None, subject: ModelSubject | None
+) -> dict[str, str]:
+    """Draw each figure that the model and the rows at hand allow."""
+    from ogive.plot import curves, files, quality, regions
+
+    classes = len(model.classes)
+    wanted: dict[str, Callable[..., Any]] = {
+        "tuning": partial(curves.tuning_curve, model.summary, bool(classes))
+    }
+    if judged and classes:
+        wanted |= {
+            name: partial(getattr(quality, name), judged) for name in ("confusion", "calibration")
+        }
+    if judged and judged.curve:
+        wanted |= {name: partial(getattr(quality, name), judged) for name in ("roc", "thresholds")}
+    if subject and not classes:
+        wanted["residuals"] = partial(quality.residuals, subject)
+    if subject and classes and len(model.columns) == 2:
+        wanted["boundary"] = partial(regions.boundary, subject)
+    figures = {}
+    for name, draw in wanted.items():
+        with suppress(
+            InputError
+        ):  # As for a λ that was given, or two columns that are not numbers.
+            figures[name] = (
+                files.embed(draw, (5.6, 4.6)) if name == "boundary" else files.embed(draw)
+            )
+    return figures
