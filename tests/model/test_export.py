@@ -1,0 +1,252 @@
+"""Exported SQL and ONNX, run for real and held to the model's own predictions."""
+
+import os
+import sqlite3
+import warnings
+from datetime import date, datetime
+from functools import cache
+
+import duckdb
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+from msgspec.structs import replace
+
+import ogive
+from ogive.errors import InputError
+from ogive.tables.columns import Category
+from tests.tables.loans import loans
+
+AWKWARD = [
+    "it's",
+    'say "hi"',
+    "<script>alert(1)</script>",
+    "$x^2$ $1",
+    "[bold]red[/bold]",
+    "a';-- DROP TABLE data",
+    "back\\slash\\",
+    "100% {0} ?",
+    "北京",
+    "서울",
+]
+EVERYTHING = (
+    "status ~ log(amount) + spline(rate, 4) + poly(age, 3) + city * member + city:amount + opened"
+    " + I(sqrt(amount) / (abs(rate) + 1)) + I(exp(-rate / 9) - log2(amount) * log10(amount))"
+    " + I(log1p(amount) ^ 1.5) + I((rate > 3) + (rate <= 9) + (age == 30) + (age != 41))"
+    " + I((rate < 20) - (age >= 50)) + scale(age):center(rate)"
+)
+TYPES = {
+    pl.Int64: "bigint",
+    pl.Float64: "double precision",
+    pl.String: "text",
+    pl.Date: "date",
+    pl.Boolean: "boolean",
+    pl.Datetime: "timestamp",
+}
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def run_sql(connection, dialect, model, frame):
+    columns = (f"{quoted(name)} {TYPES[kind.base_type()]}" for name, kind in frame.schema.items())
+    connection.execute(f"CREATE TEMPORARY TABLE data ({', '.join(columns)})")
+    if dialect == "duckdb":
+        connection.execute("INSERT INTO data SELECT * FROM frame")
+    else:
+        marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * frame.width)
+        rows = [[str(c) if isinstance(c, date) else c for c in row] for row in frame.rows()]
+        connection.cursor().executemany(f"INSERT INTO data VALUES ({marks})", rows)
+    cursor = connection.execute(model.to_sql(dialect))
+    cells = zip(*cursor.fetchall(), strict=True)
+    return dict(zip((each[0] for each in cursor.description), map(list, cells), strict=True))
+
+
+def run_onnx(model, frame):
+    graph = model.to_onnx()
+    onnx.checker.check_model(graph, full_check=True)
+    feeds = {}
+    for column in model.record.encoder.columns:
+        cells = frame[column.name]
+        if isinstance(column, Category):
+            feeds[column.name] = cells.cast(pl.String).fill_null("").to_numpy()
+        else:
+            cells = cells.dt.epoch("s") / 86400 if cells.dtype.is_temporal() else cells
+            feeds[column.name] = cells.cast(pl.Float64).to_numpy()
+    predictions, *rest = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feeds)
+    columns = [predictions, *(rest[0].T if rest else ())]
+    names = ["prediction", *(f"p_{label}" for label in model.record.outcome.classes)]
+    blanked = ([None if c == "" or c != c else c for c in cells] for cells in columns)
+    return dict(zip(names, blanked, strict=True))
+
+
+@pytest.fixture(params=["sqlite", "duckdb", "postgres", "onnx"])
+def exported(request):
+    """Score a frame with a model's export, in the real database or runtime."""
+    if request.param == "onnx":
+        yield run_onnx
+        return
+    if request.param != "postgres":
+        connection = (sqlite3 if request.param == "sqlite" else duckdb).connect(":memory:")
+    elif address := os.environ.get("OGIVE_TEST_POSTGRES"):
+        import psycopg
+
+        connection = psycopg.connect(address)
+    else:
+        pytest.skip("OGIVE_TEST_POSTGRES names no server; .ci/with-postgres starts one")
+    yield lambda model, frame: run_sql(connection, request.param, model, frame)
+    connection.close()
+
+
+def assert_same(exported, model, frame):
+    with warnings.catch_warnings(action="ignore"):  # Unseen levels are the point.
+        expected = model.predict_table(frame)
+    found = exported(model, frame)
+    assert list(found) == expected.columns
+    for name, cells in expected.to_dict().items():
+        if cells.dtype == pl.Float64:
+            np.testing.assert_allclose(np.array(found[name], float), cells, rtol=1e-10, atol=1e-9)
+        else:
+            assert found[name] == cells.to_list()
+
+
+def hard_rows():
+    """New rows with gaps in each column, unseen and respelt levels, and huge numbers."""
+    rows = loans(60, seed=5).to_dicts()
+    changes = [
+        *({name: None} for name in ("opened", "amount", "rate", "city", "member", "age")),
+        *({"city": each} for each in ("Oslo", " PARIS ", "new   york", "ZÜRICH", "Zu\u0308rich")),
+        *({"city": each} for each in ("", "N/A", "New York City of Lights", "Paris.")),
+        *({"member": each} for each in ("TRUE", "n", "1", "maybe")),
+        *({"rate": each} for each in (-3000.0, 3e4, 1e9, float("nan"))),
+        *({"amount": each} for each in (1e-9, 1e7, 1e12)),
+    ]
+    for row, change in zip(rows, changes, strict=False):
+        row |= change
+    return pl.DataFrame(rows)
+
+
+@cache
+def fitted(kind):
+    data = loans(400)
+    options = {
+        "binary": {"target": "status", "cost": "fn=4"},
+        "other positive": {"target": "status", "positive": "good", "degree": 2},
+        "lasso": {"target": "status", "l1_ratio": 1.0},
+        "formula": {"formula": EVERYTHING},
+        "offset": {"formula": "status ~ amount + city + offset(rate / 10)"},
+        "softmax": {"formula": "city ~ amount + rate * member + age + status"},
+        "one against all": {"target": "city", "multi_class": "ovr"},
+        "linear": {"formula": "amount ~ spline(rate, 3) + city * member + age + opened"},
+    }
+    if kind == "complete rows":
+        record = fitted("binary").record
+        return ogive.Model(replace(record, encoder=replace(record.encoder, fills=False)))
+    return ogive.fit(data, lam=0.3, **options[kind])
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("binary", "other positive", "lasso", "formula", "offset", "complete rows"),
+        *("softmax", "one against all", "linear"),
+    ],
+)
+def test_an_export_predicts_as_the_model_does(exported, kind):
+    assert_same(exported, fitted(kind), hard_rows())
+
+
+def test_the_hard_rows_reach_extreme_scores():
+    with warnings.catch_warnings(action="ignore"):
+        scores = fitted("binary").decision_function(hard_rows())
+    assert scores.max() > 1000 and scores.min() < -100
+
+
+def test_names_and_levels_stay_text(exported):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.choice(AWKWARD, 300) for name in AWKWARD[::2]}
+    columns |= {name: rng.normal(size=300) for name in (*AWKWARD[1::2], "_", "number_1", "source")}
+    data = pl.DataFrame(columns | {"y": rng.choice(AWKWARD, 300)})
+    assert_same(exported, ogive.fit(data, "y", lam=1), data)
+
+
+def test_typed_columns_and_classes(exported):
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame(
+        {
+            "grade": rng.integers(1, 5, 90).astype(float),
+            "code": rng.choice(["007", "012", "100"], 90),
+            "flag": rng.random(90) < 0.5,
+            "at": [datetime(2024, 1, 1 + n % 28, n % 24, n % 60) for n in range(90)],
+            "y": rng.random(90) < 0.5,
+        }
+    )
+    model = ogive.fit(data, "y", categorical="grade", lam=0.1)
+    assert_same(exported, model, data.with_columns(pl.col("code").cast(pl.Int64)))
+
+
+def test_thousands_of_levels_and_many_classes(exported):
+    rng = np.random.default_rng(0)
+    shops = [f"Shop é{n}" for n in rng.integers(0, 1800, 5000)]
+    data = pl.DataFrame(
+        {"shop": shops, "side": rng.choice(["l", "r"], 5000), "y": rng.normal(size=5000)}
+    )
+    assert_same(exported, ogive.fit(data, formula="y ~ shop * side", lam=1), data.head(200))
+
+
+def test_hundreds_of_columns_and_dozens_of_classes(exported):
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame(rng.normal(size=(135, 45))).with_columns(y=np.arange(135) % 45)
+    assert_same(exported, ogive.fit(data, "y", family="logistic", lam=10), data.head(20))
+
+
+def test_a_row_where_a_term_has_no_value_gets_no_prediction(exported):
+    model = ogive.fit(loans(), formula="status ~ log(amount) + I(1 / age)", lam=1)
+    rows = pl.DataFrame({"amount": [-1.0, 0.0, 5.0, 5.0], "age": [30, 30, 0, 30]})
+    for cells in exported(model, rows).values():
+        assert [each is None for each in cells] == [True, True, True, False]
+
+
+def test_sqlite_reads_imported_text_and_does_not_take_nonsense_for_zero():
+    model = ogive.fit(loans(), formula="status ~ age + opened", lam=1)
+    rows = pl.DataFrame(
+        {
+            "age": ["41", "", "NA", "4.1e1", "forty", "41"],
+            "opened": [*["2023-05-01"] * 5, "1682899200"],
+        }
+    )
+    found = run_sql(sqlite3.connect(":memory:"), "sqlite", model, rows)["p_bad"]
+    np.testing.assert_allclose(found[:4], model.predict_proba(rows.head(4))[:, 0])
+    assert found[4:] == [None, None]
+
+
+def test_sqlite_names_an_absent_column_and_keeps_a_key():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE 'my.loans' AS SELECT 7 AS id, 41 AS age")
+    query = ogive.fit(loans(), formula="status ~ age").to_sql(table=["my.loans"], keep="id")
+    assert connection.execute(query).fetchone()[0] == 7
+    with pytest.raises(sqlite3.OperationalError, match="rate"):
+        connection.execute(ogive.fit(loans(), formula="status ~ rate").to_sql(table=["my.loans"]))
+
+
+def test_what_a_target_cannot_express_is_refused_by_name(tmp_path):
+    data = loans().with_columns(pl.col("status").replace("bad", "b" * 70), prediction="rate")
+    model = ogive.fit(data, "status", lam=1)
+    with pytest.raises(InputError, match=r"PostgreSQL cannot name a column 'p_bbb"):
+        model.to_sql("postgres")
+    with pytest.raises(InputError, match="input named 'prediction'"):
+        model.to_onnx()
+    with pytest.raises(InputError, match="Cannot keep 'prediction'"):
+        model.to_sql(keep=["prediction"])
+    with pytest.raises(InputError, match="NUL"):
+        model.to_sql(table="a\0b")
+    with pytest.raises(InputError, match="dialect must be one of"):
+        model.to_sql("oracle")
+    (tmp_path / "a.svm").write_text("1 1:1 3:2\n0 2:1\n1 1:2\n0 2:2 3:1\n")
+    sparse = ogive.fit(tmp_path / "a.svm", lam=1)
+    for export in (sparse.to_sql, sparse.to_onnx):
+        with pytest.raises(InputError, match="svmlight"):
+            export()

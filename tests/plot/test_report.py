@@ -1,0 +1,138 @@
+"""The report: what it says, and that it is one inert page."""
+
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+
+import ogive
+from tests.tables.loans import PENGUINS, loans
+
+
+class Page(HTMLParser):
+    """A page's words, its tags, and the words in each of its figures."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.words, self.tags, self.figures = "", set(), {}
+        self.feed(html)
+        self.words = " ".join(self.words.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        attributes = dict(attributes)
+        assert attributes.keys().isdisjoint({"href", "onerror"})
+        if "src" in attributes:
+            svg = base64.b64decode(attributes["src"].removeprefix("data:image/svg+xml;base64,"))
+            self.figures[attributes["alt"]] = " ".join(ElementTree.fromstring(svg).itertext())
+
+    def handle_data(self, data):
+        self.words += f" {data}"
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(model, *data):
+        model.report(tmp_path / "report.html", *data)
+        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+
+    return write
+
+
+def test_a_report_answers_a_managers_questions(report):
+    model = ogive.fit(PENGUINS.with_name("loans.csv"), "status", cost="fn=4")
+    page, held_out = report(model), model.summary.held_out
+    (caught, missed), (alarms, _) = np.array(held_out.counts) / 2
+    for words in (
+        "Predicting status = bad",
+        f"AUC {held_out['auc']:.3f}",
+        "It leans most on credit_score.",
+        "Its probabilities look sound.",
+        "No sign of overfitting.",
+        f"catches {caught:.0f}, misses {missed:.0f}, and raises {alarms:.0f} false alarms",
+        "a miss costs 4 times as much",
+        "id left out identifier",
+        "80 missing",
+    ):
+        assert words in page.words
+    assert len(page.figures) == 5
+    assert page.tags.isdisjoint({"script", "link", "iframe"})
+
+
+def test_overfitting_is_called_out_and_two_columns_show_the_boundary(report):
+    page = report(ogive.fit(PENGUINS.with_name("chips.csv"), "passed", degree=8, lam=1e-3))
+    assert "It is overfitted." in page.words
+    assert "test_1" in page.figures["The decision boundary over the rows"]
+
+
+def test_a_loaded_model_is_judged_on_changed_data(report, tmp_path):
+    ogive.fit(loans(600), "status").save(tmp_path / "model.json")
+    drifted = loans(600, seed=3).with_columns(pl.col("rate") + 25)
+    page = report(ogive.load(tmp_path / "model.json"), drifted)
+    assert "Its probabilities are off." in page.words
+    assert "It does worse on these rows." in page.words
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: ogive.fit(PENGUINS, "body_mass_g"), "Left out 2 rows with no 'body_mass_g'"),
+        (lambda: ogive.fit(loans(), formula="status ~ 1"), "no better than guessing"),
+        (lambda: ogive.fit(loans(8), formula="status ~ rate"), "not tested on held-out rows"),
+        (
+            lambda: ogive.Model(ogive.fit(loans(), "status").with_threshold(0.1).record),
+            "moved to 0.1",
+        ),
+    ],
+)
+def test_unusual_models_are_reported_truthfully(report, make, words):
+    assert words in report(make()).words
+
+
+def test_users_text_stays_text(report):
+    names = ["<script>alert(1)</script>", '"><img src=x onerror=a> $1 $2']
+    classes = ["北京 {{ 7 * 7 }}", "서울 [bold]';--", "</td>\x07"]
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=90) for name in names} | {"<i>y</i>": classes * 30}
+    model = ogive.fit(data, "<i>y</i>", lam=1)
+    for page in (report(model), Page(model._repr_html_())):
+        assert all(text in page.words for text in (*names, *classes, "<i>y</i>"))
+        assert page.tags.isdisjoint({"script", "i"})
+    drawn = report(model).figures["The decision boundary over the rows"]
+    assert all(text in drawn for text in (*names, *classes[:2]))
+
+
+def test_training_rows_are_sampled_and_never_saved(tmp_path):
+    x = np.random.default_rng(0).normal(size=120_000)
+    model = ogive.fit({"x": x, "y": np.sin(9 * x) + x}, "y", lam=1)
+    assert len(model.training_rows) == pytest.approx(50_000, rel=0.02)
+    model.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 5_000
+
+
+def test_an_inference_leads_with_its_estimates(report):
+    data = loans(400).rename({"rate": "<i>$rate$"})
+    result = ogive.infer(data, "status ~ `<i>$rate$` + member", positive="bad")
+    page = report(result)
+    assert "Linked to higher odds, at 95% confidence: '<i>$rate$'." in page.words
+    assert "Linked to lower odds, at 95% confidence: 'member[yes]'." in page.words
+    assert "5-fold cross-validation" in page.words
+    assert "<i>$rate$" in page.figures["Odds ratios with their intervals"]
+    assert "i" not in page.tags
+
+
+@pytest.mark.filterwarnings("ignore::ogive.errors.OgiveWarning")
+@pytest.mark.parametrize(
+    ("arguments", "options", "words"),
+    [
+        ((PENGUINS, "island ~ species"), {}, "Take care. Quasi-complete separation"),
+        ((PENGUINS, "body_mass_g ~ species"), {"robust": True}, "Linked to higher values"),
+        ((loans(), "status ~ rate"), {"positive": "bad", "firth": True}, "not tested on held-out"),
+        ((np.arange(20.0), np.arange(20) % 2), {}, "No single estimate is clear of zero"),
+    ],
+)
+def test_unusual_inferences_are_reported_truthfully(report, arguments, options, words):
+    assert words in report(ogive.infer(*arguments, **options)).words
