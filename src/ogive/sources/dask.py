@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +14,8 @@ import numpy as np
 from ogive.errors import InputError, import_extra
 from ogive.sources.parts import Parts
 from ogive.sources.protocol import Kept, Total
-from ogive.sources.stream import Meter, Spill, add_parts
-from ogive.sources.threads import serial_blas, thread_count
+from ogive.sources.stream import Meter, Spill, add_parts, run_part
+from ogive.sources.threads import thread_count
 
 Item = TypeVar("Item")
 
@@ -96,14 +97,19 @@ class Partitions(Generic[Item]):
             spill = Spill()
             total, places = self._reduce(self.map(spill.keeping(visit))._tasks(), "threads")
             return total, spill.stream(places, cluster.threads, self.meter)
-        pairs = self.map(visit)._tasks()
-        stored = cluster.keep([pair[side] for side in (0, 1) for pair in pairs])
-        kept = [[piece] for piece in stored[len(pairs) :]]
-        return self._reduce(stored[: len(pairs)]), Partitions(cluster, kept, _same, self.meter)
+        pairs = self.map(lambda item: _Stored(*visit(item)))._tasks()
+        stored = cluster.keep(pairs)
+        total = self._reduce([cluster.call(getattr, each, "total") for each in stored])
+        kept = Partitions(cluster, [[each] for each in stored], lambda s: s.kept, self.meter)
+        return total, kept
+
+    def split(self, count: int, take: Callable[[Item, int], Kept]) -> Partitions[Kept]:
+        make, pieces = self.make, [[at, *each] for each in self.pieces for at in range(count)]
+        return Partitions(self.cluster, pieces, lambda at, *of: take(make(*of), at), self.meter)
 
     def _tasks(self) -> list[Any]:
         make = self.cluster.literal(self.make)
-        return [self.cluster.call(_run, make, *pieces) for pieces in self.pieces]
+        return [self.cluster.call(run_part, make, *pieces) for pieces in self.pieces]
 
     def _reduce(self, tasks: list[Any], local: str | None = None) -> Any:
         self.meter.begin()
@@ -123,18 +129,22 @@ class _Sealed:
         return self.value
 
 
-def _run(make: Callable[..., Item], *pieces: Any) -> Item:
-    with serial_blas, np.errstate(all="ignore"):
-        return make(*pieces)
+class _Stored:
+    """What a scan leaves on a worker. Dask moves tasks to it, and spills it, by its true size."""
+
+    def __init__(self, total: Any, kept: Any) -> None:
+        self.total, self.kept = total, kept
+        arrays: list[pickle.PickleBuffer] = []
+        self._size = len(pickle.dumps(kept, 5, buffer_callback=arrays.append))
+        self._size += sum(array.raw().nbytes for array in arrays)
+
+    def __sizeof__(self) -> int:
+        return self._size
 
 
 def _add_up(*totals: Any) -> Any:
     with np.errstate(all="ignore"):
         return reduce(add_parts, totals)
-
-
-def _same(item: Any) -> Any:
-    return item
 
 
 def _present_client() -> Any:

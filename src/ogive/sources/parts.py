@@ -40,6 +40,9 @@ class Parts(Protocol[Item_co]):
     def scan(self, visit: Callable[[Item_co], tuple[Total, Kept]]) -> tuple[Total, Parts[Kept]]:
         """Sweep, and in the same pass store something else in the place of each part."""
 
+    def split(self, count: int, take: Callable[[Item_co, int], Kept]) -> Parts[Kept]:
+        """Return `count` parts for each one, taken from it by their number."""
+
 
 class PartedBlocks(Generic[Item]):
     """The blocks of every part. What a scan keeps is worked out again when it is wanted."""

@@ -11,12 +11,14 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial, reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from ogive.errors import InputError
 from ogive.sources.protocol import Kept, Total, add
+from ogive.sources.threads import serial_blas
 
 Item = TypeVar("Item")
 
@@ -77,7 +79,7 @@ class Stream(Generic[Item]):
 
         try:
             for make, share in self.makers():
-                ahead.append((pool.submit(copy_context().run, make), share))
+                ahead.append((pool.submit(run_part, make), share))
                 if len(ahead) > self.threads:
                     yield finish()
             while ahead:
@@ -89,23 +91,35 @@ class Stream(Generic[Item]):
         return reduce(add_parts, self.map(visit))
 
     def map(self, change: Callable[[Item], Kept]) -> Stream[Kept]:
-        def changed(make: Callable[[], Item]) -> Kept:
-            return change(make())
-
-        def makers() -> Iterator[tuple[Callable[[], Kept], float]]:
-            return ((partial(changed, make), share) for make, share in self.makers())
-
-        return Stream(makers, self.threads, self.meter)
+        return self.split(1, lambda item, _: change(item))
 
     def scan(self, visit: Callable[[Item], tuple[Total, Kept]]) -> tuple[Total, Stream[Kept]]:
         spill = Spill()
         total, places = self.sweep(spill.keeping(visit))
         return total, spill.stream(places, self.threads, self.meter)
 
+    def split(self, count: int, take: Callable[[Item, int], Kept]) -> Stream[Kept]:
+        def piece(make: Callable[[], Item], at: int) -> Kept:
+            return take(make(), at)
+
+        def makers() -> Iterator[tuple[Callable[[], Kept], float]]:
+            for make, share in self.makers():
+                yield from ((partial(piece, make, at), share) for at in range(count))
+
+        return Stream(makers, self.threads, self.meter)
+
+
+def run_part(make: Callable[..., Item], *pieces: Any) -> Item:
+    """Work on one part beside others: with one BLAS thread, and letting a trial step overflow."""
+    with serial_blas, np.errstate(all="ignore"):
+        return make(*pieces)
+
 
 def add_parts(total: Any, part: Any) -> Any:
-    """Add what two parts gave. An empty part gives None."""
-    return total if part is None else add(total, part)
+    """`add` what two parts gave, where an empty part gives None and a named tuple stays one."""
+    if not isinstance(total, tuple) or part is None:
+        return total if part is None else add(total, part)
+    return getattr(type(total), "_make", tuple)(map(add_parts, total, part))
 
 
 class Place(NamedTuple):

@@ -63,7 +63,7 @@ def detect(
         return Detected(column, values, useless="constant")
     if isinstance(column, Number) and not wanted:
         named = bool(_ID_NAME.search(name))
-        if (named or not alone) and _numbers_rows(name, present, named):
+        if (named or not alone) and _numbers_rows(name, present, named, table):
             return Detected(column, values, useless="identifier")
         if named and fill and (present == np.round(present)).all():
             return _category(table, name, wanted, fill)
@@ -109,16 +109,17 @@ def _are_labels(cells: pl.Series, found: Quantities) -> bool:
     return numbers <= _MANY_VALUES or words > max(3, numbers / 10)
 
 
-def _numbers_rows(name: str, values: Floats, named: bool) -> bool:
+def _numbers_rows(name: str, values: Floats, named: bool, table: Table) -> bool:
     """Say whether whole numbers only tell the rows apart."""
+    rows = len(values) * table.all_rows // len(table)
     run = (
         len(values) >= _FEWEST_FOR_A_RUN
-        and values.max() < values.min() + 2 * len(values)
+        and values.max() < values.min() + 2 * rows
         and not _TIME_NAME.search(name)
     )
     if not (named or run) or (values[:1000] != np.round(values[:1000])).any():
         return False
-    if not named and values.max() < values.min() + len(values) - 1:
+    if not named and values.max() < values.min() + rows - 1:
         return False  # Too narrow a range for all to differ.
     return pl.Series(values).n_unique() >= len(values) * (_DISTINCT_SHARE if named else 1)
 

@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement, groupby, product
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ogive.errors import InputError
 from ogive.tables.bases import natural_splines, orthogonal_polynomials
@@ -77,6 +79,11 @@ def learn_encoder(
     )
 
 
+def level_counts(table: Table, column: Column, codes: NDArray[Any]) -> NDArray[Any]:
+    """Count the rows of each level, among all that a table stands for."""
+    return table.census.level_counts(column, codes) if table.census else np.bincount(codes)
+
+
 def _baselines(
     table: Table, columns: Mapping[str, Column], references: Mapping[str, object]
 ) -> dict[str, int]:
@@ -96,7 +103,7 @@ class _Learner:
         self, table: Table, columns: Mapping[str, Column], values: Values, fill: bool
     ) -> None:
         self.table, self.columns, self.values, self.fill = table, columns, values, fill
-        self.medians: dict[str, float] = {}
+        self.medians: dict[str, float] = dict(table.census.medians) if table.census else {}
         self.learnt: dict[Atom, list[Feature]] = {}
 
     def is_category(self, atom: Atom) -> bool:
@@ -140,7 +147,8 @@ class _Learner:
         return column.levels if isinstance(column, Category) else []
 
     def indicators(self, name: str, dropped: Mapping[str, int]) -> list[Feature]:
-        shares = (np.bincount(self.values[name]) / len(self.table)).tolist()
+        counts = level_counts(self.table, self.columns[name], self.values[name])
+        shares = (counts / self.table.all_rows).tolist()
         return [
             Feature(f"{name}[{level}]", IsLevel(name, at, shares[at]))
             for at, level in enumerate(self.levels(name))
@@ -177,11 +185,19 @@ class _Learner:
 
     def observed(self, atom: Atom) -> Floats:
         """Return an atom's argument on the rows where nothing had to be filled."""
-        gaps = np.any([np.isnan(self.values[name]) for name in atom.columns], axis=0)
-        if gaps.all():
-            raise InputError(f"No row has all the values that {atom.name} needs.")
         expression = self.bind(atom.expression, fill=False)
-        return finite(atom.name, expression, self.values, self.table, gaps)[~gaps]
+        columns = [self.columns[name] for name in atom.columns]
+
+        def argument(table: Table, values: Values | None = None) -> Floats:
+            values = values or {column.name: column.read(table) for column in columns}
+            gaps = np.any([np.isnan(values[name]) for name in atom.columns], axis=0)
+            return finite(atom.name, expression, values, table, gaps)[~gaps]
+
+        census = self.table.census
+        observed = census.gather(argument) if census else argument(self.table, self.values)
+        if not len(observed):
+            raise InputError(f"No row has all the values that {atom.name} needs.")
+        return observed
 
     def bind(self, expression: Expression, fill: bool) -> Expression:
         """Give each column in an expression its median, and read a boolean as 1 or 0."""

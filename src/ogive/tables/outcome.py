@@ -181,6 +181,8 @@ def learn_outcome(
         "trials": trials and Number(trials),
     }
     seen, counts = np.unique(values[~lacking(values)], return_counts=True)
+    if table.census and len(seen) <= MOST_CLASSES:
+        counts = table.census.class_counts(column, seen)
     whole = bool((seen == np.round(seen)).all())
     shares = not whole and len(seen) > 2 and seen[0] >= 0 and seen[-1] <= 1
     if trials or (family == "logistic" and shares):

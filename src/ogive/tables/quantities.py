@@ -49,7 +49,9 @@ def read_numbers(
     cells = table[name]
     if cells.dtype.is_temporal():
         return Quantities(np.full(len(cells), np.nan), np.flatnonzero(cells.is_not_null()))
-    plain = cells.cast(pl.Float64) if cells.dtype != pl.String else _plain(cells, table.decimal)
+    plain = (
+        cells.cast(pl.Float64) if cells.dtype != pl.String else plain_numbers(cells, table.decimal)
+    )
     if plain is not None:
         values = plain.to_numpy()
         return Quantities(values, np.flatnonzero(np.isinf(values)), table.decimal)
@@ -65,7 +67,7 @@ def read_numbers(
     return _spread(texts, readings, codes, mark or ".")._replace(convention=mark, unit=unit)
 
 
-def _plain(cells: pl.Series, mark: str | None) -> pl.Series | None:
+def plain_numbers(cells: pl.Series, mark: str | None) -> pl.Series | None:
     """Read numbers at full speed if that is all there is to it."""
     if mark != ".":
         if cells.str.contains(".", literal=True).any():
@@ -78,7 +80,7 @@ def _plain(cells: pl.Series, mark: str | None) -> pl.Series | None:
     if all(map(is_missing, cells.filter(numbers.is_null()).drop_nulls().unique())):
         return numbers
     trimmed = cells.str.strip_chars()
-    return None if trimmed.equals(cells) else _plain(trimmed, ".")
+    return None if trimmed.equals(cells) else plain_numbers(trimmed, ".")
 
 
 def _commonest_unit(numerals: Sequence[Numeral | None], codes: Codes) -> str:

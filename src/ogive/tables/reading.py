@@ -9,7 +9,8 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,9 +49,14 @@ def read(data: Any, options: ReadOptions | None = None, expected: Collection[str
         return data
     options = options or ReadOptions()
     if paths := expand(data):
-        table = _stack([_read_file(path, options, expected) for path in paths])
+        table = stack([_read_file(path, options, expected) for path in paths])
     else:
         table = from_memory(data)
+    return with_options(table, options)
+
+
+def with_options(table: Table, options: ReadOptions) -> Table:
+    """Return a table with the decimal mark and the order of dates that the user gave."""
     return replace(
         table,
         decimal=options.decimal or table.decimal,
@@ -78,7 +84,7 @@ def expand(data: Any) -> list[str]:
 def _read_file(path: str, options: ReadOptions, expected: Collection[str]) -> Table:
     """Read one file, in the format that its first bytes show."""
     name = "standard input" if path == "-" else path
-    try:
+    with blaming(name):
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
@@ -88,13 +94,30 @@ def _read_file(path: str, options: ReadOptions, expected: Collection[str]) -> Ta
             table = _excel(data, options, expected)
         else:
             table = _text(delimited.as_utf8(data, options.encoding), options, expected)
+    return without_totals(replace(table, files=((name, 0),)))
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong in reading into a message that names the file."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
     except (InputError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot read {name}. {str(error).splitlines()[0]}") from None
     except pl.exceptions.PanicException:
         raise InputError(f"Cannot read {name}. The file is damaged.") from None
-    return without_totals(replace(table, files=((name, 0),)))
+
+
+def is_whole_format(head: bytes, options: ReadOptions) -> bool:
+    """Say whether a file that begins so is Excel's or svmlight's, which are read all at once."""
+    return head.startswith(_EXCEL_SIGNATURES) or _is_svmlight(head, options)
+
+
+def _is_svmlight(data: bytes, options: ReadOptions) -> bool:
+    head = data[: delimited.after_lines(data, 100)]
+    return options.separator is None and bool(_SVMLIGHT.match(head))
 
 
 def _parquet(data: bytes) -> Table:
@@ -103,7 +126,7 @@ def _parquet(data: bytes) -> Table:
 
 
 def _text(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table:
-    if options.separator is None and _SVMLIGHT.match(data[: delimited.after_lines(data, 100)]):
+    if _is_svmlight(data, options):
         return _svmlight(data)
     dialect = delimited.sniff(data, options, expected)
     columns = delimited.parse(data, dialect, dialect.lines, dialect.layout.start)
@@ -182,7 +205,7 @@ def assemble(columns: Sequence[pl.Series], layout: Layout, rows_before: int = 0)
     return Table(cells_by_name, rows, decimal=layout.decimal, notes=notes).filter(keep)
 
 
-def _stack(tables: list[Table]) -> Table:
+def stack(tables: list[Table]) -> Table:
     """Put several files' rows together, matching their columns by name."""
     first = tables[0]
     if len(tables) == 1:

@@ -17,7 +17,7 @@ from ogive.tables.detection import Detected, detect
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoder import Encoded, Encoder, lacking
 from ogive.tables.formula import Formula, column_atom, mentioned, parse
-from ogive.tables.learning import learn_encoder
+from ogive.tables.learning import learn_encoder, level_counts
 from ogive.tables.outcome import Observed, Outcome, learn_outcome
 from ogive.tables.reading import SVMLIGHT_TARGET, read
 from ogive.tables.table import Floats, Table, count
@@ -99,14 +99,14 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
     """Read data, learn its outcome, types and terms, and encode the rows that can be used."""
     table = _read(data, request, options)
     rows_read = len(table)
-    formula, request = _formula(table, request)
+    formula, request = resolve(table, request)
     table, outcome, observed, found, lost = _usable_rows(table, formula, request)
     if table.sparse is not None:
         encoder = Encoder([], [], sparse=np.unique(table.sparse.indices).tolist())
     else:
         encoder = learn_encoder(
             table,
-            _without_useless(formula, found),
+            without_useless(formula, found),
             {name: each.column for name, each in found.items()},
             {name: each.values for name, each in found.items()},
             fill=request.fill,
@@ -130,11 +130,17 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
     )
 
 
-def _read(data: Any, request: Request, options: ReadOptions | None) -> Table:
+def expected_names(request: Request) -> list[str]:
+    """Return the names that the data should have, which help to find its header."""
     if request.target is not None and request.formula is not None:
         raise InputError("Give a target or a formula, not both.")
-    expected = [] if request.formula is None else mentioned(request.formula)
-    table = read(data, options, expected if request.target is None else [str(request.target)])
+    if request.target is not None:
+        return [str(request.target)]
+    return [] if request.formula is None else mentioned(request.formula)
+
+
+def _read(data: Any, request: Request, options: ReadOptions | None) -> Table:
+    table = data if isinstance(data, Table) else read(data, options, expected_names(request))
     if not len(table):
         raise InputError("The data has no rows.")
     return table if table.files else without_totals(table)
@@ -150,7 +156,7 @@ def find_columns(table: Table, names: str | Iterable[object] | None) -> list[str
     ]
 
 
-def _formula(table: Table, request: Request) -> tuple[Formula, Request]:
+def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
     """Return the formula that a request amounts to, and the request in the table's own names."""
     roles: dict[str, Any] = {
         role: table.names.find(name)
@@ -201,8 +207,8 @@ def _usable_rows(
         gaps, found = dict(observed.gaps), {}
         weightless = np.zeros(len(table), bool) if observed.weight is None else observed.weight == 0
         if not weightless.any() and not any(gap.any() for gap in gaps.values()):
-            found = _detect_all(table, formula, request)
-            needed = [] if request.fill else _without_useless(formula, found).terms
+            found = detect_all(table, formula, request)
+            needed = [] if request.fill else without_useless(formula, found).terms
             atoms = chain(formula.offsets, *needed)
             gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
         losses = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
@@ -217,7 +223,7 @@ def _usable_rows(
         lost |= losses
 
 
-def _detect_all(table: Table, formula: Formula, request: Request) -> dict[str, Detected]:
+def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, Detected]:
     """Type each column that the formula reads."""
     atoms = list(chain(formula.offsets, *formula.terms))
     used = {name for atom in atoms for name in atom.columns}
@@ -241,7 +247,7 @@ def _detect_all(table: Table, formula: Formula, request: Request) -> dict[str, D
         return dict(zip(names, pool.map(one, names), strict=True))
 
 
-def _without_useless(formula: Formula, found: Mapping[str, Detected]) -> Formula:
+def without_useless(formula: Formula, found: Mapping[str, Detected]) -> Formula:
     """Drop the terms with a useless column, unless the user wrote that column out."""
     useless = {name: each.useless for name, each in found.items() if each.useless}
     if empty := [name for name in useless if useless[name] == "empty" and name in formula.named]:
@@ -279,7 +285,7 @@ def _account(
         if name in roles:
             yield ColumnNote(name, roles[name])
         elif name in encoder.by_name:
-            yield _describe(found[name])
+            yield _describe(found[name], table)
         elif name in found:
             yield ColumnNote(name, "left out", found[name].useless or "constant")
         else:
@@ -289,19 +295,21 @@ def _account(
         yield ColumnNote(count(len(encoder.sparse), "feature"), "sparse")
 
 
-def _describe(found: Detected) -> ColumnNote:
+def _describe(found: Detected, table: Table) -> ColumnNote:
     column, values = found.column, found.values
     if isinstance(column, Category):
         levels = [level for at, level in enumerate(column.levels) if at != column.missing]
         details = [", ".join(levels) if len(levels) <= 4 else count(len(levels), "level")]
         if column.missing is not None:
-            details.append(f"{(values == column.missing).sum():,} missing, as their own level")
+            gaps = level_counts(table, column, values)[column.missing]
+            details.append(f"{gaps:,} missing, as their own level")
         role = "boolean" if column.boolean else "category"
         return ColumnNote(column.name, role, "; ".join([*details, *found.remarks]))
     dated = isinstance(column, Date)
     low, high = (_show(end(values), dated) for end in (np.nanmin, np.nanmax))
     details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
-    if gaps := int(np.isnan(values).sum()):
+    gaps = table.census.gaps(column.name, values) if table.census else np.isnan(values).sum()
+    if gaps:
         details.append(f"{gaps:,} missing, filled and flagged")
     return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))
 

@@ -73,6 +73,8 @@ class Table:
         The features of an svmlight file.
     notes : tuple of str
         What was skipped in reading.
+    census : Census or None
+        If these are only some rows of data that is in parts, the facts about all of them.
     """
 
     columns: dict[str, pl.Series]
@@ -84,6 +86,7 @@ class Table:
     dates: str | None = None
     sparse: Any = None
     notes: tuple[str, ...] = ()
+    census: Any = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -95,6 +98,11 @@ class Table:
     def names(self) -> Names:
         """The look-up for column names."""
         return Names(self.columns)
+
+    @property
+    def all_rows(self) -> int:
+        """The number of rows that these stand for."""
+        return len(self) if self.census is None else self.census.rows
 
     def filter(self, keep: NDArray[np.bool_]) -> "Table":
         """Return the rows where `keep` is true."""

@@ -42,6 +42,23 @@ def without_totals(table: Table) -> Table:
     return table.filter(~totals).noting(f"Left out {found} of totals, from {first}.")
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def without_final_total(table: Table) -> Table:
+    """Do the same for the last chunk of a long file, whose sums are not at hand.
+
+    Its last row goes if that alone has a label, and has a number beyond the sum of the rest.
+    """
+    if len(table) <= _FEWEST_ADDENDS:
+        return table
+    labels = (words.is_not_null().to_numpy() for words in _label_columns(table))
+    if not any(labelled[-1] and labelled.sum() == 1 for labelled in labels):
+        return table
+    if not any(abs(v[-1]) > np.nansum(np.abs(v[:-1])) > 0 for v in _numeric_columns(table, -1)):
+        return table
+    note = f"Left out 1 row of totals, from {table.where(-1)}."
+    return table.filter(np.arange(len(table)) < len(table) - 1).noting(note)
+
+
 def _label_columns(table: Table) -> Iterator[pl.Series]:
     """Yield each row's summary word, if any, for the columns that have one near an end."""
     texts = [cells for cells in table.columns.values() if cells.dtype == pl.String]

@@ -7,10 +7,12 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from ogive.errors import InputError
 
@@ -57,22 +59,61 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write a frame as Parquet, JSON, TSV or CSV (the last two gzipped too), by the name's end."""
-    name = os.fspath(path).lower()
+def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike) -> None:
+    """Write Parquet, JSON, TSV or CSV (the last two gzipped too), by the name's end.
+
+    `frames` is one frame, or the parts of one, which are written as they come.
+    """
+    name, parts = os.fspath(path).lower(), [frames] if isinstance(frames, pl.DataFrame) else frames
     if name.endswith((".xlsx", ".xls")):
         raise InputError(f"Cannot write {path}: write a .csv file, which Excel opens.")
     separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     with replacing(path) as file:
         if name.endswith(".parquet"):
-            frame.write_parquet(file)
+            _write_parquet(iter(parts), file)
         elif name.endswith(".json"):
-            file.write(frame.write_json().encode())
+            file.writelines(json_parts(parts))
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 3, file) as packed:
-                packed.writelines(csv_chunks(frame, separator))
+                packed.writelines(csv_parts(parts, separator))
         else:
-            file.writelines(csv_chunks(frame, separator))
+            file.writelines(csv_parts(parts, separator))
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first, second = next(frames), next(frames, None)
+    if second is None:
+        first.write_parquet(file)
+        return
+    failures: list[Exception] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            for frame in chain([first, second], frames):
+                if frame.schema != first.schema:
+                    raise InputError("The kept columns differ in type between the files.")
+                yield frame
+        except Exception as error:  # polars would wrap it in an error of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(file)
+    if failures:
+        raise failures[0]
+
+
+def json_parts(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """Yield the rows of some frames as one JSON array."""
+    before = b"["
+    for frame in filter(len, frames):
+        yield before + frame.write_json()[1:-1].encode()
+        before = b","
+    yield b"[]\n" if before == b"[" else b"]\n"
+
+
+def csv_parts(frames: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[bytes]:
+    """Yield the rows of some frames as CSV, under one header."""
+    for at, frame in enumerate(frames):
+        yield from csv_chunks(frame, separator, header=not at)
 
 
 def csv_chunks(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> Iterator[bytes]:

@@ -1,0 +1,136 @@
+"""Totals of bounded size that learn about all the rows, one chunk at a time. Each adds with +."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive.tables.packing import join
+from ogive.tables.table import Floats, Table
+
+_LOOSE_TABLES = 32  # Small tables are joined this many at a time.
+# A median lies outside this many standard errors of its sample's once in 16,000 times. It is then
+# taken to be at the edge.
+_STANDARD_ERRORS = 4
+
+
+def _luck(rows: NDArray[np.int64]) -> Floats:
+    """Give each row number a random number from 0 to 1, by the mixing step of SplitMix64."""
+    bits = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits / 2.0**64
+
+
+@dataclass(frozen=True)
+class Reservoir:
+    """An even sample of `size` rows out of `rows`: those whose luck is under `limit`."""
+
+    tables: list[Table]
+    rows: int
+    size: int
+    limit: float = 1.0
+
+    def __add__(self, other: Reservoir) -> Reservoir:
+        limit = min(self.limit, other.limit)
+        tables = self.tables + other._under(limit).tables
+        both = Reservoir(tables, self.rows + other.rows, self.size, limit)
+        full = sum(map(len, tables)) > 1.5 * self.size or len(tables) > _LOOSE_TABLES
+        return both.cut(self.size) if full else both
+
+    def cut(self, most: int) -> Reservoir:
+        """Return at most so many of the rows, as one table."""
+        luck = _luck(np.concatenate([table.rows for table in self.tables]))
+        limit = np.partition(luck, most)[most] if len(luck) > most else 1.0
+        kept = self._under(min(float(limit), self.limit))
+        return replace(kept, tables=[join(kept.tables)])
+
+    def _under(self, limit: float) -> Reservoir:
+        tables = [table.filter(_luck(table.rows) < limit) for table in self.tables]
+        return replace(self, tables=tables, limit=limit)
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """The rows that `choose` picks. Picking again among those picked must lose nothing."""
+
+    tables: list[Table]
+    choose: Callable[[Table], NDArray[np.bool_]]
+
+    def __add__(self, other: Witnesses) -> Witnesses:
+        both = replace(self, tables=self.tables + other.tables)
+        return both if len(both.tables) <= _LOOSE_TABLES else replace(self, tables=[both.table()])
+
+    def table(self) -> Table:
+        """Return the rows."""
+        table = join(self.tables)
+        return table.filter(self.choose(table))
+
+
+class Bracket(NamedTuple):
+    """Bounds on a column's median, and one in how many of the values between them to keep."""
+
+    low: float
+    high: float
+    stride: int = 1
+
+    @classmethod
+    def around(cls, sample: Floats, rows_each: float, most: int) -> Bracket:
+        """Place the bounds by a sample whose values stand for so many rows each."""
+        values = np.concatenate([[-np.inf], np.sort(sample[~np.isnan(sample)]), [np.inf]])
+        reach = _STANDARD_ERRORS * sqrt(len(values)) / 2
+        low, high = (
+            values[int(np.clip(len(values) / 2 + side, 0, len(values) - 1))]
+            for side in (-reach, reach)
+        )
+        between = np.count_nonzero((low < values) & (values < high)) * rows_each
+        return cls(float(low), float(high), int(between // most) + 1)
+
+
+@dataclass(frozen=True)
+class Middle:
+    """How many of a column's values there are, up to its bracket and within it; and the last."""
+
+    present: int = 0
+    below: int = 0
+    within: int = 0
+    kept: list[Floats] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, values: Floats, bracket: Bracket) -> Middle:
+        """Count one chunk's values."""
+        above = values > bracket.low
+        within = values[above & (values < bracket.high)]
+        present = len(values) - np.count_nonzero(np.isnan(values))
+        below = present - np.count_nonzero(above)
+        return cls(int(present), int(below), len(within), [within[:: bracket.stride].copy()])
+
+    def __add__(self, other: Middle) -> Middle:
+        return Middle(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))  # noqa: B905
+
+    def median(self, bracket: Bracket) -> float:
+        """Return the median, which is exact if every value within the bracket was kept."""
+        values = np.concatenate([[bracket.low], np.sort(np.concatenate(self.kept)), [bracket.high]])
+        ranks = np.array([(self.present - 1) // 2, self.present // 2]) - self.below
+        if self.within:
+            ranks = ranks * (len(values) - 2) // self.within
+        return float(values[(ranks + 1).clip(0, len(values) - 1)].mean())
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How often each value occurs, for at most so many distinct ones."""
+
+    counter: Counter[Any]
+    most: int
+
+    def __add__(self, other: Counts) -> Counts:
+        if len(self.counter) > self.most:
+            return self
+        return replace(self, counter=self.counter + other.counter)
