@@ -1,11 +1,12 @@
 """Inference beside statsmodels, on independent standard normals with a logistic outcome.
 
-    python benchmarks/inference.py [errors] [more]
+    python benchmarks/inference.py [errors] [more] [coverage]
 
-errors  coefficients with standard errors on 1,000,000 × 50, with the check for separation
-more    profile intervals, marginal effects and the rest on 100,000 × 20
+errors    coefficients with standard errors on 1,000,000 × 50, with the check for separation
+more      profile intervals, marginal effects and the rest on 100,000 × 20
+coverage  how often 95% intervals hold the true slopes, in 1,000 small made-up tables
 
-Each time is the best of a few calls, after a warm-up on the first rows.
+Each time is the best of a few calls, after a warm-up.
 """
 
 import sys
@@ -65,7 +66,37 @@ def more():
     print(f"{'marginal effects, statsmodels':32}{best(peer.get_margeff, 1):7.3f} s")
 
 
+def coverage_rates(tables):
+    rng, truth, groups = np.random.default_rng(5), np.array([0.8, -0.5]), np.arange(240) // 4
+    hits = {}
+    for _ in range(tables):
+        x, noise = rng.normal(size=(240, 2)), rng.normal(size=240)
+        score = x @ truth
+        binary = score + rng.logistic(size=240) > 0
+        classes = (np.outer(score, [0, 1, -1]) + rng.gumbel(size=(240, 3))).argmax(axis=1)
+        shared = np.repeat(x[::4], 4, axis=0)
+        grouped = shared @ truth + noise + rng.normal(size=60)[groups]
+        results = {
+            "Wald, 240 rows": ogive.infer(x, binary),
+            "profile, 100 rows": ogive.infer(x[:100], binary[:100], intervals="profile"),
+            "Firth, 30 rows": ogive.infer(x[:30], binary[:30], firth=True),
+            "multinomial, 240 rows": ogive.infer(x, classes),
+            "linear, 8 rows": ogive.infer(x[:8], (score + noise)[:8]),
+            "HC3, unequal variances": ogive.infer(x, score + noise * x[:, 0], robust="HC3"),
+            "60 clusters of 4": ogive.infer(shared, grouped, cluster=groups),
+        }
+        for name, result in results.items():
+            low, high = (result.table[end].to_numpy()[1:3] for end in ("conf_low", "conf_high"))
+            hits.setdefault(name, []).append((low < truth) & (truth < high))
+    return {name: float(np.mean(each)) for name, each in hits.items()}
+
+
+def coverage():
+    for name, rate in coverage_rates(1000).items():
+        print(f"{name:32}{rate:7.1%}")
+
+
 if __name__ == "__main__":
-    parts = {"errors": errors, "more": more}
+    parts = {"errors": errors, "more": more, "coverage": coverage}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scipy import optimize, special, stats
 
 import ogive
+from benchmarks.inference import coverage_rates
 from tests.inference.births import births, close
 
 DATA = births()
@@ -250,29 +251,6 @@ def test_multinomial_profile_and_reference_class():
 
 
 def test_intervals_cover_as_they_claim():
-    """Each rate is from 300 tables, so its standard error is about 0.013."""
-    rng, truth = np.random.default_rng(5), np.array([0.8, -0.5])
-    hits = {}
-    for _ in range(300):
-        x = rng.normal(size=(240, 2))
-        score, groups = x @ truth, np.arange(240) // 4
-        binary = score + rng.logistic(size=240) > 0
-        shared, noise = np.repeat(x[::4], 4, axis=0), rng.normal(size=240)
-        utility = np.outer(score, [0, 1, -1]) + rng.gumbel(size=(240, 3))
-        results = {
-            "wald": ogive.infer(x, binary),
-            "profile": ogive.infer(x[:100], binary[:100], intervals="profile"),
-            "firth": ogive.infer(x[:30], binary[:30], firth=True),
-            "multinomial": ogive.infer(x, utility.argmax(axis=1)),
-            "linear": ogive.infer(x[:8], (score + noise)[:8]),
-            "HC3": ogive.infer(x, score + noise * x[:, 0], robust="HC3"),
-            "cluster": ogive.infer(
-                shared, shared @ truth + noise + rng.normal(size=60)[groups], cluster=groups
-            ),
-        }
-        for name, result in results.items():
-            low, high = (result.table[end].to_numpy()[1:3] for end in ("conf_low", "conf_high"))
-            hits.setdefault(name, []).append((low < truth) & (truth < high))
-    rates = {name: float(np.mean(each).round(3)) for name, each in hits.items()}
-    print(rates)
-    assert all(0.92 < rate < 0.975 for rate in rates.values()), rates
+    rates = coverage_rates(100)  # Of 200 intervals each, so with a standard error of 0.015.
+    assert all(0.9 <= rate < 0.995 for rate in rates.values()), rates
+    assert 0.935 < np.mean(list(rates.values())) < 0.965

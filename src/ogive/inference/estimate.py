@@ -10,6 +10,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm import Problem, Settings, Squared
+from ogive.glm.conditioning import SAMPLE_SLACK
 from ogive.glm.information import (
     Inverse,
     column_basis,
@@ -17,10 +18,11 @@ from ogive.glm.information import (
     column_squares,
     invert,
     invert_plainly,
+    whole_hessian,
 )
 from ogive.glm.least_squares import least_squares, measure_moments
 from ogive.glm.objective import ModelPoint
-from ogive.glm.separation import Separation, find_separation, overlaps_plainly
+from ogive.glm.separation import Separation, find_separation, overlaps_plainly, overlaps_surely
 from ogive.glm.separation.contests import margins
 from ogive.glm.separation.guard import FIRST_LOOK, NO_PART
 from ogive.glm.smooth import descend, final_coefficients, make_objective
@@ -32,8 +34,9 @@ from ogive.sources import Batch
 
 # The covariance is a dense matrix, and takes time in proportion to the cube of this number.
 MOST_COEFFICIENTS = 5_000
-# At this relative gap the scores, and so the standard errors, are right to nine digits.
-ROUNDING_GAP = 1e-18
+# A Hessian taken within the first of these relative gaps gives standard errors to eight or nine
+# digits. The second is about where rounding ends all progress.
+ENOUGH_GAP, ROUNDING_GAP = 1e-16, 1e-18
 # A fit that ends further than this from its optimum, in log-likelihood, is reported as unfinished.
 UNFINISHED_GAP = 1e-8
 # In a model that must be finite, separated contests are won by these log odds: certainty, rounded.
@@ -188,12 +191,20 @@ def _plain(problem: Problem) -> Estimate | None:
     """Maximise the likelihood, unless there is any sign of aliasing or separation."""
     if problem.rows <= problem.width:
         return None
-    outcome = _approach(problem, Settings(max_iter=FIRST_LOOK))
-    if not overlaps_plainly(problem, final_coefficients(outcome)):
-        return None
     # Passes are far cheaper than Hessians, so the solver goes on until one Hessian is enough.
-    outcome = descend(outcome.point, Settings(tol=ROUNDING_GAP / 4, max_iter=FIRST_LOOK))
-    return _finish(problem, final_coefficients(outcome), outcome.point.value)
+    outcome = _approach(problem, Settings(tol=SAMPLE_SLACK * ENOUGH_GAP, max_iter=FIRST_LOOK))
+    point = outcome.point
+    if (polished := final_coefficients(outcome)) is not point.coef:
+        point = point.at(polished.ravel())
+    if (inverse := invert_plainly(problem, whole_hessian(problem, point.curved))) is None:
+        return None
+    step = inverse.step(point.loss_gradient)
+    gap = -float(np.vdot(step, point.loss_gradient)) / 2
+    if not (overlaps_surely(problem, point.curved, gap) or overlaps_plainly(problem, point.coef)):
+        return None
+    if gap > ENOUGH_GAP * point.value:
+        return _finish(problem, point.coef + step, point.value)
+    return Estimate(problem, point.coef + step, inverse, point.value, point.value)
 
 
 def _careful(problem: Problem) -> Estimate:

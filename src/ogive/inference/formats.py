@@ -94,7 +94,10 @@ def _cells(column: pl.Series, numeric: bool) -> Iterable[str]:
 def _aligned(rows: Sequence[Sequence[str]], numeric: list[bool]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.rjust if right else str.ljust for right in numeric]
-    return [[pad(*each) for pad, *each in zip(pads, row, widths, strict=True)] for row in rows]
+    return [
+        [pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)]
+        for row in rows
+    ]
 
 
 def _text(rows: Sequence[Sequence[str]], numeric: list[bool]) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 from msgspec import Struct
 from scipy.special import gammaln, xlogy
 
+from ogive.errors import InputError
+from ogive.glm import Problem, Squared
 from ogive.inference.estimate import Estimate, lowest_loss
 from ogive.inference.study import Rows, Study
 
@@ -60,11 +62,15 @@ class Statistics(Struct, frozen=True, kw_only=True):
 def measure_fit(study: Study, fit: Estimate) -> Statistics:
     """Return all but the model's test and its clusters."""
     problem, rank = fit.problem, int(fit.fitted.sum())
-    null = lowest_loss(problem, np.arange(int(problem.intercept)))
     size, weight, saturated, constant = float(problem.rows), float(problem.rows), 0.0, 0.0
     if problem.source.pilot.weight is not None or study.outcome.proportion:
         size, weight, saturated, constant = map(float, study.rows.sweep(partial(_totals, study)))
+    null = _null_loss(problem, weight)
     losses = np.array([fit.loss, null])
+    if not null > 0:
+        raise InputError(
+            f"The outcome {study.outcome.name!r} never varies: there is nothing to explain."
+        )
     unexplained = float(losses[0] / losses[1])
     if study.linear:
         likelihoods = constant - size / 2 * (np.log(4 * pi * losses / size) + 1)
@@ -96,6 +102,20 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
         bic=log(size) * counted - 2 * likelihood,
         **own,  # type: ignore[arg-type]
     )
+
+
+def _null_loss(problem: Problem, weight: float) -> float:
+    """Return the loss with no slopes. For classes with no offset, that is their entropy."""
+    loss = problem.loss
+    if (
+        isinstance(loss, Squared)
+        or not problem.intercept
+        or problem.source.pilot.offset is not None
+    ):
+        return lowest_loss(problem, np.arange(int(problem.intercept)))
+    totals = problem.blocks.sweep(lambda batch: loss.totals(batch.target, batch.weight))
+    totals = totals if problem.coupled else np.append(totals, weight - totals)
+    return -float(xlogy(totals, totals / weight).sum())
 
 
 def _totals(study: Study, rows: Rows) -> tuple[float, float, float, float]:

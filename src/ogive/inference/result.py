@@ -339,7 +339,8 @@ class Inference:
         found = []
         if self.aliased:
             found.append(
-                f"These terms are combinations of earlier ones, and have no estimate: {listing(self.aliased)}."
+                f"These terms are combinations of earlier ones, and have no estimate: "
+                f"{listing(self.aliased)}."
             )
         if (separation := self._fit.separation) is not None:
             complete = separation.free is None

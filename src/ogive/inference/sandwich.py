@@ -50,7 +50,7 @@ def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[
 def _scores(
     loss: Loss, dense: bool, coef: Array, root: Array, kind: str, rows: Rows
 ) -> tuple[Array, list[tuple[Array, Array]], int]:
-    """Return the scores' outer products or else their sums by cluster, and the rows fitted exactly."""
+    """Return the scores' outer products or sums by cluster, and the rows fitted exactly."""
     batch = rows.batch._replace(design=with_ones(rows.batch.design, dense))
     meat, sums, exact = np.zeros((len(root), len(root))), [], 0
     for part, whitened in along(batch.design, root):

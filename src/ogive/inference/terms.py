@@ -1,6 +1,7 @@
 """Whole terms: whether they matter, how far they repeat each other, and which of them separate."""
 
 from collections.abc import Iterable
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,8 @@ from ogive.tables.encoder import Term
 
 # Complete separation is usually the work of one term. A longer list would help nobody.
 MOST_CULPRITS = 3
+# Deviances that differ by less than this are the same limit, approached twice.
+NO_RISE = 1e-11
 
 
 def outermost(study: Study) -> list[Term]:
@@ -55,8 +58,10 @@ def test_zero(fit: Estimate, spread: Uncertainty, chosen: Array, wald: bool) -> 
         return spread.test(fit.values, chosen)
     if fit.firth:
         return spread.refer(deviance_at_zero(fit, chosen), int(chosen.sum()))
-    rest = np.flatnonzero(~chosen.any(axis=0)[fit.places])
-    return spread.refer(max(2 * (lowest_loss(fit.problem, rest) - fit.loss), 0), int(chosen.sum()))
+    rise = 2 * (
+        lowest_loss(fit.problem, np.flatnonzero(~chosen.any(axis=0)[fit.places])) - fit.loss
+    )
+    return spread.refer(rise if rise > NO_RISE else 0.0, int(chosen.sum()))
 
 
 def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
@@ -84,11 +89,16 @@ def culprits(study: Study, fit: Estimate) -> list[str]:
     strength = np.abs(fit.escape) * fit.sizes
     masks = {t.name: coefficients_of(study, fit, [t]) for t in study.encoder.terms}
     ranked = sorted(masks, key=lambda name: -strength[masks[name]].max(initial=0))
-    chosen = np.arange(fit.width) == 0
-    for size, name in enumerate(ranked[: min(MOST_CULPRITS, len(ranked) - 1)], 1):
-        chosen |= masks[name].any(axis=0)
+
+    def suffice(names: Iterable[str]) -> bool:
+        chosen = np.vstack([np.arange(fit.width) == 0, *(masks[name] for name in names)]).any(
+            axis=0
+        )
         narrow = fit.problem.select(np.flatnonzero(chosen[fit.places]))
         separation = find_separation(narrow, narrow.null_start())
-        if separation is not None and separation.free is None:
-            return ranked[:size]
-    return []
+        return separation is not None and separation.free is None
+
+    ranked = [name for name in ranked if masks[name].any()]
+    sizes = range(1, min(MOST_CULPRITS + 1, len(ranked)))
+    groups = (group for size in sizes for group in combinations(ranked[:MOST_CULPRITS], size))
+    return list(next(filter(suffice, groups), ()))

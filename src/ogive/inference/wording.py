@@ -40,21 +40,21 @@ def reference_levels(study: Study) -> dict[str, str]:
 
 def separation(result: Inference, complete: bool, culprits: list[str]) -> str:
     """Name the terms with no finite estimate, and say what to do."""
-    binary = result.classes and len(result.classes) == 2
     remedy = (
         "Firth's estimator gives finite ones: firth=True, or --firth."
-        if binary
+        if len(result.classes) == 2
         else "Merge rare classes or levels, or use Firth's estimator (--firth) on two classes."
     )
     if complete:
         cause = f"{listing(culprits)} alone" if culprits else listing(result.separated)
         return (
             f"Complete separation: the outcome is predicted perfectly by {cause}, so no "
-            f"coefficient has a finite estimate. {remedy}"
+            f"coefficient has a finite estimate, and other signs may fit as well. {remedy}"
         )
     return (
         "Quasi-complete separation: the outcome is predicted perfectly in some rows, so there is "
-        f"no finite estimate for {listing(result.separated)}. The others are at their limits. {remedy}"
+        f"no finite estimate for {listing(result.separated)}. "
+        f"The others are at their limits. {remedy}"
     )
 
 
@@ -79,8 +79,9 @@ def facts(result: Inference) -> Iterator[tuple[str, str]]:
     if method.cluster:
         errors = f"clustered by {method.cluster} ({found.clusters:,} clusters)"
     kind = "penalised profile" if method.firth else "profile"
-    kind = f"{kind} likelihood" if method.intervals == "profile" else "Wald"
-    yield "errors", f"{errors}; {100 * method.level:.10g}% intervals by {kind}"
+    kind = f"{kind} likelihood" if method.intervals == "profile" and result.classes else "Wald"
+    yield "errors", errors
+    yield "intervals", f"{100 * method.level:.10g}%, {kind}"
     yield "likelihood", f"log {found.log_likelihood:.2f}, AIC {found.aic:.2f}, BIC {found.bic:.2f}"
     spare = f"on {found.df_residual:,.10g} df"
     if found.sigma is None:

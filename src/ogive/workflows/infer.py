@@ -46,7 +46,7 @@ def infer(
     data : path, data frame, dict of columns, 2-D array or sparse matrix
         As for `ogive.fit`. The columns of a matrix are reported as x1, x2 and so on.
     formula : str or array-like
-        A formula such as ``"low ~ age + race * smoke"``, or the outcome of each row: ``infer(X, y)``.
+        A formula such as ``"low ~ age + race * smoke"``, or each row's outcome: ``infer(X, y)``.
     target : str, optional
         In place of a formula, the column to explain by all the others.
     positive : optional

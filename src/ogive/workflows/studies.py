@@ -37,7 +37,7 @@ class Plan:
     Attributes
     ----------
     roles : dict
-        Any of target, weights, trials, offset and cluster: a column's name, or a value for each row.
+        Any of target, weights, trials, offset and cluster: a column's name, or each row's value.
     """
 
     request: Request
@@ -74,7 +74,7 @@ def table_study(data: Any, plan: Plan, options: ReadOptions) -> Study:
 
 
 def array_study(matrix: Any, plan: Plan, has_gaps: bool = False) -> Study:
-    """Take a matrix as the design itself. Only the outcome and its companions go through a table."""
+    """Take a matrix as the design itself. Only the outcome and its companions form a table."""
     matrix = csr_array(matrix) if issparse(matrix) else np.asarray(matrix)
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or not all(matrix.shape):

@@ -9,8 +9,8 @@ The fit itself shows most contests to be tied (`overlap`). A linear program sett
 """
 
 from ogive.glm.separation.contests import Separation
-from ogive.glm.separation.guard import ADVICE, guard_fit
-from ogive.glm.separation.overlap import overlaps_plainly
+from ogive.glm.separation.guard import guard_fit
+from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
 from ogive.glm.separation.program import find_separation
 
-__all__ = ["ADVICE", "Separation", "find_separation", "guard_fit", "overlaps_plainly"]
+__all__ = ["Separation", "find_separation", "guard_fit", "overlaps_plainly", "overlaps_surely"]

@@ -11,10 +11,11 @@ from math import inf
 import numpy as np
 
 from ogive.design import Array
+from ogive.glm.curvature import Curved
 from ogive.glm.information import invert, invert_plainly, whole_hessian
 from ogive.glm.problem import Problem
 from ogive.glm.separation.contests import WON, altered, concede, margins
-from ogive.sources import Batch, thin
+from ogive.sources import Batch, Blocks, thin
 
 # The proof holds for moves of under a half. A separated contest moves by about one.
 SMALL_MOVE = 0.4
@@ -25,6 +26,15 @@ FAINT_MARGINS = (18.0, 18.0, 14.0, 14.0, 9.0, 9.0, 4.0, -inf)
 LEAST_SHARE, ROWS_PER_COEFFICIENT = 1 / 32, 100
 # The step needs only a few right digits.
 MOST_INFLATION = 1e10
+
+
+def overlaps_surely(problem: Problem, rows: Blocks[Curved], gap: float) -> bool:
+    """Try to prove overlap with no pass, from what an exact Newton step would take off a binary loss.
+
+    No leverage exceeds one, so the step moves a row's score by at most √(2 gap / its curvature).
+    """
+    least = min(rows.sweep(lambda block: [block.curvature.diagonal.min()]))
+    return not problem.coupled and 2 * gap < SMALL_MOVE**2 * least
 
 
 def overlaps_plainly(problem: Problem, coef: Array) -> bool:
