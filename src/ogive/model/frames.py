@@ -36,7 +36,7 @@ def coefficient_frame(record: Record) -> pl.DataFrame:
 def prediction_frame(
     scorer: Scorer, table: Table, scores: Floats, keep: Iterable[str] = (), reasons: int = 0
 ) -> pl.DataFrame:
-    """Return the kept columns as they were read, ``prediction``, each ``p_<class>``, any reasons."""
+    """Return the kept columns as read, ``prediction``, each ``p_<class>``, and any reasons."""
     outcome = scorer.outcome
     columns = {"prediction": pl.Series(scores[0], nan_to_null=True)}
     if outcome.classes:
