@@ -61,7 +61,7 @@ def save(folder, X, y):
     return encoding
 
 
-def race(name, plan, pythons, folder):
+def race(name, plan, peers, pythons, folder):
     """Return ogive's result on a workload, and the fastest peer's if any gets there."""
     workload = WORKLOADS[name]
     X, y = workload.load()
@@ -72,7 +72,7 @@ def race(name, plan, pythons, folder):
     (ours,) = run_worker(folder, "ogive", sys.executable, job)
     job["plan"], job["best"] = plan, 600 if plan else max(PATIENCE * ours["seconds"], 2)
     theirs = []
-    for peer in [plan["library"]] if plan else PEERS:
+    for peer in [plan["library"]] if plan else peers:
         theirs += run_worker(folder, peer, pythons.get(peer, sys.executable), job)
         job["best"] = min([job["best"], *(result["seconds"] for result in theirs)])
     peer = min(theirs, key=lambda result: result["seconds"], default=None)
@@ -106,6 +106,7 @@ def main():
     parser.add_argument("names", nargs="+", choices=choices, metavar="NAME", help=" ".join(choices))
     parser.add_argument("--search", action="store_true", help="find each fastest peer anew")
     parser.add_argument("--python", action="append", default=[], metavar="PEER=PATH", help="a peer's own Python")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="those to search")
     parser.add_argument("--json", type=Path, help="append each result to this file")
     arguments = parser.parse_args()
     pythons = dict(each.split("=", 1) for each in arguments.python)
@@ -113,7 +114,7 @@ def main():
     print("| workload | size | ogive | gap | MB | fastest peer | time | gap | MB | ratio | aim |\n" + "| --- " * 11 + "|")
     for name in [n for n, w in WORKLOADS.items() if {n, w.group} & set(arguments.names)]:
         with TemporaryDirectory() as folder:
-            rows.append(row := race(name, None if arguments.search else plans.get(name), pythons, Path(folder)))
+            rows.append(row := race(name, None if arguments.search else plans.get(name), arguments.peers, pythons, Path(folder)))
         print(describe(row), flush=True)
         if row["peer"]:
             plans[name] = {key: row["peer"][key] for key in ("library", "solver", "threads", "tol")}

@@ -23,10 +23,10 @@ from benchmarks import contenders
 from benchmarks.costs import costs, gap
 
 PEER_GAP = 1e-6
-TOLERANCES = 10.0 ** -np.arange(1, 13)
+TOLERANCES = [float(f"1e-{digits}") for digits in range(1, 13)]
 # Calls are repeated for this long, or this many times, and the best time counts.
 SECONDS, FEWEST_CALLS, LONGEST_REPEATED = 0.3, 3, 4.0
-WARM_UP_ROWS = 3_000
+WARM_UP_ROWS, SMALL_JOB = 3_000, 5_000_000
 
 
 def best_time(call, first):
@@ -53,7 +53,10 @@ def measure(job, fit, X, matrix, y, threads, tolerances, patience):
     if kind != "path" and len(np.unique(y[rows])) > 1:
         signal.setitimer(signal.ITIMER_REAL, patience + 1)
         fit(X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], tolerances[0], threads)
+    skip_above = 1.0
     for tol in tolerances:
+        if tol is not None and tol > skip_above:
+            continue
         call = fit(X, y, tol, threads) if predicting else lambda: fit(X, y, tol, threads)  # noqa: B023
         signal.setitimer(signal.ITIMER_REAL, patience)
         before = peak_megabytes()
@@ -61,8 +64,10 @@ def measure(job, fit, X, matrix, y, threads, tolerances, patience):
         memory = peak_megabytes() - before
         signal.setitimer(signal.ITIMER_REAL, 0)
         missed = 0.0 if predicting else gap(kind, matrix, y, model, job["least"])
-        if missed <= PEER_GAP or len(tolerances) == 1:
+        if missed <= PEER_GAP or tol is None:
             return {"tol": tol, "gap": missed, "seconds": best_time(call, first), "memory": memory}
+        # A gap falls about as the square of a tolerance, so those that cannot do are passed over.
+        skip_above = tol * min(10 * (PEER_GAP / missed) ** 0.5, 1) if missed < 1 else tol
     return None
 
 
@@ -101,17 +106,29 @@ def run(folder, library):
     if job["least"] is None:  # The least costs known come from a very tight fit.
         return costs(job["kind"], matrix, y, ways["default"](X, y, 1e-12, None)).tolist()
     best, plan, results = job["best"], job["plan"], []
-    thread_counts = [None] if library == "ogive" else sorted({1, os.cpu_count()}, reverse=True)
-    trials = [(s, t, [None] if library == "ogive" else TOLERANCES) for s in ways for t in thread_counts]
-    for solver, threads, tolerances in [(plan["solver"], plan["threads"], [plan["tol"]])] if plan else trials:
 
-        def work(fit=ways[solver], threads=threads, tolerances=tolerances, best=best):
+    def attempt(solver, threads, tolerances):
+        nonlocal best
+
+        def work():
             with threadpool_limits(threads) if threads else nullcontext():
-                return measure(job, fit, X, matrix, y, threads, tolerances, 1.3 * best + 0.03)
+                return measure(job, ways[solver], X, matrix, y, threads, tolerances, 1.3 * best + 0.03)
 
         if result := in_child(work):
             best = min(best, result["seconds"])
             results.append({"library": library, "solver": solver, "threads": threads, **result})
+        return result
+
+    if library == "ogive":
+        attempt("default", None, [None])
+    elif plan:
+        attempt(plan["solver"], plan["threads"], [plan["tol"]])
+    else:
+        # Threads can slow a small job badly, but a large one seldom by much.
+        first, second = (1, os.cpu_count()) if matrix.size < SMALL_JOB else (os.cpu_count(), 1)
+        for solver in ways:
+            if result := attempt(solver, first, TOLERANCES):
+                attempt(solver, second, [result["tol"]])
     return results
 
 
