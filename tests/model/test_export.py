@@ -120,6 +120,7 @@ def hard_rows():
         *({name: None} for name in ("opened", "amount", "rate", "city", "member", "age")),
         *({"city": each} for each in ("Oslo", " PARIS ", "new   york", "ZÜRICH", "Zu\u0308rich")),
         *({"city": each} for each in ("", "N/A", "New York City of Lights", "Paris.")),
+        *({"city": each} for each in ("New\xa0York", "new\u3000york", "Paris\t", "Paris\r", " ")),
         *({"member": each} for each in ("TRUE", "n", "1", "maybe")),
         *({"rate": each} for each in (-3000.0, 3e4, 1e9, float("nan"))),
         *({"amount": each} for each in (1e-9, 1e7, 1e12)),

@@ -70,9 +70,10 @@ def test_overfitting_is_called_out_and_two_columns_show_the_boundary(report):
 
 def test_a_loaded_model_is_judged_on_changed_data(report, tmp_path):
     ogive.fit(loans(600), "status").save(tmp_path / "model.json")
-    drifted = loans(600, seed=3).with_columns(pl.col("rate") + 25)
+    drifted = loans(600, seed=3).with_columns(pl.col("rate") + 25, city=pl.lit("Oslo"))
     page = report(ogive.load(tmp_path / "model.json"), drifted)
     assert "Its probabilities are off." in page.words
+    assert "'city' has a value that the model never saw in 600 rows" in page.words
     assert "It does worse on these rows." in page.words
 
 

@@ -8,11 +8,11 @@ import string
 from dataclasses import dataclass
 
 from ogive.errors import InputError
+from ogive.model.portable import BLANKS
 from ogive.tables.cells import MISSING_VALUES
 from ogive.tables.outcome import Label
 
-_SPACES = (9, 10, 13, 160, 12288)  # Tab, line ends, the no-break space and the ideographic one.
-_BLANKS = "'[ ' || " + " || ".join(f"chr({code})" for code in _SPACES) + " || ']+'"
+_BLANKS = "'[ ' || " + " || ".join(f"chr({ord(blank)})" for blank in BLANKS) + " || ']+'"
 _SINGLE_SPACED = f"trim(regexp_replace(coalesce(CAST({{0}} AS text), ''), {_BLANKS}, ' ', 'g'))"
 
 
@@ -78,8 +78,8 @@ class Dialect:
 def _sqlite_text() -> str:
     """With no regular expressions, mark the end of each space and drop those that follow a mark."""
     text = "coalesce(CAST({0} AS text), '')"
-    for code in _SPACES:
-        text = f"replace({text}, char({code}), ' ')"
+    for blank in BLANKS:
+        text = f"replace({text}, char({ord(blank)}), ' ')"
     for old, new in (("' '", "' ' || char(1)"), ("char(1) || ' '", "''"), ("char(1)", "''")):
         text = f"replace({text}, {old}, {new})"
     return f"lower(trim({text}))"

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive import __version__
 from ogive.errors import InputError, import_extra, listing
-from ogive.model.portable import cell_keys, refuse_sparse, required_columns, spellings
+from ogive.model.portable import BLANKS, cell_keys, refuse_sparse, required_columns, spellings
 from ogive.model.scoring import Scorer
 from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
 from ogive.tables.encoder import NO_CELL, Factor
@@ -134,17 +134,17 @@ class _Scores:
     def codes(self, column: Category) -> str:
         """ONNX cannot trim text, so split it into words and join a fixed number of them again."""
         add, known = self.add, spellings(column)
-        size = max(len(text.split()) for text in known) + 1  # The last holds any excess.
+        for text, code in list(known.items()):  # It splits at plain spaces alone.
+            for blank in BLANKS:
+                known |= dict.fromkeys((text + blank, text.replace(" ", blank)), code)
+        size = max(text.count(" ") for text in known) + 2  # The last holds any excess.
         lower = add("StringNormalizer", column.name, case_change_action="LOWER", locale="C")
         blanks = add("Expand", [[""] * size], add("Shape", self.graph.column(column.name)))
         words = add("Concat", add("StringSplit", lower, maxsplit=size - 1), blanks, axis=1)
         spaced = [
             add("StringConcat", add("Gather", words, at, axis=1), [" "]) for at in range(size)
         ]
-        table = {
-            text + " " * (size - len(text.split()) + bool(text)): code
-            for text, code in known.items()
-        }
+        table = {text + " " * (size - text.count(" ")): code for text, code in known.items()}
         return self.graph.look_up(self.graph.fold("StringConcat", spaced), table, UNSEEN)
 
     def all(self) -> str:

@@ -14,6 +14,8 @@ from ogive.tables.encoder import Factor
 from ogive.tables.expressions import leaves
 from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, level_key
 
+BLANKS = "\t\n\r\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"  # These count as spaces.
+
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 

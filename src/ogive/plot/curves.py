@@ -37,7 +37,9 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
     subject = subject_of(model, X, y)
     splits, remark = folds.split(subject)
     most = min(len(train) for train, _ in splits)
-    fewest = min(max(5, 3 * len(subject.outcome.classes), most // 200), most)
+    # Each class gets a row at the least, which in too few rows would be far more than its share.
+    rarest = np.unique(subject.strata, return_counts=True)[1].min() / len(subject.strata)
+    fewest = min(max(5, most // 200, min(2 / rarest, most / 4), len(subject.outcome.classes)), most)
     sizes = np.unique(np.geomspace(fewest, most, _SIZES).round().astype(int))
     losses = [
         [_losses(subject, next(subject.refit(train[:size])), train[:size], test) for size in sizes]

@@ -59,12 +59,11 @@ def convergence(
 
 
 def _history(run: Any) -> Floats:
-    if (model := table_model(run)) is not None:
-        run = model.summary
-    last = run[-1] if hasattr(run, "steps") else run
+    model = table_model(run)
+    last = model.summary if model else run[-1] if hasattr(run, "steps") else run
     costs = np.asarray(getattr(last, "history_", getattr(last, "history", last)))
     if costs.dtype.kind not in "iuf" or costs.squeeze().ndim > 1 or not costs.size:
-        raise InputError(f"This {type(last).__name__} holds no history of costs. Is it fitted?")
+        raise InputError(f"This {type(run).__name__} holds no history of costs from a fit.")
     return costs.ravel().astype(float)
 
 
@@ -109,4 +108,4 @@ def _scale(ax: Axes, heights: list[Floats], ceiling: float, logs: bool) -> None:
     else:
         ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         ax.set_ylim(top=ceiling)
-    ax.set_xlim(left=0)
+    ax.set_xlim(0, max(1, ax.get_xlim()[1]))

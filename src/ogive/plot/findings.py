@@ -84,7 +84,10 @@ def calibration(evaluation: Evaluation) -> Finding:
 def overfitting(before: Evaluation, after: Evaluation, trained: bool) -> Finding:
     """Compare quality on the training rows (or the fit's held-out ones) with that on others."""
     was, now = skill(before), skill(after)
-    lost = was - now > max(_LOST_SHARE * was, _LOST_SKILL)
+    # Measured on different rows, skills differ by luck too, and most when a class is rare.
+    paired = trained and before.rows == after.rows
+    luck = 0 if paired else 1 / np.sqrt(min(_rarest(before), _rarest(after)))
+    lost = was - now > max(_LOST_SHARE * was, _LOST_SKILL, luck)
     known = "the rows it was fitted to" if trained else "the rows held out in fitting"
     change = f"{now:.0%}" if now >= 0 else "none"
     evidence = (
@@ -98,6 +101,12 @@ def overfitting(before: Evaluation, after: Evaluation, trained: bool) -> Finding
     if lost:
         return Finding("It does worse on these rows.", f"{evidence} Has the data changed?", True)
     return Finding("No sign of overfitting.", evidence)
+
+
+def _rarest(evaluation: Evaluation) -> float:
+    """Return the number of rows outside the commonest class, or of all rows if it is linear."""
+    totals = np.sum(evaluation.counts or [[0]], axis=1)
+    return max(evaluation.rows * (1 - totals.max() / (totals.sum() or 1)), 1)
 
 
 def threshold(evaluation: Evaluation, record: Record) -> Finding:

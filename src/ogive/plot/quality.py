@@ -81,7 +81,9 @@ def thresholds(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
         (ax.plot(places, alarms, **style.series(1))[0], "false alarms"),
         (ax.axvline(evaluation.threshold or 0, **_GUIDE), f"threshold {evaluation.threshold:.3g}"),
     ]
-    ax.set(xlim=(0, 1), ylim=(0, None))
+    # With a rare class, all that matters is close to the origin.
+    right = min(1, 1.1 * max(curve.threshold[0], evaluation.threshold or 0))
+    ax.set(xlim=(0, right), ylim=(0, min(1.05 * max(alarms[-1], missed[0]), 5 * missed[0])))
     style.legend(ax, entries)
     return style.label(ax, "Errors at each threshold", "Threshold", "Errors in 1,000 rows", source)
 

@@ -15,6 +15,7 @@ from ogive.model.record import Record
 from ogive.plot import findings, page
 from ogive.plot.findings import Finding, per_thousand
 from ogive.plot.model_subject import ModelSubject
+from ogive.tables.table import count
 
 if TYPE_CHECKING:
     from ogive.model import Model
@@ -65,7 +66,7 @@ def report(model: "Model", data: Any = None, template: str = "model.html", **mor
         **more,
         **_facts(record, judged),
         given=given,
-        notes=[f"In the rows given: {note}" for note in (given.table.notes if given else ())],
+        notes=[f"In the rows given: {note}" for note in (_notes(given) if given else ())],
         findings=dict(_findings(record, judged, training, given, drivers)),
         drivers=drivers,
         figures=_figures(model, judged, subject),
@@ -130,6 +131,14 @@ def _findings(
         yield "overfitting", findings.overfitting(training.evaluation, judged, trained=True)
     if judged.threshold is not None:
         yield "threshold", findings.threshold(judged, record)
+
+
+def _notes(subject: ModelSubject) -> Iterator[str]:
+    """Yield what was left out of some rows, and what in them was new to the model."""
+    yield from subject.table.notes
+    for name, cells in subject.values.items():
+        if cells.dtype.kind != "f" and (unseen := np.count_nonzero(cells < 0)):
+            yield f"{name!r} has a value that the model never saw in {count(int(unseen), 'row')}."
 
 
 def _drivers(subject: ModelSubject) -> list[Bar]:
