@@ -2,6 +2,8 @@
 
 import pytest
 
+pytest.register_assert_rewrite("tests.scale.arrays", "tests.scale.orders")
+
 
 def start_cluster():
     from distributed import LocalCluster
@@ -35,3 +37,22 @@ def client(cluster):
 def small_samples(monkeypatch):
     monkeypatch.setattr("ogive.sources.parts.HELD_ROWS", 1_000)
     monkeypatch.setattr("ogive.sources.parts.HELD_ROWS_PER_COLUMN", 1)
+    monkeypatch.setattr("ogive.tables.census.SAMPLE_ROWS", 1_000)
+
+
+@pytest.fixture(scope="session")
+def orders():
+    from tests.scale.orders import make_orders
+
+    return make_orders()
+
+
+@pytest.fixture(scope="session")
+def folder(orders, tmp_path_factory):
+    """The table as uneven files of each format, one of them empty and one in another order."""
+    path = tmp_path_factory.mktemp("orders")
+    parts = [orders[:6_000], orders[:0], orders[6_000:6_001], orders[6_001:, ::-1]]
+    for at, part in enumerate(parts):
+        part.write_csv(path / f"{at}.csv")
+        part.write_parquet(path / f"{at}.parquet", row_group_size=1_000)
+    return path

@@ -2,6 +2,7 @@
 
 from ogive.cli import options as shared
 from ogive.cli.messages import note, progress
+from ogive.errors import InputError
 
 
 def evaluate(
@@ -10,6 +11,8 @@ def evaluate(
     report: shared.Report = None,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     threads: shared.Threads = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -32,12 +35,19 @@ def evaluate(
     shared.limit_threads(threads)
     from ogive.cli import display
     from ogive.model import load
+    from ogive.model.parts import evaluate_parts
 
     model = load(model_file).with_threshold(threshold, cost=cost)
     shared.guard_report(report, data, model_file)
-    with progress("Scoring"):
-        table = model.read(
+    if report and "-" in data and memory:
+        raise InputError("A report reads the rows again, so streamed data must be in a file.")
+    notes: list[str] = []
+    with progress("Scoring") as tell:
+        parts = model.open(
             data,
+            memory,
+            scheduler,
+            tell,
             encoding=encoding,
             separator=separator,
             decimal=decimal,
@@ -45,8 +55,7 @@ def evaluate(
             dates=dates,
             sheet=sheet,
         )
-        notes = list(table.notes)
-        evaluation = model.scorer.evaluate(table, notes)
+        evaluation = evaluate_parts(model.scorer, parts, notes)
     for each in notes:
         note(each)
     if json:
@@ -54,5 +63,5 @@ def evaluate(
     else:
         display.show(*display.evaluation_sections(model, evaluation))
     if report:
-        model.report(report, table)
+        model.report(report, parts)
         note(f"Wrote the report to {report}.")

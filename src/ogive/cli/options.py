@@ -36,6 +36,10 @@ Ignore = Annotated[list[str] | None, option("Leave these out: a,b,c.", "COLUMNS"
 Categorical = Annotated[list[str] | None, option("Take these as levels: a,b,c.", "COLUMNS")]
 Cost = Annotated[str | None, option("Set the threshold by the cost of errors.", "fn=5,fp=1")]
 Threshold = Annotated[float | None, option("Predict the positive class from here up.", "P")]
+Memory = Annotated[
+    str | None, option("Stream files that need more, such as 2GB. [default: half of free]", "SIZE")
+]
+Scheduler = Annotated[str | None, option("Read the files on this Dask cluster.", "ADDRESS")]
 Threads = Annotated[int | None, option("The most threads to use. [default: all]", "N")]
 
 Encoding = Annotated[str | None, option("The text encoding. [default: utf-8]", "NAME")]

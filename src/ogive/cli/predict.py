@@ -1,7 +1,9 @@
 """``ogive predict``."""
 
 import sys
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Annotated, Any
 
 from ogive.cli import options as shared
 from ogive.cli.messages import note, progress
@@ -18,6 +20,8 @@ def predict(
     reasons: Annotated[int, option("Add the N columns that move each score most.", "N")] = 0,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     threads: shared.Threads = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -41,14 +45,18 @@ def predict(
     shared.limit_threads(threads)
     from ogive.model import load
     from ogive.model.frames import prediction_frame
+    from ogive.model.parts import score_parts
     from ogive.tables.table import count
-    from ogive.tables.writing import csv_chunks, replacing, write_table
 
     model = load(model_file).with_threshold(threshold, cost=cost)
     shared.guard_output(output, data, model_file)
-    with progress("Scoring"):
-        table = model.read(
+    notes: list[str] = []
+    with progress("Scoring") as tell:
+        parts = model.open(
             data,
+            memory,
+            scheduler,
+            tell,
             encoding=encoding,
             separator=separator,
             decimal=decimal,
@@ -56,19 +64,30 @@ def predict(
             dates=dates,
             sheet=sheet,
         )
-        notes = list(table.notes)
-        frame = prediction_frame(
-            model.scorer, table, model.scorer.score(table, notes), keep or (), reasons
-        )
+        finish = partial(prediction_frame, model.scorer, keep=keep or (), reasons=reasons)
+        rows = _write(score_parts(model.scorer, parts, finish, notes), output, json)
     for each in notes:
         note(each)
-    chunks = [frame.write_json().encode(), b"\n"] if json else csv_chunks(frame)
+    if output not in (None, "-"):
+        note(f"Wrote {count(rows, 'row')} to {output}.")
+
+
+def _write(frames: Iterable[Any], output: str | None, json: bool) -> int:
+    """Write frames as they come, and count their rows."""
+    from ogive.tables.writing import csv_parts, json_parts, replacing, write_table
+
+    lengths: list[int] = []
+
+    def counted() -> Iterator[Any]:
+        for frame in frames:
+            lengths.append(len(frame))
+            yield frame
+
     if output is None or output == "-":
-        sys.stdout.buffer.writelines(chunks)
-        return
-    if json:
+        sys.stdout.buffer.writelines((json_parts if json else csv_parts)(counted()))
+    elif json:
         with replacing(output) as file:
-            file.writelines(chunks)
+            file.writelines(json_parts(counted()))
     else:
-        write_table(frame, output)
-    note(f"Wrote {count(len(frame), 'row')} to {output}.")
+        write_table(counted(), output)
+    return sum(lengths)

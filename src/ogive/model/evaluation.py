@@ -8,6 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from ogive.errors import suggestion
+from ogive.model.tallies import FEWEST_POINTS, POINTS, ClassTally, NumberTally, Scored
 from ogive.tables import Outcome
 from ogive.tables.outcome import Label
 from ogive.tables.table import Floats
@@ -105,20 +106,7 @@ def choose(probabilities: Floats, positive: int | None, threshold: float) -> NDA
 
 def assess_numbers(predicted: Floats, target: Floats, weight: Floats | None) -> Evaluation:
     """Measure a linear model's predictions."""
-
-    def measures(errors: Floats) -> dict[str, float | None]:
-        mean_square = np.average(errors**2, weights=weight)
-        return {
-            "rmse": float(np.sqrt(mean_square)),
-            "mae": float(np.average(np.abs(errors), weights=weight)),
-            "r2": float(1 - mean_square / variance) if variance else None,
-        }
-
-    centred = target - np.average(target, weights=weight)
-    variance = np.average(centred**2, weights=weight)
-    return Evaluation(
-        rows=len(target), metrics=measures(target - predicted), baseline=measures(centred)
-    )
+    return report_numbers(tally_numbers(predicted, target, weight))
 
 
 def assess_classes(
@@ -129,9 +117,52 @@ def assess_classes(
     threshold: float,
 ) -> Evaluation:
     """Measure predicted probabilities, of shape (rows, classes), against `Observed` outcomes."""
+    tally = tally_classes(log_probabilities, target, weight, outcome, threshold)
+    return report_classes(tally, outcome, threshold)
+
+
+def tally_numbers(predicted: Floats, target: Floats, weight: Floats | None) -> NumberTally:
+    """Add up a linear model's errors."""
+    weight = np.ones(len(target)) if weight is None else weight
+    errors, mean = target - predicted, np.average(target, weights=weight)
+    moments = (weight.sum(), mean, np.average((target - mean) ** 2, weights=weight))
+    sums = (weight @ errors**2, weight @ np.abs(errors))
+    return NumberTally(len(target), *sums, Scored(target, weight, weight), [moments])
+
+
+def report_numbers(tally: NumberTally) -> Evaluation:
+    """Turn a linear model's tally into measures."""
+
+    def measures(mean_square: float, mean_absolute: float) -> dict[str, float | None]:
+        return {
+            "rmse": float(np.sqrt(mean_square)),
+            "mae": float(mean_absolute),
+            "r2": float(1 - mean_square / variance) if variance else None,
+        }
+
+    weights, means, variances = np.array(tally.moments).T
+    total = weights.sum()
+    mean = means[0] + weights @ (means - means[0]) / total
+    variance = weights @ (variances + (means - mean) ** 2) / total
+    spread = tally.targets.weight @ np.abs(tally.targets.scores - mean) / total
+    return Evaluation(
+        rows=tally.rows,
+        metrics=measures(tally.squares / total, tally.absolute / total),
+        baseline=measures(variance, spread),
+    )
+
+
+def tally_classes(
+    log_probabilities: Floats,
+    target: NDArray[Any],
+    weight: Floats | None,
+    outcome: Outcome,
+    threshold: float,
+) -> ClassTally:
+    """Add up what `assess_classes` needs of some rows."""
     rows, size = log_probabilities.shape
     weight = np.ones(rows) if weight is None else weight
-    positive, total = outcome.positive, weight.sum()
+    positive = outcome.positive
     # A row of successes out of trials belongs in part to each class.
     mass = np.zeros((size, rows))
     if positive is None:
@@ -142,18 +173,31 @@ def assess_classes(
     probabilities = np.exp(logs)
     chosen = choose(probabilities.T, positive, threshold)
     counts = np.array([np.bincount(chosen, each, size) for each in mass])
-    shares = counts.sum(axis=1) / total
     judged = range(size) if positive is None else [positive]
-    defined = [k for k in judged if shares[k] > 0 and np.count_nonzero(shares) > 1]
-    rankings = [rank(logs[k] - (0 if size > 2 else logs[1 - k]), mass[k], weight) for k in defined]
+    points = max(POINTS // len(judged), FEWEST_POINTS)
+    ranked = (
+        Scored(logs[k] - (0 if size > 2 else logs[1 - k]), mass[k], weight, points) for k in judged
+    )
     squares = (
         mass[k] @ (1 - 2 * probabilities[k]) + weight @ probabilities[k] ** 2 for k in judged
     )
+    at = (chosen, np.arange(rows)) if positive is None else positive
+    predicted = Scored(probabilities[at], mass[at], weight)
+    return ClassTally(rows, -np.vdot(mass, logs), sum(squares), counts, tuple(ranked), predicted)
+
+
+def report_classes(tally: ClassTally, outcome: Outcome, threshold: float) -> Evaluation:
+    """Turn a classifier's tally into measures."""
+    counts, positive, total = tally.counts, outcome.positive, tally.counts.sum()
+    shares = counts.sum(axis=1) / total
+    judged = range(len(counts)) if positive is None else [positive]
+    defined = [k for k in judged if shares[k] > 0 and np.count_nonzero(shares) > 1]
+    rankings = [rank(*tally.ranked[judged.index(k)].arrays) for k in defined]
     metrics = {
-        "log_loss": float(-np.vdot(mass, logs) / total),
+        "log_loss": float(tally.log_loss / total),
         "auc": _mean([each.auc() for each in rankings]),
         "average_precision": _mean([each.average_precision() for each in rankings]),
-        "brier": max(float(sum(squares) / total), 0.0),
+        "brier": max(float(tally.squares / total), 0.0),
         "accuracy": float(counts.trace() / total),
     }
     baseline = {
@@ -167,16 +211,15 @@ def assess_classes(
         hits = counts[positive, positive]
         metrics["precision"] = float(hits / n) if (n := counts[:, positive].sum()) else None
         metrics["recall"] = float(hits / n) if (n := counts[positive].sum()) else None
-    at = (chosen, np.arange(rows)) if positive is None else positive
     return Evaluation(
-        rows=rows,
+        rows=tally.rows,
         metrics=metrics,
         baseline=baseline,
         classes=outcome.classes,
         positive=positive,
         threshold=None if positive is None else threshold,
         counts=counts.tolist(),
-        bins=_calibrate(probabilities[at], mass[at], weight),
+        bins=_calibrate(*tally.predicted.arrays),
         curve=rankings[0].curve() if rankings and positive is not None else None,
     )
 

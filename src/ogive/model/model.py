@@ -1,7 +1,8 @@
 """The fitted model that users hold."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,16 @@ from ogive.model.decision import decision_threshold
 from ogive.model.evaluation import Evaluation
 from ogive.model.explain import explain, explanation_frame
 from ogive.model.frames import coefficient_frame, prediction_frame
+from ogive.model.parts import evaluate_parts, lazy_array, lazy_frame, score_parts, some_rows
 from ogive.model.record import Record, Summary
 from ogive.model.row import RowScorer
 from ogive.model.scoring import Scorer
+from ogive.sources.dask import Partitions, is_dask
+from ogive.sources.parts import Parts
+from ogive.sources.stream import Stream
 from ogive.tables import ReadOptions, Table, read
+from ogive.tables.chunks import read_parts
+from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
 from ogive.tables.writing import PathLike
 
@@ -30,7 +37,9 @@ class Model:
 
     `ogive.fit` and `ogive.load` return one. Its methods take `data` as `ogive.fit` does, or a
     dict for one row, and the same options for reading a file (`encoding`, `separator`, `decimal`,
-    `header`, `dates`, `sheet`). Columns are matched by name and read by their stored types.
+    `header`, `dates`, `sheet`, `memory`, `scheduler`). Columns are matched by name and read by
+    their stored types. For a Dask frame, `predict`, `predict_proba` and `decision_function`
+    return lazy Dask arrays, and `predict_table` a lazy Dask frame.
 
     Attributes
     ----------
@@ -100,16 +109,15 @@ class Model:
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
         """Return each row's predicted class, or its number for a linear model."""
-        return self.scorer.predictions(self._scores(data, reading))
+        return self._by_row(self.scorer.predictions, data, reading)
 
     def predict_proba(self, data: Any, **reading: Any) -> Floats:
         """Return probabilities of shape (rows, classes), in the order of `classes`."""
-        return self.scorer.probabilities(self._scores(data, reading))
+        return self._by_row(self.scorer.probabilities, data, reading)
 
     def decision_function(self, data: Any, **reading: Any) -> Floats:
         """Return the linear scores: one for each row, or (rows, classes) with three or more."""
-        scores = self._scores(data, reading)
-        return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)
+        return self._by_row(_rows_first, data, reading)
 
     def predict_table(
         self, data: Any, keep: Iterable[str] = (), reasons: int = 0, **reading: Any
@@ -118,8 +126,13 @@ class Model:
 
         `reasons` adds so many pairs of ``reason_<n>`` and ``contribution_<n>``, from `explain`.
         """
-        table = self.read(data, **reading)
-        return prediction_frame(self.scorer, table, self.scorer.score(table), keep, reasons)
+        if is_dask(data):
+            return lazy_frame(
+                data, partial(self.predict_table, keep=keep, reasons=reasons, **reading)
+            )
+        finish = partial(prediction_frame, self.scorer, keep=keep, reasons=reasons)
+        frames = score_parts(self.scorer, self.open(data, **reading), finish)
+        return pl.concat(frames, how="vertical_relaxed")
 
     def explain(self, data: Any, of: object = None, **reading: Any) -> pl.DataFrame:
         """Return what each column adds to each row's score, against the average row.
@@ -128,13 +141,15 @@ class Model:
         linear model's prediction. With three or more classes, ``(class)`` says whose score it is:
         the predicted class's, or that of the class `of`.
         """
-        table = self.read(data, **reading)
-        found = explain(self.scorer, table, self.scorer.score(table), of)
-        return explanation_frame(self.scorer, found)
+
+        def finish(table: Table, scores: Floats) -> pl.DataFrame:
+            return explanation_frame(self.scorer, explain(self.scorer, table, scores, of))
+
+        return pl.concat(score_parts(self.scorer, self.open(data, **reading), finish))
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
         """Measure the model on data that has the outcome, leaving out rows where it is missing."""
-        return self.scorer.evaluate(self.read(data, **reading))
+        return evaluate_parts(self.scorer, self.open(data, **reading))
 
     def with_threshold(self, threshold: float | None = None, *, cost: Any = None) -> "Model":
         """Return the model with another threshold, or the one that suits `cost` (``fn=5,fp=1``)."""
@@ -151,7 +166,8 @@ class Model:
         """Write one HTML page on the model, judged on `data` or else on its held-out rows."""
         from ogive.plot import page, report
 
-        page.write(path, report.report(self, None if data is None else self.read(data, **reading)))
+        rows = None if data is None else some_rows(self.open(data, **reading))
+        page.write(path, report.report(self, rows))
 
     def to_sql(
         self, dialect: str = "sqlite", table: str | Sequence[str] = "data", keep: Iterable[str] = ()
@@ -181,21 +197,49 @@ class Model:
 
     def read(self, data: Any, **reading: Any) -> Table:
         """Read data once, for several calls to this model."""
-        expected = [*self.columns, self.record.outcome.column.name]
-        return read(data, ReadOptions(**reading), expected)
+        return read(data, ReadOptions(**reading), self._expected)
+
+    def open(
+        self,
+        data: Any,
+        memory: int | str | None = None,
+        scheduler: str | None = None,
+        progress: Callable[[str], None] | None = None,
+        **reading: Any,
+    ) -> Table | Parts[Table]:
+        """Return data in parts if it is too large, or is on a cluster, and otherwise `read` it."""
+        if isinstance(data, Stream | Partitions):
+            return data
+        resources = Resources(memory, scheduler, progress=progress)
+        parts = read_parts(data, ReadOptions(**reading), self._expected, resources)
+        return self.read(data, **reading) if parts is None else parts
+
+    @property
+    def _expected(self) -> list[str]:
+        return [*self.columns, self.record.outcome.column.name]
 
     @cached_property
     def _row_scorer(self) -> RowScorer:
         return RowScorer(self.scorer)
 
-    def _scores(self, data: Any, reading: dict[str, Any]) -> Floats:
+    def _by_row(self, finish: Callable[[Floats], Any], data: Any, reading: dict[str, Any]) -> Any:
+        """Score data, and return the array, rows first, that `finish` makes of the scores."""
         plain = isinstance(data, dict) and not reading
         if plain and (scores := self._row_scorer.score(data)) is not None:
-            return scores
-        return self.scorer.score(self.read(data, **reading))
+            return finish(scores)
+        if is_dask(data):
+            return lazy_array(data, partial(self._by_row, finish, reading=reading))
+        parts = self.open(data, **reading)
+        found = list(score_parts(self.scorer, parts, lambda _, scores: finish(scores)))
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+
+def _rows_first(scores: Floats) -> Floats:
+    return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)
 
 
 def _thinned(table: Table) -> Table:
+    table = dataclasses.replace(table, census=None)  # It would keep the spill alive.
     most = min(_ROWS_KEPT, _CELLS_KEPT // len(table.columns))
     if len(table) <= most:
         return table

@@ -61,17 +61,12 @@ class Summary(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, sample: Sample, **fitting: Any) -> "Summary":
         """Summarise a sample, together with the given facts about its fit."""
-        weight = np.ones(len(sample.target)) if sample.weight is None else sample.weight
-        totals: list[float] = []
-        if (positive := sample.outcome.positive) is not None:
-            totals = [float(weight @ (1 - sample.target))]
-            totals.insert(positive, float(weight @ sample.target))
-        elif sample.outcome.classes:
-            totals = np.bincount(sample.target, weight).tolist()
+        if "class_rows" not in fitting:
+            totals = class_totals(sample.outcome, sample.target, sample.weight)
+            fitting["class_rows"] = totals.tolist()
         return cls(
-            rows=len(sample.table),
+            rows=sample.table.all_rows,
             rows_read=sample.rows_read,
-            class_rows=totals,
             columns=sample.columns,
             notes=list(sample.table.notes),
             **fitting,
@@ -97,6 +92,14 @@ class Record(Struct, frozen=True, kw_only=True):
     multi_class: Literal["multinomial", "ovr"] = "multinomial"
     threshold: float = 0.5
     summary: Summary
+
+
+def class_totals(outcome: Outcome, target: Any, weight: Floats | None) -> Floats:
+    """Return the weight of each class. A linear model has none."""
+    weight = np.ones(len(target)) if weight is None else weight
+    if outcome.positive is not None:
+        return np.array([weight @ (1 - target), weight @ target])[:: 1 if outcome.positive else -1]
+    return np.bincount(target, weight, len(outcome.classes)) if outcome.classes else np.empty(0)
 
 
 def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Floats]:

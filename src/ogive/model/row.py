@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ogive.model.scoring import Scorer, warn_of_unseen
+from ogive.model.doubts import warn_of_unseen
+from ogive.model.scoring import Scorer
 from ogive.tables.cells import date_readings
 from ogive.tables.columns import UNSEEN, Category, Column, Date
 from ogive.tables.encoder import NO_CELL

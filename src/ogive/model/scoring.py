@@ -1,6 +1,5 @@
 """From encoded rows to scores, and from scores to probabilities and predictions."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -8,16 +7,26 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ogive.errors import InputError, OgiveWarning, listing
+from ogive.errors import InputError
 from ogive.glm import Logistic, OneVsAll, Softmax, Squared
-from ogive.model.evaluation import Evaluation, assess_classes, assess_numbers, choose
+from ogive.model.doubts import Doubts
+from ogive.model.evaluation import (
+    Evaluation,
+    choose,
+    report_classes,
+    report_numbers,
+    tally_classes,
+    tally_numbers,
+)
 from ogive.model.record import Record
+from ogive.model.tallies import ClassTally, NumberTally
 from ogive.tables import Encoded, Outcome, Table
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Category
 from ogive.tables.encoder import lacking
-from ogive.tables.expressions import Values
-from ogive.tables.table import Floats, count
+from ogive.tables.table import Floats
+
+Tally = ClassTally | NumberTally
 
 
 def loss_for(outcome: Outcome, multi_class: str) -> Any:
@@ -53,14 +62,27 @@ class Scorer:
 
     def score(self, table: Table, notes: list[str] | None = None) -> Floats:
         """Score a table, with a warning about each column that the model cannot fully use."""
+        scores, doubts = self.score_quietly(table)
+        doubts.tell(notes)
+        return scores
+
+    def score_quietly(self, table: Table) -> tuple[Floats, Doubts]:
+        """Score a table, and return beside the scores what there is to say about them."""
+        notes = list(table.notes)
         values = self.encoder.read(table, notes)
         encoded = self.encoder.encode(table, values)
+        gaps = encoded.incomplete
+        lacked = (
+            [name for name in values if lacking(values[name][gaps]).any()] if gaps.any() else []
+        )
+        doubts = Doubts(incomplete=int(gaps.sum()), lacking=lacked, notes=notes)
         for name, column in self.encoder.by_name.items():
             if isinstance(column, Category):
-                self._warn_of_unseen(table, name, values[name])
-        if encoded.incomplete.any():
-            self._warn_of_incomplete(encoded, values)
-        return self.apply(encoded)
+                unseen = (values[name] < 0) & (self.encoder.fills | ~lacking(values[name]))
+                if unseen.any():
+                    doubts.unseen[name] = int(unseen.sum())
+                    doubts.levels[name] = distinct(table[name].filter(unseen))[0]
+        return self.apply(encoded), doubts
 
     def apply(self, encoded: Encoded) -> Floats:
         """Score encoded rows. The incomplete get NaN."""
@@ -73,18 +95,6 @@ class Scorer:
             scores += encoded.offset
         scores[:, encoded.incomplete] = np.nan
         return scores
-
-    def _warn_of_unseen(self, table: Table, name: str, codes: NDArray[Any]) -> None:
-        unseen = (codes < 0) & (self.encoder.fills | ~lacking(codes))
-        if unseen.any():
-            levels = distinct(table[name].filter(unseen))[0]
-            warn_of_unseen(name, levels, int(unseen.sum()))
-
-    def _warn_of_incomplete(self, encoded: Encoded, values: Values) -> None:
-        names = [name for name in values if lacking(values[name][encoded.incomplete]).any()]
-        rows = count(int(encoded.incomplete.sum()), "row")
-        message = f"No prediction for {rows} with a missing value in {listing(names)}."
-        warnings.warn(message, OgiveWarning, stacklevel=5)
 
     def probabilities(self, scores: Floats) -> Floats:
         """Return each row's probability of each class, in the order of the classes."""
@@ -111,32 +121,30 @@ class Scorer:
         self, scores: Floats, target: NDArray[Any], weight: Floats | None, method: str = ""
     ) -> Evaluation:
         """Measure scores against outcomes."""
-        if not self.outcome.classes:
-            return replace(assess_numbers(scores[0], target, weight), method=method)
-        logs = self._in_class_order(self.loss.log_probabilities(scores))
-        found = assess_classes(logs, target, weight, self.outcome, self.record.threshold)
-        return replace(found, method=method)
+        return replace(self.report(self.tally(scores, target, weight)), method=method)
 
-    def evaluate(self, table: Table, notes: list[str] | None = None) -> Evaluation:
-        """Measure the model on those of a table's rows that have an outcome and a score."""
+    def tally(self, scores: Floats, target: NDArray[Any], weight: Floats | None) -> Tally:
+        """Add up what the measures need of some rows."""
+        if not self.outcome.classes:
+            return tally_numbers(scores[0], target, weight)
+        logs = self._in_class_order(self.loss.log_probabilities(scores))
+        return tally_classes(logs, target, weight, self.outcome, self.record.threshold)
+
+    def tally_table(self, table: Table) -> tuple[Tally | None, Doubts]:
+        """Score a table and tally the rows that can be measured, if there are any."""
         target, weight, gaps = self.outcome.read(table)
-        scores = self.score(table, notes)
-        for name, gap in gaps.items():
-            if gap.any() and notes is not None:
-                notes.append(f"Left out {count(int(gap.sum()), 'row')} with no {name!r}.")
+        scores, doubts = self.score_quietly(table)
+        doubts.lost.update({name: int(gap.sum()) for name, gap in gaps.items() if gap.any()})
         keep = ~np.any([np.isnan(scores[0]), *gaps.values()], axis=0)
         if weight is not None:
             keep &= weight > 0
-        if not keep.any():
+            weight = weight[keep]
+        return self.tally(scores[:, keep], target[keep], weight) if keep.any() else None, doubts
+
+    def report(self, tally: Tally | None) -> Evaluation:
+        """Turn a tally into measures."""
+        if tally is None:
             raise InputError(f"No row has both a score and a value of {self.outcome.name!r}.")
-        return self.assess(scores[:, keep], target[keep], None if weight is None else weight[keep])
-
-
-def warn_of_unseen(name: str, levels: list[str], rows: int) -> None:
-    """Count the rows whose level the model never saw."""
-    warnings.warn(
-        f"Column {name!r} has a value that the model never saw in {count(rows, 'row')} "
-        f"({listing(levels, most=5)}). Such a value gets the average effect.",
-        OgiveWarning,
-        stacklevel=5,
-    )
+        if isinstance(tally, NumberTally):
+            return report_numbers(tally)
+        return report_classes(tally, self.outcome, self.record.threshold)

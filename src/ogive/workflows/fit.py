@@ -13,10 +13,11 @@ from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.glm import HeldOut, Penalty, Problem, Settings, Tuning, tune
 from ogive.model import Model, Record, Summary
 from ogive.model.decision import Cost, decision_threshold
-from ogive.model.record import column_moments, penalty_scales
+from ogive.model.record import penalty_scales
 from ogive.model.scoring import Scorer, loss_for
-from ogive.sources import Batch, MemorySource
-from ogive.tables import ReadOptions, Request, Sample, prepare
+from ogive.tables import ReadOptions, Request, Sample
+from ogive.tables.resources import Resources
+from ogive.workflows.training import learn, training_rows
 
 
 def fit(
@@ -41,6 +42,8 @@ def fit(
     categorical: str | Collection[str] = (),
     cost: Cost | None = None,
     threshold: float | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
     threads: int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -56,7 +59,7 @@ def fit(
     ----------
     data : path, list of paths, data frame, dict of columns, list of dicts or 2-D array
         A CSV, TSV, whitespace, Parquet, Excel or svmlight file, gzipped or not; a glob; ``-`` for
-        standard input; or a pandas, polars or Arrow frame.
+        standard input; or a pandas, polars, Arrow or Dask frame.
     target : str, optional
         The column to predict from all the others. With no header, columns are 1, 2, 3 and so on.
     formula : str, optional
@@ -91,6 +94,11 @@ def fit(
         The costs of a false negative and a false positive, as ``"fn=5,fp=1"``. Sets the threshold.
     threshold : float, optional
         The probability from which the positive class is predicted, by default 0.5.
+    memory : int or str, optional
+        The memory to keep within, such as ``"2GB"``; by default half of what is free. CSV and
+        Parquet files that need more are streamed, and give the same model.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers read the files and keep the rows.
     threads : int, optional
         The most threads for the solver.
     encoding, separator, decimal, header, dates, sheet : optional
@@ -122,20 +130,20 @@ def fit(
     request = Request(
         target, formula, positive, family, weights, trials, offset, ignore, categorical, degree
     )
-    sample = prepare(data, request, ReadOptions(encoding, separator, decimal, header, dates, sheet))
+    options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
+    resources = Resources(memory, scheduler, threads, progress)
+    sample = learn(data, request, options, resources)
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
     report("Fitting")
-    encoded = sample.encoded
-    means, deviations = column_moments(encoded, sample.weight)
-    batch = Batch(encoded.design(), sample.target, sample.weight, encoded.offset)
+    source, means, deviations, class_rows = training_rows(sample, resources)
     loss = loss_for(sample.outcome, multi_class)
-    problem = Problem(MemorySource(batch, threads=threads), loss, intercept=sample.intercept)
+    problem = Problem(source, loss, intercept=sample.intercept)
     scales = penalty_scales(sample.encoder, deviations)
     penalty = Penalty(penalty.strength, l1_ratio, scales=scales if standardize else None)
     tuning = tune(problem, penalty, settings, None if lam is None else [lam])
-    summary = _summary(sample, tuning, tuned=lam is None)
+    summary = _summary(sample, class_rows, tuning, tuned=lam is None)
     record = Record(
         outcome=sample.outcome,
         encoder=sample.encoder,
@@ -155,7 +163,7 @@ def _tell_step(progress: Callable[[str], None], step: int, gap: float) -> None:
     progress(f"Fitting: step {step}, gap {gap:.0e}")
 
 
-def _summary(sample: Sample, tuning: Tuning, tuned: bool) -> Summary:
+def _summary(sample: Sample, class_rows: list[float], tuning: Tuning, tuned: bool) -> Summary:
     """Record how the fit went, and warn of anything that it left unsettled."""
     found, names = tuning.fit, sample.encoder.names
     if not (np.isfinite(found.coef).all() and np.isfinite(found.intercept).all()):
@@ -170,6 +178,7 @@ def _summary(sample: Sample, tuning: Tuning, tuned: bool) -> Summary:
         warnings.warn(f"The fit did not converge. {message}", OgiveWarning, stacklevel=3)
     return Summary.of(
         sample,
+        class_rows=class_rows,
         lam=float(tuning.strength),
         lambdas=[float(each) for each in tuning.lambdas] if tuned else [],
         losses=[_finite(each) for each in tuning.losses] if tuned else [],

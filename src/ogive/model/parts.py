@@ -1,0 +1,81 @@
+"""Scoring and measuring a table, whether it is whole or in parts."""
+
+from collections.abc import Callable, Iterator
+from operator import call
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from ogive.model.doubts import Doubts
+from ogive.model.evaluation import Evaluation
+from ogive.model.scoring import Scorer
+from ogive.sources.dask import Cluster
+from ogive.sources.parts import Parts
+from ogive.tables import Table
+from ogive.tables.gathering import Reservoir
+from ogive.tables.table import Floats
+
+Result = TypeVar("Result")
+
+_ROWS_SHOWN = 100_000  # Enough for figures, and for measures to two digits.
+
+
+def score_parts(
+    scorer: Scorer,
+    data: Table | Parts[Table],
+    finish: Callable[[Table, Floats], Result],
+    notes: list[str] | None = None,
+) -> Iterator[Result]:
+    """Yield what `finish` makes of each part and its scores, in order. Warnings come last."""
+
+    def score(table: Table) -> tuple[Result, Doubts]:
+        scores, doubts = scorer.score_quietly(table)
+        return finish(table, scores), doubts
+
+    total = Doubts()
+    for result, doubts in [score(data)] if isinstance(data, Table) else data.map(score):
+        total += doubts
+        yield result
+    total.tell(notes)
+
+
+def evaluate_parts(
+    scorer: Scorer, data: Table | Parts[Table], notes: list[str] | None = None
+) -> Evaluation:
+    """Measure the model on the rows that have an outcome and a score, in one pass."""
+    tally, doubts = (
+        scorer.tally_table(data) if isinstance(data, Table) else data.sweep(scorer.tally_table)
+    )
+    doubts.tell(notes)
+    return scorer.report(tally)
+
+
+def some_rows(data: Table | Parts[Table]) -> Table:
+    """Return a whole table, or else an even sample of the parts, with a note that says so."""
+    if isinstance(data, Table):
+        return data
+    size = _ROWS_SHOWN
+    drawn = data.sweep(lambda table: Reservoir([table], len(table), size)).cut(size)
+    note = f"An even sample of {size:,} of the {drawn.rows:,} rows is shown."
+    return drawn.tables[0].noting(*[note] * (drawn.rows > size))
+
+
+def lazy_array(frame: Any, compute: Callable[[Any], Any]) -> Any:
+    """Return the Dask array of what `compute` gives for each partition of a Dask frame."""
+    import dask.array as da
+
+    example, cluster = compute(frame._meta), Cluster()
+    shape, function = (np.nan, *example.shape[1:]), cluster.literal(compute)
+    blocks = [cluster.call(call, function, partition) for partition in frame.to_delayed()]
+    arrays = [da.from_delayed(block, shape, meta=example) for block in blocks]
+    return da.concatenate(arrays, allow_unknown_chunksizes=True)
+
+
+def lazy_frame(frame: Any, compute: Callable[[Any], pl.DataFrame]) -> Any:
+    """Return the Dask frame of what `compute` gives for each partition, under the same index."""
+
+    def convert(partition: Any) -> Any:
+        return compute(partition).to_pandas().set_axis(partition.index)
+
+    return frame.map_partitions(convert, meta=convert(frame._meta))

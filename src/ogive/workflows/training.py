@@ -1,0 +1,116 @@
+"""The rows to fit, as a source: in memory if they fit there, and otherwise in parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.model.record import class_totals, column_moments
+from ogive.model.scoring import loss_for
+from ogive.sources import Batch, MemorySource, Source
+from ogive.sources.parts import Draw, PartedSource, Parts, draw, held_rate, join
+from ogive.tables import Encoded, Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare
+from ogive.tables.census import prepare_parts
+from ogive.tables.chunks import read_parts
+from ogive.tables.resources import Resources
+from ogive.tables.sample import expected_names
+from ogive.tables.table import Floats
+
+
+class Training(NamedTuple):
+    """All the rows, each design column's mean and deviation, and the weight of each class."""
+
+    source: Source
+    means: Floats
+    deviations: Floats
+    class_rows: list[float]
+
+
+def learn(data: Any, request: Request, options: ReadOptions, resources: Resources) -> Sample:
+    """Read data and learn how to encode it. If it is in parts, the sample has only some rows."""
+    parts = read_parts(data, options, expected_names(request), resources)
+    if parts is None:
+        return prepare(data, request, options)
+    return prepare_parts(parts, request, resources)
+
+
+def training_rows(sample: Sample, resources: Resources) -> Training:
+    """Return all the rows that a sample has or stands for."""
+    if sample.table.census is not None:
+        return _encode_parts(sample, resources)
+    encoded, target, weight = sample.encoded, sample.target, sample.weight
+    source = MemorySource(_batch(encoded, target, weight), resources.threads)
+    totals = class_totals(sample.outcome, target, weight)
+    return Training(source, *column_moments(encoded, weight), totals.tolist())
+
+
+def short_parts(sample: Sample) -> Parts[tuple[int, Table]]:
+    """Return the census's parts, cut so that a wide design takes no more room than its cells."""
+    count = ceil((len(sample.encoder.features) + 1) / (2 * len(sample.table.columns)))
+
+    def piece(part: tuple[int, Table], at: int) -> tuple[int, Table]:
+        first, table = part
+        start, stop = (len(table) * edge // count for edge in (at, at + 1))
+        rows = np.arange(len(table))
+        return first + start, table.filter((start <= rows) & (rows < stop))
+
+    return sample.table.census.parts.split(count, piece)
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """The weight of some rows, and each column's mean and variance over them."""
+
+    weight: float
+    means: Floats
+    variances: Floats
+
+    def __add__(self, other: _Moments) -> _Moments:
+        share = other.weight / (self.weight + other.weight)
+        apart = other.means - self.means
+        # A constant must keep a variance of exactly zero, whatever the rounding in its means.
+        apart[np.abs(apart) <= 1e-13 * np.abs(self.means)] = 0
+        with np.errstate(over="ignore", invalid="ignore"):
+            within = (1 - share) * self.variances + share * other.variances
+            variances = within + share * (1 - share) * apart**2
+        return _Moments(self.weight + other.weight, self.means + share * apart, variances)
+
+
+def _encode_parts(sample: Sample, resources: Resources) -> Training:
+    """Make the pass that stores each part's design, measures its columns and draws the pilot."""
+    rows, encoder = sample.table.census.rows, sample.encoder
+    row_bytes = 8 * (len(encoder.features) + len(encoder.factors) + 4)
+    rate = held_rate(rows, len(encoder.order), row_bytes, resources.sample_bytes)
+    visit = partial(_encode, encoder, sample.outcome, rate)
+    (moments, totals, drawn), batches = short_parts(sample).scan(visit)
+    numbers, codes, *others, luck, boost = (join(list(each)) for each in zip(*drawn, strict=True))
+    target, weight, offset = others
+    held = sample.encoded._replace(numbers=numbers.T, codes=codes.T, offset=offset)
+    pilot = _batch(held, target, weight)
+    source = PartedSource(batches, rows, pilot, Draw(luck, boost), resources.threads)
+    return Training(source, moments.means, np.sqrt(moments.variances), totals.tolist())
+
+
+def _encode(
+    encoder: Encoder, outcome: Outcome, rate: float, part: tuple[int, Table]
+) -> tuple[Any, Batch | None]:
+    first, table = part
+    if not len(table):
+        return None, None
+    encoded, (target, weight, _) = encoder.encode(table), outcome.read(table)
+    means, deviations = column_moments(encoded, weight)
+    moments = _Moments(len(table) if weight is None else weight.sum(), means, deviations**2)
+    strata = loss_for(outcome, "multinomial").strata
+    rows, drawn = draw(first, len(table), rate, strata and strata(target))
+    by_row = (encoded.numbers.T, encoded.codes.T, target, weight, encoded.offset)
+    held = (*(None if each is None else each[..., rows] for each in by_row), *drawn)
+    totals = class_totals(outcome, target, weight)
+    return (moments, totals, [held]), _batch(encoded, target, weight)
+
+
+def _batch(encoded: Encoded, target: Any, weight: Floats | None) -> Batch:
+    return Batch(encoded.design(), target, weight, encoded.offset)
