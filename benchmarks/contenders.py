@@ -162,7 +162,7 @@ def adelie(kind, X, y):
             adelie.glm.binomial(y.astype(float)),
             min_ratio=1e-2,
             tol=tol,
-            irls_tol=max(tol, 1e-7),
+            irls_tol=tol,
             early_exit=False,
             n_threads=threads,
             progress_bar=False,

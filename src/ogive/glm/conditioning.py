@@ -59,6 +59,8 @@ class Conditioner:
         self.single = relaxed and problem.dense and (plan.cost > COSTLY or not self.solves_newton)
         # How far scores may move, in root mean square, before the Hessian is out of date.
         self.tolerance = 1.0 if effort is Effort.SELDOM else min(0.15 + 0.15 * plan.price, 0.7)
+        if effort is Effort.BY_FACE and self.solves_newton:
+            self.tolerance /= 2
         if effort is Effort.EXACT or (effort is not Effort.SELDOM and plan.cost < TRIFLING):
             self.tolerance = 0.0
 

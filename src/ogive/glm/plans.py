@@ -16,14 +16,17 @@ from ogive.glm.problem import Problem
 ROWS_PER_COLUMN = 10
 # For narrow tables a far better one costs little: this many rows, or this share of them.
 FEWEST_SAMPLED, LEAST_SHARE = 12_000, 1 / 16
+FEWEST_BY_CLASS = 500
+# Up to this many columns, a row's part of the Hessian costs no more than drawing it would.
+NARROW = 12
 # No Hessian of more entries is stored.
 MOST_ENTRIES = 1 << 25
 # What a Hessian is worth in passes, beside the next best thing for dense and for sparse rows.
 DENSE_WORTH, SPARSE_WORTH = 15, 40
 # A subspace of this many directions holds most of what columns have in common.
 SUBSPACE_SIZE = 128
-# Beside a factor with many levels, this many other columns can be kept exact.
-MOST_BESIDE_FACTOR = 600
+# In a table wider than the first, a factor's levels are eliminated if at most the second remain.
+FEWEST_BESIDE_FACTOR, MOST_BESIDE_FACTOR = 300, 600
 
 
 class Effort(Enum):
@@ -46,36 +49,71 @@ class Plan(NamedTuple):
 
 def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
     """Return the best kind of preconditioner that is worth its cost."""
-    rows, width, entries = problem.rows, problem.width, problem.row_entries
-    outputs = 1 if isinstance(problem.loss, Squared) else problem.outputs
-    entry_cost = 0.6 + 0.1 * problem.outputs if problem.dense else 1.2 + 0.7 * problem.outputs
-    one_pass = 30_000 + rows * (entry_cost * entries + 10 * problem.outputs) + 30 * width * problem.outputs
-    budget = (DENSE_WORTH if problem.dense else SPARSE_WORTH) * one_pass
-    # Without a ridge nothing but a whole Hessian can vouch for the optimum.
-    if effort is Effort.EXACT or not (penalised or effort is Effort.BY_FACE):
-        budget = inf
-
-    def plan(kind: Any, grams: float, size: float, sample: float, factorising: float) -> Plan:
-        samples = problem.dense and effort is not Effort.EXACT and size > 12
-        sample = max(sample, FEWEST_SAMPLED, LEAST_SHARE * rows) if outputs == 1 or kind is WholeSoftmax else sample
-        sample = sample if samples and (3 * sample < rows or (outputs > 1 and kind is not WholeSoftmax and size > 24)) else inf
-        row_cost = size**2 * (0.012 if problem.dense else 0.8) + size
-        cost = grams * min(sample, rows) * row_cost + factorising
-        return Plan(kind, sample, cost, cost / one_pass)
-
+    costs, width = _Costs(problem, effort), problem.width
+    outputs, by_face = costs.outputs, effort is Effort.BY_FACE
+    worth = DENSE_WORTH if problem.dense else SPARSE_WORTH
+    # Without a penalty, nothing but a whole Hessian can vouch for the optimum.
+    if effort is Effort.EXACT or not (penalised or by_face):
+        worth = inf
     if problem.coupled and (width * outputs) ** 2 <= MOST_ENTRIES:
-        pairs, size = outputs * (outputs - 1) / 2, width * outputs
-        whole = plan(WholeSoftmax, pairs, entries, 10 * ROWS_PER_COLUMN * size, size**3 / 100)
-        if whole.cost <= budget / (1.5 if problem.dense else 3):
+        whole = costs.whole_softmax()
+        if whole.price <= worth * (3 if by_face else 0.7 if problem.dense else 0.3):
             return whole
-    if not problem.dense and width > 500 and (outputs == 1 or effort is not Effort.BY_FACE):
+    if not (problem.dense or by_face) and width > FEWEST_BESIDE_FACTOR:
         first, last = problem.exclusive_columns
         beside = width - (last - first)
-        if beside <= MOST_BESIDE_FACTOR and outputs * beside * width <= MOST_ENTRIES and effort is not Effort.BY_FACE:
-            return plan(Eliminated, outputs, entries, inf, outputs * width * beside**2 / 30)
-    whole = plan(ByOutput, outputs, entries, ROWS_PER_COLUMN * width, outputs * width**3 / 150)
-    if (whole.cost <= budget or width <= SUBSPACE_SIZE) and outputs * width**2 <= MOST_ENTRIES:
-        return whole
-    if problem.dense and effort is not Effort.BY_FACE and outputs * SUBSPACE_SIZE**2 <= MOST_ENTRIES and rows > 4 * SUBSPACE_SIZE and width < 2 * rows:
-        return plan(Subspace, outputs, SUBSPACE_SIZE, ROWS_PER_COLUMN * SUBSPACE_SIZE, 2 * one_pass)
-    return Plan(HeavyAndLight, inf, 3 * one_pass, 3)
+        if beside <= MOST_BESIDE_FACTOR and outputs * beside * width <= MOST_ENTRIES:
+            return costs.by_output(Eliminated, problem.row_entries, width * beside**2 / 30)
+    own = costs.by_output(ByOutput, problem.row_entries, costs.factorising(width))
+    if (own.price <= worth or width <= SUBSPACE_SIZE) and outputs * width**2 <= MOST_ENTRIES:
+        return own
+    tall = problem.rows > max(width / 2, 4 * SUBSPACE_SIZE)
+    if problem.dense and tall and not by_face and outputs * SUBSPACE_SIZE**2 <= MOST_ENTRIES:
+        return costs.by_output(Subspace, SUBSPACE_SIZE, 2 * costs.one_pass / outputs)
+    return Plan(HeavyAndLight, inf, 3 * costs.one_pass, 3)
+
+
+class _Costs:
+    """What passes, Gram matrices and factorisations cost on one core."""
+
+    def __init__(self, problem: Problem, effort: Effort) -> None:
+        self.rows, self.width, self.dense = problem.rows, problem.width, problem.dense
+        self.entries, self.effort = problem.row_entries, effort
+        # Several linear targets share one Hessian.
+        self.outputs = 1 if isinstance(problem.loss, Squared) else problem.outputs
+        entry = 0.6 + 0.1 * problem.outputs if self.dense else 1.2 + 0.7 * problem.outputs
+        by_row, by_column = entry * self.entries + 10 * problem.outputs, 30 * problem.outputs
+        self.one_pass = 30_000 + self.rows * by_row + self.width * by_column
+
+    def factorising(self, size: int) -> float:
+        """Return the cost of a Cholesky factor, or of one for each face that a step tries."""
+        return size**3 / 150 if self.effort is not Effort.BY_FACE else size**3 / 40 + 10 * size**2
+
+    def whole_softmax(self) -> Plan:
+        """Plan for a Gram matrix for each pair of classes."""
+        size = self.width * self.outputs
+        sample = self._long_sample(10 * ROWS_PER_COLUMN * size)
+        pairs = self.outputs * (self.outputs - 1) / 2
+        return self._plan(WholeSoftmax, pairs, self.entries, sample, self.factorising(size))
+
+    def by_output(self, kind: Any, entries: float, factorising: float) -> Plan:
+        """Plan for a Gram matrix for each output."""
+        sample = ROWS_PER_COLUMN * entries
+        if kind is not Subspace:
+            # Each of several classes has curvature in few of the rows, so samples always pay.
+            sample = max(sample, FEWEST_BY_CLASS) if self.outputs > 1 else self._long_sample(sample)
+            sample = sample if self._may_sample() else inf
+        return self._plan(kind, self.outputs, entries, sample, self.outputs * factorising)
+
+    def _long_sample(self, rows: float) -> float:
+        rows = max(rows, FEWEST_SAMPLED, LEAST_SHARE * self.rows)
+        return rows if self._may_sample() and 3 * rows < self.rows else inf
+
+    def _may_sample(self) -> bool:
+        separate = self.effort is Effort.BY_FACE and self.outputs > 1 and self.rows < FEWEST_SAMPLED
+        return self.dense and self.effort is not Effort.EXACT and self.entries > NARROW and not separate
+
+    def _plan(self, kind: Any, grams: float, entries: float, sample: float, factorising: float) -> Plan:
+        by_row = entries**2 * (0.012 if self.dense else 0.8) + entries
+        cost = grams * min(sample, self.rows) * by_row + factorising
+        return Plan(kind, sample, cost, cost / self.one_pass)

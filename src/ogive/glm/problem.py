@@ -94,8 +94,9 @@ class Problem:
             coef[:, 0] = loss.link(totals / weight)
         return coef
 
+    @lazy
     def in_single_precision(self) -> Batch:
-        """Return all the rows together, dense, in the solvers' coordinates."""
+        """All the rows together, dense, in the solvers' coordinates."""
 
         def convert(batch: Batch) -> list[tuple[Any, ...]]:
             values = batch.design.centred(None, np.float32).to_dense()

@@ -3,33 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from ogive.design import Array
-from ogive.glm.plans import Effort
-from ogive.glm.partial_hessians import HeavyAndLight
-from ogive.glm.faces import Proposal, Quadratic, minimise_on_faces
-from ogive.glm.objective import ModelPoint, Objective
-from ogive.glm.preconditioners import (
-    ByOutput,
-    Cholesky,
-    Preconditioner,
-    WholeSoftmax,
-    plus_ridge,
-)
-from ogive.glm.problem import Problem
-from ogive.optimize import Operator, Stalled, Vector, lazy, solve_linear
+from ogive.glm.faces import Proposal, minimise_on_faces
+from ogive.glm.objective import STALE_SLACK, ModelPoint
+from ogive.glm.quadratics import quadratic_at
+from ogive.optimize import Stalled, Vector, lazy
 from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
-
-# The share of the gradient that a solve by products with the Hessian may leave behind.
-LEFTOVER = 0.05
-
-
-def lasso_objective(problem: Problem, ridge: Array) -> Objective:
-    """Return the smooth part of a cost that also has an L1 penalty."""
-    return Objective(problem, ridge, Effort.BY_FACE)
 
 
 class LassoPoint:
@@ -47,10 +28,16 @@ class LassoPoint:
     @lazy
     def proposal(self) -> Proposal:
         """The minimum of the quadratic model here, with the penalty kept exact."""
-        model, direct = _quadratic(self.smooth)
-        enough = max(self.tol, 1e-15) * self._scale / 100
-        leftover = 1e-6 if direct else 0.1
-        return minimise_on_faces(model, self.x, self.smooth.gradient, self.lasso, leftover, enough)
+        smooth, objective = self.smooth, self.smooth.objective
+        # No coefficient can gain more than the whole cost, which bounds its curvature from below
+        # where a sample or a saturated row has left it none.
+        pull = np.abs(smooth.gradient) + self.lasso * np.where(self.x, np.sign(self.x * smooth.gradient), -1)
+        floor = np.where(self.x, pull, np.maximum(pull, 0)) ** 2 / self.value + 1e-300
+        model = quadratic_at(smooth, floor.reshape(objective.shape))
+        enough = max(self.tol, 1e-15) * self._scale / (100 if model.direct else 4 * self._slack)
+        penalised = self.lasso[: len(objective.ridge)] > 0
+        shiftable = penalised & (objective.ridge == 0) & objective.problem.coupled
+        return minimise_on_faces(model, self.x, smooth.gradient, self.lasso, shiftable, enough)
 
     @lazy
     def gap(self) -> float:
@@ -59,7 +46,13 @@ class LassoPoint:
         The residuals after the proposed step, as the model predicts them, satisfy the dual's
         constraints. The gap between the cost here and the dual there is the model's gain.
         """
-        return self.smooth.preconditioner.slack * self.proposal.gain / self._scale
+        self.smooth.gap = self._slack * self.proposal.gain / self._scale  # To judge progress by.
+        return self.smooth.gap
+
+    @property
+    def _slack(self) -> float:
+        conditioner = self.smooth.objective.conditioner
+        return max(self.smooth.preconditioner.slack, STALE_SLACK) if conditioner.solves_newton else 1.0
 
     @property
     def _scale(self) -> float:
@@ -85,66 +78,3 @@ def proximal_newton(point: LassoPoint) -> Iterator[LassoPoint]:
         else:
             raise Stalled
         point = trial
-
-
-def _quadratic(point: ModelPoint) -> tuple[Quadratic, bool]:
-    """Return the Hessian of the smooth cost, and whether it is solved without passes."""
-    objective, hessian = point.objective, point.anchor.hessian
-    ridge, (outputs, width) = objective.ridge, objective.shape
-    kind = objective.conditioner.kind
-    if kind is HeavyAndLight:
-        diagonal = hessian.diagonal.mean(axis=0) + ridge
-        damped_by = np.broadcast_to(diagonal, objective.shape).ravel()
-
-        def inverse(face: Vector, damping: float) -> Operator:
-            whole = HeavyAndLight(hessian, ridge + damping * diagonal, 0.0)
-            whole.outputs = outputs
-            return lambda vector: whole(vector) * face
-
-    else:
-        if kind is WholeSoftmax:
-            whole = hessian.transpose(0, 2, 1, 3).reshape(outputs * width, -1)
-            blocks = [plus_ridge(whole, np.tile(ridge, outputs))]
-        else:
-            blocks = [plus_ridge(gram, ridge) for gram in hessian] * (outputs // len(hessian))
-        damped_by = np.concatenate([block.diagonal() for block in blocks])
-
-        def inverse(face: Vector, damping: float) -> Operator:
-            return _block_inverse(blocks, face, damping)
-
-        if kind is not ByOutput or not objective.problem.coupled:
-
-            def times(vector: Vector) -> Vector:
-                parts = vector.reshape(len(blocks), -1)
-                return np.concatenate([b @ part for b, part in zip(blocks, parts, strict=True)])
-
-            return Quadratic(
-                times, lambda face, damping, right: inverse(face, damping)(right)
-            ), True
-
-    def solve(face: Vector, damping: float, right: Vector) -> Vector:
-        def on_face(vector: Vector) -> Vector:
-            return (point.hessian_times(vector) + damping * damped_by * vector) * face
-
-        return solve_linear(on_face, right, inverse(face, damping), LEFTOVER)
-
-    return Quadratic(point.hessian_times, solve), False
-
-
-def _block_inverse(blocks: list[Array], face: Vector, damping: float) -> Operator:
-    """Invert a block-diagonal matrix on a face."""
-    chosen = [np.flatnonzero(part) for part in face.reshape(len(blocks), -1)]
-    factors = [
-        Cholesky(block.take(kept, axis=0).take(kept, axis=1), damping)
-        for block, kept in zip(blocks, chosen, strict=True)
-    ]
-
-    def solve(vector: Vector) -> Vector:
-        step = np.zeros((len(blocks), len(blocks[0])))
-        for out, part, kept, factor in zip(
-            step, vector.reshape(step.shape), chosen, factors, strict=True
-        ):
-            out[kept] = factor.solve(part[kept])
-        return step.ravel()
-
-    return solve

@@ -55,7 +55,7 @@ def from_sketch(objective: Objective) -> ModelPoint | None:
         tol = noise_gap(problem.width * problem.outputs, sample.rows)
     else:
         return None
-    sketch = Sketch(sample.in_single_precision(), problem.loss, objective.ridge, problem.coupled)
+    sketch = Sketch(sample.in_single_precision, problem.loss, objective.ridge, problem.coupled)
     start = sketch.solve(problem.null_start(sketch.rows), tol)
     if start is None:
         return None
