@@ -42,7 +42,10 @@ REQUESTS = {
     "multiclass": {"target": "grade", "ignore": "status,spend", "lam": 3.0},
     "linear": {"target": "spend", "ignore": "status,grade", "lam": 2.0},
     "lasso": {"target": "status", "ignore": "grade,spend", "lam": 20.0, "l1_ratio": 1.0},
-    "formula": {"formula": "status ~ spline(age, 3) + region * code + scale(amount)", "lam": 1.0},
+    "formula": {
+        "formula": "status ~ spline(age, 3) + region * C(code) + scale(amount)",
+        "lam": 1.0,
+    },
     "degree": {"target": "status", "ignore": "grade,spend,flag,day", "degree": 5, "lam": 1.0},
 }
 
@@ -60,7 +63,7 @@ def cost(model, table, request):
         own = np.searchsorted(model.classes, truth)
         losses = -np.log(model.predict_proba(table)[np.arange(len(table)), own])
     terms = model.coefficients.filter(pl.col("term") != "(intercept)")
-    indicator = pl.col("term").str.contains(r"^(region|code|remark|missing)")
+    indicator = pl.col("term").str.contains(r"^(region|code|C\(|remark|missing)")
     sizes = terms.select(pl.when(indicator).then("estimate").otherwise("per_sd")).to_numpy()
     ratio = model.summary.l1_ratio
     penalty = ratio * np.abs(sizes).sum() + (1 - ratio) / 2 * (sizes**2).sum()

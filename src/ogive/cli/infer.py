@@ -62,6 +62,8 @@ def infer(
         ),
     ] = None,
     report: shared.Report = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     threads: shared.Threads = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -92,7 +94,7 @@ def infer(
     saved = _saved_form(output, form, json, sum(extras))
     shared.guard_output(output, data)
     shared.guard_report(report, data, output)
-    with progress("Fitting"), warnings.catch_warnings():
+    with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the result's notes.
         result = infer_table(
             data,
@@ -112,6 +114,8 @@ def infer(
             offset=offset,
             ignore=ignore or (),
             categorical=categorical or (),
+            memory=memory,
+            scheduler=scheduler,
             threads=threads,
             encoding=encoding,
             separator=separator,
@@ -119,6 +123,7 @@ def infer(
             header=header,
             dates=dates,
             sheet=sheet,
+            progress=tell,
         )
         shown = _written(result, "json" if json else form or "text", extras)
     if output and saved is None:

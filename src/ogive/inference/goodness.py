@@ -11,6 +11,7 @@ from ogive.errors import InputError
 from ogive.glm import Problem, Squared
 from ogive.inference.estimate import Estimate, lowest_loss
 from ogive.inference.study import Rows, Study
+from ogive.tables import Outcome
 
 
 class Statistics(Struct, frozen=True, kw_only=True):
@@ -64,7 +65,9 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
     problem, rank = fit.problem, int(fit.fitted.sum())
     size, weight, saturated, constant = float(problem.rows), float(problem.rows), 0.0, 0.0
     if problem.source.pilot.weight is not None or study.outcome.proportion:
-        size, weight, saturated, constant = map(float, study.rows.sweep(partial(_totals, study)))
+        size, weight, saturated, constant = map(
+            float, study.rows.sweep(partial(_totals, study.outcome))
+        )
     null = _null_loss(problem, weight)
     losses = np.array([fit.loss, null])
     if not null > 0:
@@ -118,15 +121,15 @@ def _null_loss(problem: Problem, weight: float) -> float:
     return -float(xlogy(totals, totals / weight).sum())
 
 
-def _totals(study: Study, rows: Rows) -> tuple[float, float, float, float]:
+def _totals(outcome: Outcome, rows: Rows) -> tuple[float, float, float, float]:
     """Return the observations, their weight, their least loss, and the likelihood's constant."""
     share, ones = rows.batch.target, np.ones(len(rows.batch.target))
     weight = ones if rows.batch.weight is None else rows.batch.weight
     copies = ones if rows.copies is None else rows.copies
     each, saturated, constant = weight / copies, 0.0, 0.0
-    if study.linear:
+    if outcome.family == "linear":
         constant = copies @ np.log(each) / 2
-    elif study.outcome.proportion:
+    elif outcome.proportion:
         saturated = -weight @ (xlogy(share, share) + xlogy(1 - share, 1 - share))
         ways = gammaln(each + 1) - gammaln(each * share + 1) - gammaln(each * (1 - share) + 1)
         constant = 0.0 if rows.batch.weight is None else copies @ ways

@@ -21,6 +21,22 @@ POWERS = {"HC2": 0.5, "HC3": 1.0}
 EXACT_FIT = 1e-9
 
 
+class ClusterSums:
+    """Pieces of (clusters, their totals), merged as they add up so as to grow with the clusters."""
+
+    def __init__(self, pieces: list[tuple[Array, Array]]) -> None:
+        self.pieces = pieces
+
+    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+        both = ClusterSums(self.pieces + other.pieces)
+        sizes = [len(clusters) for clusters, _ in both.pieces]
+        return ClusterSums([both.merged()]) if sizes and sum(sizes) > 2 * sizes[0] else both
+
+    def merged(self) -> tuple[Array, Array]:
+        """Return the distinct clusters, and the total of each."""
+        return _by_cluster(*map(np.concatenate, zip(*self.pieces, strict=True)))
+
+
 def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[Array, int | None]:
     """Return directions whose outer products add up to the covariance, and the count of clusters.
 
@@ -35,13 +51,13 @@ def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[
             f"{kind} divides by 1 − leverage, and the model fits {count(exact, 'row')} exactly "
             "(as it does a level that has one row). Use HC1, or merge such levels."
         )
-    if sums:
-        totals = _by_cluster(*map(np.concatenate, zip(*sums, strict=True)))[1]
+    if sums.pieces:
+        totals = sums.merged()[1]
         if (clusters := len(totals)) < 2:
             raise InputError(f"Clustered errors need two clusters, and {method.cluster!r} has one.")
         meat = totals.T @ totals * clusters / (clusters - 1)
     if kind == "HC1":
-        meat *= (size - bool(sums)) / max(size - fit.fitted.sum(), 1)
+        meat *= (size - bool(sums.pieces)) / max(size - fit.fitted.sum(), 1)
     values, vectors = np.linalg.eigh(meat)
     values[values < len(values) * np.finfo(float).eps * values.max(initial=0)] = 0
     return np.tensordot((vectors * np.sqrt(values)).T, root, 1), clusters
@@ -49,7 +65,7 @@ def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[
 
 def _scores(
     loss: Loss, dense: bool, coef: Array, root: Array, kind: str, rows: Rows
-) -> tuple[Array, list[tuple[Array, Array]], int]:
+) -> tuple[Array, ClusterSums, int]:
     """Return the scores' outer products or sums by cluster, and the rows fitted exactly."""
     batch = rows.batch._replace(design=with_ones(rows.batch.design, dense))
     meat, sums, exact = np.zeros((len(root), len(root))), [], 0
@@ -67,7 +83,7 @@ def _scores(
         else:
             scores = np.einsum("dkn,kn->nd", whitened, residual * copies)
             sums.append(_by_cluster(rows.clusters[part], scores))
-    return meat, sums, exact
+    return meat, ClusterSums(sums), exact
 
 
 def _corrected(

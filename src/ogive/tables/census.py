@@ -9,10 +9,9 @@ asks the census for any count.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,131 +20,26 @@ from numpy.typing import NDArray
 from ogive.errors import InputError
 from ogive.sources.dask import Partitions
 from ogive.sources.parts import Parts
-from ogive.tables.cells import distinct, is_missing
-from ogive.tables.columns import Category, Column, Date, Number
-from ogive.tables.detection import MOST_LEVELS, detect
-from ogive.tables.encoder import finite, lacking
-from ogive.tables.expressions import Variable
-from ogive.tables.formula import Atom, Formula, mentioned
-from ogive.tables.gathering import Bracket, Counts, Middle, Reservoir, Witnesses
-from ogive.tables.outcome import MOST_CLASSES
+from ogive.tables.chunks import read_parts
+from ogive.tables.columns import Category, Column
+from ogive.tables.counting import WEIGHTLESS, Count, Plan, make_plan
+from ogive.tables.dialect import ReadOptions
+from ogive.tables.formula import mentioned
+from ogive.tables.gathering import Reservoir
 from ogive.tables.packing import Packed, join, pack
 from ogive.tables.resources import Resources
-from ogive.tables.sample import Request, Sample, detect_all, prepare, resolve, without_useless
+from ogive.tables.sample import (
+    Request,
+    Sample,
+    expected_names,
+    find_columns,
+    prepare,
+)
 from ogive.tables.table import Floats, Table, count, name_key
-
-Mask = NDArray[np.bool_]
 
 # Text that hardly repeats in a sample of this many rows has some 500,000 levels or more.
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 100_000, 1_000
 _CELL_BYTES = 16
-_WEIGHTLESS = ""  # Stands among the names of the columns that rows were lost to.
-
-
-@dataclass(frozen=True)
-class Sieve:
-    """Leaves out the rows with no outcome or weight, and then those that lack a `needed` value."""
-
-    outcome: Column
-    amounts: list[Number]
-    needed: list[Column]
-
-    @property
-    def names(self) -> list[str]:
-        """All that a row can be lost to, in the order of the notes."""
-        first = [column.name for column in (self.outcome, *self.amounts)]
-        return list(dict.fromkeys([*first, _WEIGHTLESS, *(column.name for column in self.needed)]))
-
-    def __call__(self, table: Table) -> tuple[Table, Counter[str]]:
-        """Return the usable rows, and how many were lost to each column."""
-        amounts = {column.name: column.read(table) for column in self.amounts}
-        gaps = {self.outcome.name: lacking(self.outcome.read(table))}
-        gaps |= {name: np.isnan(values) for name, values in amounts.items()}
-        if amounts:
-            gaps[_WEIGHTLESS] = np.prod(list(amounts.values()), axis=0) == 0
-        table, lost = _without(table, gaps)
-        table, more = _without(table, {c.name: lacking(c.read(table)) for c in self.needed})
-        return table, lost + more
-
-
-def _without(table: Table, gaps: dict[str, Mask]) -> tuple[Table, Counter[str]]:
-    lost = Counter({name: int(np.count_nonzero(gap)) for name, gap in gaps.items()})
-    return table.filter(~np.any(list(gaps.values()), axis=0)) if +lost else table, lost
-
-
-class _Count(NamedTuple):
-    """What the second pass adds up. `parts` has each part's first row number and usable rows."""
-
-    parts: list[tuple[int, int]]
-    lost: Counter[str]
-    witnesses: Witnesses
-    classes: Counts
-    levels: tuple[Counts, ...]
-    middles: tuple[Middle, ...]
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """What to count, by what the sample shows of each column."""
-
-    sieve: Sieve
-    target: Atom
-    categories: list[str]
-    crossings: list[list[str]]
-    quantities: list[tuple[Number | Date, Bracket]]
-    blanks: list[str]  # Columns with no value in the sample. Every row that has one is a witness.
-
-    def count(self, packed: Packed) -> _Count:
-        """Count one chunk."""
-        table, lost = self.sieve(packed.unpack())
-        values = [column.read(table) for column, _ in self.quantities]
-        classes = self._classes(table)
-        return _Count(
-            [(int(table.rows[0]), len(table))] if len(table) else [],
-            lost,
-            Witnesses([table.filter(self.choose(table, values))], self.choose),
-            _counts(classes, MOST_CLASSES),
-            tuple(_counts(table[name], MOST_LEVELS) for name in self.categories),
-            tuple(map(Middle.of, values, (bracket for _, bracket in self.quantities))),
-        )
-
-    def choose(self, table: Table, values: list[Floats] | None = None) -> Mask:
-        """Pick the witnesses among some usable rows."""
-        chosen = np.zeros(len(table), bool)
-        if not len(table):
-            return chosen
-        classes = self._classes(table)
-        chosen[classes.arg_unique().head(MOST_CLASSES + 1).to_numpy()] = True
-        values = values or [column.read(table) for column, _ in self.quantities]
-        for each in [*values, *([classes.to_numpy()] if classes.dtype.is_float() else [])]:
-            gaps = np.isnan(each)
-            if not gaps.all():
-                chosen[[np.nanargmin(each), np.nanargmax(each)]] = True
-            chosen[gaps.argmax()] |= gaps.any()
-        for names in chain(([name] for name in self.categories), self.crossings):
-            cells = pl.DataFrame({str(at): table[name] for at, name in enumerate(names)})
-            firsts = cells.to_struct() if len(names) > 1 else cells.to_series()
-            chosen[firsts.arg_unique().head(MOST_LEVELS + 1).to_numpy()] = True
-        for name in self.blanks:
-            texts, rows = distinct(table[name])
-            chosen |= ~np.array([is_missing(text) for text in texts])[rows]
-        return chosen
-
-    def _classes(self, table: Table) -> pl.Series:
-        """Return the outcome as text, if it is a category, and otherwise as what is modelled."""
-        column, expression = self.sieve.outcome, self.target.expression
-        if isinstance(column, Category):
-            return table[column.name]
-        values = column.read(table)
-        if not isinstance(expression, Variable):
-            excused = np.zeros(len(table), bool)
-            values = finite(self.target.name, expression, {column.name: values}, table, excused)
-        return pl.Series(values)
-
-
-def _counts(cells: pl.Series, most: int) -> Counts:
-    found = cells.alias("value").value_counts().head(most + 1)
-    return Counts(Counter(dict(zip(*found.to_dict(as_series=False).values(), strict=True))), most)
 
 
 class Census:
@@ -158,7 +52,7 @@ class Census:
         The usable rows of each chunk, after the count of those before them.
     """
 
-    def __init__(self, packed: Parts[Packed], plan: _Plan, found: _Count, room: int) -> None:
+    def __init__(self, packed: Parts[Packed], plan: Plan, found: Count, room: int) -> None:
         ends = np.cumsum([0] + [rows for _, rows in found.parts]).tolist()
         firsts, sieve = dict(zip(dict(found.parts), ends, strict=False)), plan.sieve
 
@@ -207,83 +101,67 @@ def _by_level(column: Category, counter: Counter[Any]) -> NDArray[Any]:
     return np.bincount(codes, list(counter.values()), len(column.levels)).astype(np.int64)
 
 
-def prepare_parts(parts: Parts[Table], request: Request, resources: Resources) -> Sample:
-    """Learn what `prepare` does. The sample has some of the rows, and its table has a `Census`."""
-    room = resources.sample_bytes
-    drawn, packed = _pack_and_draw(parts, request, room)
-    table = drawn.tables[0]
-    if not drawn.rows:
-        raise InputError("The data has no rows.")
-    formula, named = resolve(table, request)
-    plan, table = _plan(table, formula, named, drawn.rows / len(table), room)
-    found = packed.sweep(plan.count)
-    losses = [(name, found.lost[name]) for name in plan.sieve.names if found.lost[name]]
-    notes = [
-        f"Left out {count(rows, 'row')} {f'with no {name!r}' if name else 'of zero weight'}."
-        for name, rows in losses
-    ]
-    if not found.parts:
-        raise InputError(f"No row is left to fit. {' '.join(notes)}")
-    witnesses = found.witnesses.table()
-    table = join([table, witnesses.filter(~np.isin(witnesses.rows, table.rows))])
-    table = replace(table.noting(*notes), census=Census(packed, plan, found, room))
-    # With a witness for each of its levels, a category would look like an identifier.
-    sample = prepare(table, replace(request, categorical=[*named.categorical, *plan.categories]))
-    lost = {name: rows for name, rows in losses if name != _WEIGHTLESS}
-    return replace(sample, rows_read=drawn.rows, lost=lost)
+@dataclass(frozen=True)
+class Survey:
+    """Data in parts after the first pass: its packed chunks, and an even sample of its `rows`."""
+
+    packed: Parts[Packed]
+    table: Table
+    rows: int
+    room: int
+
+    def prepare(self, request: Request, needed: Sequence[Column] = ()) -> Sample:
+        """Learn what `prepare` does, from the rows that have the `needed` columns.
+
+        The result has only some of the rows, and its table has the `Census` of them all.
+        """
+        rows_each = self.rows / len(self.table)
+        plan, table = make_plan(self.table, request, list(needed), rows_each, self.room)
+        found = self.packed.sweep(plan.count)
+        losses = {name: found.lost[name] for name in plan.sieve.names if found.lost[name]}
+        notes = [
+            f"Left out {count(rows, 'row')} {f'with no {name!r}' if name else 'of zero weight'}."
+            for name, rows in losses.items()
+        ]
+        if not found.parts:
+            raise InputError(f"No row is left to fit. {' '.join(notes)}")
+        witnesses = found.witnesses.table()
+        table = join([table, witnesses.filter(~np.isin(witnesses.rows, table.rows))])
+        table = replace(table.noting(*notes), census=Census(self.packed, plan, found, self.room))
+        # With a witness for each of its levels, a category would look like an identifier.
+        categorical = [*find_columns(table, request.categorical), *plan.categories]
+        sample = prepare(table, replace(request, categorical=categorical))
+        losses.pop(WEIGHTLESS, None)
+        return replace(sample, rows_read=self.rows, lost=losses)
 
 
-def _pack_and_draw(parts: Parts[Table], request: Request, room: int) -> tuple[Any, Parts[Packed]]:
-    """Make the first pass."""
-    given = [request.categorical] if isinstance(request.categorical, str) else request.categorical
-    names = [part for name in map(str, given) for part in (name, *name.split(","))]
-    names += mentioned(request.formula) if "C(" in (request.formula or "") else []  # type: ignore[arg-type]
-    labels, most = {name_key(name) for name in names}, SAMPLE_ROWS
+def survey(
+    data: Any, request: Request, options: ReadOptions, resources: Resources
+) -> Survey | None:
+    """Make the first pass over data that is to be read in parts. For any other, return None."""
+    if (parts := read_parts(data, options, expected_names(request), resources)) is None:
+        return None
+    labels, most, room = _labels(request), SAMPLE_ROWS, resources.sample_bytes
     # A partition sends off only a few times its share of the sample.
-    share = min(8 / len(parts.pieces), 1) if isinstance(parts, Partitions) else 1
+    share = min(max(8 / len(parts.pieces), 0.01), 1) if isinstance(parts, Partitions) else 1
 
     def visit(table: Table) -> tuple[Reservoir, Packed]:
         packed = pack(table, labels)
         size = min(max(room // (_CELL_BYTES * len(table.columns) + 1), FEWEST_SAMPLE_ROWS), most)
         drawn = Reservoir([packed.unpack()], len(table), size)
-        return drawn if share == 1 else drawn.cut(int(max(share * size, size / 100))), packed
+        return drawn if share == 1 else drawn.cut(int(share * size)), packed
 
     drawn, packed = parts.scan(visit)
-    return drawn.cut(drawn.size), packed
+    if not drawn.rows:
+        raise InputError("The data has no rows.")
+    return Survey(packed, drawn.cut(drawn.size).tables[0], drawn.rows, room)
 
 
-def _plan(
-    table: Table, formula: Formula, request: Request, rows_each: float, room: int
-) -> tuple[_Plan, Table]:
-    """Type the columns by a sample, and return what to count and the sample's usable rows."""
-    name, as_levels = formula.target.columns[0], formula.target.kind == "C"
-    outcome = detect(table, name, categorical=as_levels, wanted=True, fill=False).column
-    sieve = Sieve(outcome, [Number(name) for name in (request.weights, request.trials) if name], [])
-    usable = sieve(table)[0]
-    found = detect_all(usable if len(usable) else table, formula, request)
-    kept = {
-        name: each
-        for name, each in found.items()
-        if each.useless != "identifier" or name in formula.named
-    }
-    varied = {
-        name: each._replace(useless=None) if name in kept else each for name, each in found.items()
-    }
-    terms = without_useless(formula, varied).terms
-    blanks = [name for name, each in kept.items() if each.useless == "empty"]
-    needed = {name for atom in formula.offsets for name in atom.columns}
-    if not request.fill:
-        needed |= {name for name in kept if name in formula.named or not kept[name].useless}
-    sieve = replace(sieve, needed=[each.column for name, each in kept.items() if name in needed])
-    known = {name: each for name, each in kept.items() if name not in blanks}
-    categories = [name for name, each in known.items() if isinstance(each.column, Category)]
-    crossed = ([name for atom in term for name in atom.columns] for term in terms)
-    crossings = [names for names in crossed if len(names) > 1 and set(names) <= set(categories)]
-    most = max(room // (4 * max(len(known), 1)), 1)
-    quantities = [
-        (each.column, Bracket.around(each.values, rows_each, most))
-        for each in known.values()
-        if not isinstance(each.column, Category)
-    ]
-    plan = _Plan(sieve, formula.target, categories, crossings, quantities, blanks)
-    return plan, sieve(table)[0]
+def _labels(request: Request) -> set[str]:
+    """Return the keys of the columns that the user may have asked to take as levels."""
+    given = request.categorical or ()
+    names = map(str, [given] if isinstance(given, str | int) else given)
+    wanted = [part for name in names for part in (name, *name.split(","))]
+    if request.formula and "C(" in request.formula:
+        wanted += mentioned(request.formula)
+    return set(map(name_key, wanted))

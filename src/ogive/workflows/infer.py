@@ -1,14 +1,18 @@
 """Fitting a model that explains: no penalty, complete rows, and errors for every coefficient."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ogive.errors import AliasWarning, InputError, OgiveWarning
 from ogive.glm.problem import UnusableColumn
-from ogive.inference import Inference, Method
+from ogive.inference import Inference, Method, Study
+from ogive.sources.dask import is_dask
 from ogive.tables import ReadOptions, Request
+from ogive.tables.census import survey
+from ogive.tables.resources import Resources
+from ogive.workflows.parted_study import parted_study
 from ogive.workflows.studies import Plan, array_study, is_matrix, table_study
 
 
@@ -31,6 +35,8 @@ def infer(
     offset: Any = None,
     ignore: str | Collection[str] = (),
     categorical: str | Collection[str] = (),
+    memory: int | str | None = None,
+    scheduler: str | None = None,
     threads: int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -38,6 +44,7 @@ def infer(
     header: bool | None = None,
     dates: str | None = None,
     sheet: str | None = None,
+    progress: Callable[[str], None] | None = None,
 ) -> Inference:
     """Estimate a logistic, multinomial or linear model, with standard errors and intervals.
 
@@ -74,6 +81,8 @@ def infer(
         numbers. If not, each row is one observation, as in R.
     ignore, categorical : str or list of str
         Columns to leave out, and columns of numbers to take as levels.
+    memory, scheduler, progress : optional
+        For data beyond memory, as for `ogive.fit`.
     threads : int, optional
         The most threads for the solver.
     encoding, separator, decimal, header, dates, sheet : optional
@@ -120,11 +129,22 @@ def infer(
             result = Inference(array_study(data, plan, has_gaps=True), method)
     else:
         options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
-        result = Inference(table_study(data, plan, options), method)
+        resources = Resources(memory, scheduler, threads, progress)
+        result = Inference(_study(data, plan, options, resources), method)
     for at, message in enumerate(result.warnings):
         kind = AliasWarning if result.aliased and not at else OgiveWarning
         warnings.warn(message, kind, stacklevel=2)
     return result
+
+
+def _study(data: Any, plan: Plan, options: ReadOptions, resources: Resources) -> Study:
+    """Lay out a table, in parts if need be. Values given for each row are in memory already."""
+    if all(isinstance(role, str | int) for role in plan.roles.values()):
+        if found := survey(data, plan.request, options, resources):
+            return parted_study(found, plan, resources)
+    elif resources.scheduler or is_dask(data):
+        raise InputError("On a cluster, the outcome, weights and such must be named columns.")
+    return table_study(data, plan, options)
 
 
 def _method(

@@ -15,16 +15,16 @@ from ogive.inference import Rows, Study
 from ogive.model import Record, Summary
 from ogive.model.record import column_moments
 from ogive.model.scoring import loss_for
-from ogive.sources import Batch, MemorySource, block_slices
+from ogive.sources import Batch, Blocks, MemorySource, block_slices
 from ogive.tables import Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare, read
 from ogive.tables.columns import Category, Number
-from ogive.tables.detection import detect
+from ogive.tables.detection import Detected, detect
 from ogive.tables.encoder import Feature, Term, lacking
 from ogive.tables.expressions import Variable
 from ogive.tables.formula import mentioned
 from ogive.tables.frames import from_memory
-from ogive.tables.sample import find_columns
-from ogive.tables.table import count
+from ogive.tables.sample import expected_names, find_columns
+from ogive.tables.table import Floats, count
 from ogive.tables.totals import without_totals
 
 Column = Callable[[str], NDArray[Any]]
@@ -55,22 +55,24 @@ def is_matrix(data: Any) -> bool:
 
 def table_study(data: Any, plan: Plan, options: ReadOptions) -> Study:
     """Read a table, and keep the rows that are complete in what the model uses."""
-    request = plan.request
-    expected = mentioned(request.formula) if request.formula else []
-    table = read(data, options, expected if request.target is None else [str(request.target)])
+    table = read(data, options, expected_names(plan.request))
     if not len(table):
         raise InputError("The data has no rows.")
     table = table if table.files or "target" in plan.roles else without_totals(table)
     sample, clusters, references = _sample(table, plan)
-    unused = [note for note in sample.columns if note.role == "left out"]
-    notes = [
-        f"Left out the column {note.name!r}: {note.detail}."
-        for note in unused
-        if note.detail not in ("ignored", "not in the formula")
-    ]
-    sample = replace(sample, table=sample.table.noting(*notes), rows_read=len(table))
+    sample = replace(noting_unused(sample), rows_read=len(table))
     study = _study(sample, plan, sample.values.__getitem__, clusters, references, {})
     return replace(study, table=sample.table)
+
+
+def noting_unused(sample: Sample) -> Sample:
+    """Add a note for each column that was left out unasked."""
+    notes = [
+        f"Left out the column {note.name!r}: {note.detail}."
+        for note in sample.columns
+        if note.role == "left out" and note.detail not in ("ignored", "not in the formula")
+    ]
+    return replace(sample, table=sample.table.noting(*notes))
 
 
 def array_study(matrix: Any, plan: Plan, has_gaps: bool = False) -> Study:
@@ -115,12 +117,22 @@ def _sample(
     table: Table, plan: Plan, gaps: dict[str, NDArray[np.bool_]] | None = None
 ) -> tuple[Sample, NDArray[Any] | None, dict[str, int]]:
     """Return the rows to fit, the cluster of each, and the references that are not first levels."""
-    bare, gaps = not table.columns, dict(gaps or {})
+    gaps = dict(gaps or {})
+    table, request, cluster, base = settle_roles(table, plan)
+    if cluster is not None:
+        gaps[cluster.column.name] = lacking(cluster.values)
+    sample = prepare(_complete(table, gaps), request)
+    clusters = cluster and cluster.values[np.searchsorted(table.rows, sample.table.rows)]
+    return sample, clusters, find_references(sample, request, base)
+
+
+def settle_roles(table: Table, plan: Plan) -> tuple[Table, Request, Detected | None, object]:
+    """Return the table with every role in it, the request, the clusters, and any base class."""
+    bare = not table.columns
     table, names = _with_roles(table, plan.roles)
     request, clusters = plan.request, None
     if (cluster := names.pop("cluster", None)) is not None:
-        clusters = detect(table, cluster, categorical=True, wanted=True, fill=False).values
-        gaps[cluster] = lacking(clusters)
+        clusters = detect(table, cluster, categorical=True, wanted=True, fill=False)
         request = replace(request, ignore=[*find_columns(table, request.ignore), cluster])
     if bare:
         request = replace(request, formula=f"`{names.pop('target')}` ~ 1")
@@ -130,13 +142,16 @@ def _sample(
     )
     wanted = {table.names.find(name): level for name, level in (request.references or {}).items()}
     base = wanted.pop(table.names.get(str(outcome)) or "", None)
-    sample = prepare(_complete(table, gaps), replace(request, references=wanted))
+    return table, replace(request, references=wanted), clusters, base
+
+
+def find_references(sample: Sample, request: Request, base: object) -> dict[str, int]:
+    """Return the index of each reference level, and of the base class, that the user named."""
+    wanted = request.references or {}
     references = {name: sample.encoder.category(name).find(at) for name, at in wanted.items()}
     if base is not None:
         references[sample.outcome.column.name] = _reference_class(sample.outcome, base)
-    if clusters is not None:
-        clusters = clusters[np.searchsorted(table.rows, sample.table.rows)]
-    return sample, clusters, references
+    return references
 
 
 def _with_roles(table: Table, roles: dict[str, Any]) -> tuple[Table, dict[str, str]]:
@@ -196,36 +211,42 @@ def _study(
     batch = Batch(encoded.design(), sample.target, sample.weight, encoded.offset)
     source, loss = MemorySource(batch, plan.threads), loss_for(outcome, "multinomial")
     problem = Problem(source, loss, sample.intercept, sample.encoder.names.__getitem__)
-    copies, notes = _copies(sample, plan.frequency)
-
-    def block(part: slice) -> Rows:
-        extras = (None if each is None else each[part] for each in (copies, clusters))
-        return Rows(batch.take(part), partial(_part, column, part), *extras)
-
-    rows = block_slices(batch.design, loss.outputs, problem.rows, plan.threads).map(block)
+    weights = outcome.weights.read(sample.table) if outcome.weights else np.empty(0)
+    counted, notes = weights_count(outcome, plan.frequency, lambda: not (weights % 1).any())
+    whole = Rows(batch, column, weights if counted else None, clusters)
+    rows = in_blocks(whole, loss.outputs, plan.threads)
     blank, notes = partial(_blank, sample), [*sample.table.notes, *notes]
     return Study(
         problem, rows, sample.encoder, outcome, references, blank, sample.rows_read, notes, labels
     )
 
 
+def in_blocks(rows: Rows, outputs: int, threads: int | None) -> Blocks[Rows]:
+    """Cut rows that are in memory into blocks."""
+    batch = rows.batch
+
+    def block(part: slice) -> Rows:
+        extras = (None if each is None else each[part] for each in (rows.copies, rows.clusters))
+        return Rows(batch.take(part), partial(_part, rows.values, part), *extras)
+
+    return block_slices(batch.design, outputs, batch.design.shape[0], threads).map(block)
+
+
 def _part(column: Column, part: slice, name: str) -> NDArray[Any]:
     return column(name)[part]
 
 
-def _copies(sample: Sample, frequency: bool | None) -> tuple[NDArray[Any] | None, list[str]]:
-    """Return how many observations each row stands for, and a note if that had to be decided."""
-    outcome = sample.outcome
-    if not outcome.weights:
-        return None, []
-    weights = outcome.weights.read(sample.table)
-    if frequency is not None:
-        return weights if frequency else None, []
+def weights_count(
+    outcome: Outcome, frequency: bool | None, all_whole: Callable[[], bool]
+) -> tuple[bool, list[str]]:
+    """Say whether weights count observations, with a note if that had to be decided."""
+    if not outcome.weights or frequency is not None:
+        return bool(outcome.weights and frequency), []
     if outcome.proportion and not outcome.trials:
-        return None, [f"The weights {outcome.weights.name!r} are taken as each share's trials."]
-    if (weights == weights.round()).all():
-        return weights, []
-    return None, [
+        return False, [f"The weights {outcome.weights.name!r} are taken as each share's trials."]
+    if all_whole():
+        return True, []
+    return False, [
         f"The weights {outcome.weights.name!r} are not whole numbers, so each row is one "
         "observation. If they are sampling weights, use robust errors."
     ]
@@ -233,7 +254,11 @@ def _copies(sample: Sample, frequency: bool | None) -> tuple[NDArray[Any] | None
 
 def _blank(sample: Sample) -> Record:
     """Return a model's record, with no coefficients yet."""
-    means, deviations = column_moments(sample.encoded, sample.weight)
+    return blank_record(sample, *column_moments(sample.encoded, sample.weight))
+
+
+def blank_record(sample: Sample, means: Floats, deviations: Floats, **facts: Any) -> Record:
+    """Do the same, given each design column's moments and any other facts for the summary."""
     return Record(
         outcome=sample.outcome,
         encoder=sample.encoder,
@@ -241,5 +266,5 @@ def _blank(sample: Sample) -> Record:
         intercept=[],
         means=means.tolist(),
         deviations=deviations.tolist(),
-        summary=Summary.of(sample, converged=False),
+        summary=Summary.of(sample, converged=False, **facts),
     )

@@ -14,10 +14,8 @@ from ogive.model.scoring import loss_for
 from ogive.sources import Batch, MemorySource, Source
 from ogive.sources.parts import Draw, PartedSource, Parts, draw, held_rate, join
 from ogive.tables import Encoded, Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare
-from ogive.tables.census import prepare_parts
-from ogive.tables.chunks import read_parts
+from ogive.tables.census import survey
 from ogive.tables.resources import Resources
-from ogive.tables.sample import expected_names
 from ogive.tables.table import Floats
 
 
@@ -32,10 +30,8 @@ class Training(NamedTuple):
 
 def learn(data: Any, request: Request, options: ReadOptions, resources: Resources) -> Sample:
     """Read data and learn how to encode it. If it is in parts, the sample has only some rows."""
-    parts = read_parts(data, options, expected_names(request), resources)
-    if parts is None:
-        return prepare(data, request, options)
-    return prepare_parts(parts, request, resources)
+    found = survey(data, request, options, resources)
+    return prepare(data, request, options) if found is None else found.prepare(request)
 
 
 def training_rows(sample: Sample, resources: Resources) -> Training:

@@ -1,0 +1,177 @@
+"""The pass that counts what a sample could only estimate, and picks out the witnesses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ogive.tables.cells import distinct, is_missing
+from ogive.tables.columns import Category, Column, Date, Number
+from ogive.tables.detection import MOST_LEVELS, detect
+from ogive.tables.encoder import finite, lacking
+from ogive.tables.expressions import Variable
+from ogive.tables.formula import Atom
+from ogive.tables.gathering import Bracket, Counts, Middle, Witnesses
+from ogive.tables.outcome import MOST_CLASSES
+from ogive.tables.packing import Packed
+from ogive.tables.sample import Request, detect_all, resolve, without_useless
+from ogive.tables.table import Floats, Table
+
+Mask = NDArray[np.bool_]
+
+WEIGHTLESS = ""  # Stands among the names of the columns that rows were lost to.
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """Leaves out rows with no `first` value, then no outcome or weight, then no `needed` value."""
+
+    first: list[Column]
+    outcome: Column
+    amounts: list[Number]
+    needed: list[Column]
+
+    @property
+    def names(self) -> list[str]:
+        """All that a row can be lost to, in the order of the notes."""
+        early = [column.name for column in (*self.first, self.outcome, *self.amounts)]
+        return list(dict.fromkeys([*early, WEIGHTLESS, *(column.name for column in self.needed)]))
+
+    def __call__(self, table: Table) -> tuple[Table, Counter[str]]:
+        """Return the usable rows, and how many were lost to each column."""
+        table, lost = _without(table, _gaps(table, self.first))
+        amounts = [column.read(table) for column in self.amounts]
+        weightless = {WEIGHTLESS: np.prod(amounts, axis=0) == 0} if amounts else {}
+        table, more = _without(table, _gaps(table, [self.outcome, *self.amounts]) | weightless)
+        table, rest = _without(table, _gaps(table, self.needed))
+        return table, lost + more + rest
+
+
+def _gaps(table: Table, columns: list[Column]) -> dict[str, Mask]:
+    return {column.name: lacking(column.read(table)) for column in columns}
+
+
+def _without(table: Table, gaps: dict[str, Mask]) -> tuple[Table, Counter[str]]:
+    lost = Counter({name: int(np.count_nonzero(gap)) for name, gap in gaps.items()})
+    return table.filter(~np.any(list(gaps.values()), axis=0)) if +lost else table, lost
+
+
+class Count(NamedTuple):
+    """What the second pass adds up. `parts` has each part's first row number and usable rows."""
+
+    parts: list[tuple[int, int]]
+    lost: Counter[str]
+    witnesses: Witnesses
+    classes: Counts
+    levels: tuple[Counts, ...]
+    middles: tuple[Middle, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to count, by what the sample shows of each column."""
+
+    sieve: Sieve
+    target: Atom
+    categories: list[str]
+    crossings: list[list[str]]
+    quantities: list[tuple[Number | Date, Bracket]]
+    blanks: list[str]  # Columns with no value in the sample. Every row that has one is a witness.
+
+    def count(self, packed: Packed) -> Count:
+        """Count one chunk."""
+        table, lost = self.sieve(packed.unpack())
+        values = [column.read(table) for column, _ in self.quantities]
+        classes = self._classes(table)
+        return Count(
+            [(int(table.rows[0]), len(table))] if len(table) else [],
+            lost,
+            Witnesses([table.filter(self.choose(table, values))], self.choose),
+            _counts(classes, MOST_CLASSES),
+            tuple(_counts(table[name], MOST_LEVELS) for name in self.categories),
+            tuple(map(Middle.of, values, (bracket for _, bracket in self.quantities))),
+        )
+
+    def choose(self, table: Table, values: list[Floats] | None = None) -> Mask:
+        """Pick the witnesses among some usable rows."""
+        chosen = np.zeros(len(table), bool)
+        if not len(table):
+            return chosen
+        classes = self._classes(table)
+        chosen[classes.arg_unique().head(MOST_CLASSES + 1).to_numpy()] = True
+        values = values or [column.read(table) for column, _ in self.quantities]
+        for each in [*values, *([classes.to_numpy()] if classes.dtype.is_float() else [])]:
+            gaps = np.isnan(each)
+            if not gaps.all():
+                chosen[[np.nanargmin(each), np.nanargmax(each)]] = True
+            chosen[gaps.argmax()] |= gaps.any()
+        for names in chain(([name] for name in self.categories), self.crossings):
+            cells = pl.DataFrame({str(at): table[name] for at, name in enumerate(names)})
+            firsts = cells.to_struct() if len(names) > 1 else cells.to_series()
+            chosen[firsts.arg_unique().head(MOST_LEVELS + 1).to_numpy()] = True
+        for name in self.blanks:
+            texts, rows = distinct(table[name])
+            chosen |= ~np.array([is_missing(text) for text in texts])[rows]
+        return chosen
+
+    def _classes(self, table: Table) -> pl.Series:
+        """Return the outcome as text, if it is a category, and otherwise as what is modelled."""
+        column, expression = self.sieve.outcome, self.target.expression
+        if isinstance(column, Category):
+            return table[column.name]
+        values = column.read(table)
+        if not isinstance(expression, Variable):
+            excused = np.zeros(len(table), bool)
+            values = finite(self.target.name, expression, {column.name: values}, table, excused)
+        return pl.Series(values)
+
+
+def _counts(cells: pl.Series, most: int) -> Counts:
+    found = cells.alias("value").value_counts().head(most + 1)
+    return Counts(Counter(dict(zip(*found.to_dict(as_series=False).values(), strict=True))), most)
+
+
+def make_plan(
+    table: Table, request: Request, first: list[Column], rows_each: float, room: int
+) -> tuple[Plan, Table]:
+    """Type the columns by a sample, and return what to count and the sample's usable rows."""
+    formula, request = resolve(table, request)
+    name, as_levels = formula.target.columns[0], formula.target.kind == "C"
+    outcome = detect(table, name, categorical=as_levels, wanted=True, fill=False).column
+    sieve = Sieve(
+        first, outcome, [Number(name) for name in (request.weights, request.trials) if name], []
+    )
+    usable = sieve(table)[0]
+    found = detect_all(usable if len(usable) else table, formula, request)
+    kept = {
+        name: each
+        for name, each in found.items()
+        if each.useless != "identifier" or name in formula.named
+    }
+    varied = {
+        name: each._replace(useless=None) if name in kept else each for name, each in found.items()
+    }
+    terms = without_useless(formula, varied).terms
+    blanks = [name for name, each in kept.items() if each.useless == "empty"]
+    needed = {name for atom in formula.offsets for name in atom.columns}
+    if not request.fill:
+        needed |= {name for name in kept if name in formula.named or not kept[name].useless}
+    sieve = replace(sieve, needed=[each.column for name, each in kept.items() if name in needed])
+    known = {name: each for name, each in kept.items() if name not in blanks}
+    categories = [name for name, each in known.items() if isinstance(each.column, Category)]
+    crossed = ([name for atom in term for name in atom.columns] for term in terms)
+    crossings = [names for names in crossed if len(names) > 1 and set(names) <= set(categories)]
+    most = max(room // (4 * max(len(known), 1)), 1)
+    quantities = [
+        (each.column, Bracket.around(each.values, rows_each, most))
+        for each in known.values()
+        if not isinstance(each.column, Category)
+    ]
+    plan = Plan(sieve, formula.target, categories, crossings, quantities, blanks)
+    return plan, sieve(table)[0]
