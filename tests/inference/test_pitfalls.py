@@ -1,5 +1,7 @@
 """Data and requests on which other tools go quietly wrong."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -66,6 +68,17 @@ def test_complete_separation_names_its_cause():
     assert result.table["p_value"].is_null().all()
     assert result.table["conf_low"].is_finite().to_list() == [False, False, True, False, False]
     assert (result.model.predict(data) == data.low).all()
+
+
+def test_profile_intervals_say_which_columns_separation_needs():
+    from sklearn.datasets import load_breast_cancer
+
+    X, y = load_breast_cancer(return_X_y=True)
+    table = warned("Complete", X, y, intervals="profile").table
+    for column in range(6):
+        with warnings.catch_warnings(action="ignore"):
+            needed = ogive.infer(np.delete(X, column, axis=1), y).deviance > 0
+        assert np.isfinite(table.select("conf_low", "conf_high").row(column + 1)).sum() == needed
 
 
 def test_more_columns_than_rows():

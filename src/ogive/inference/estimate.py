@@ -12,7 +12,6 @@ from ogive.errors import InputError
 from ogive.glm import Problem, Settings, Squared
 from ogive.glm.conditioning import SAMPLE_SLACK
 from ogive.glm.information import (
-    Inverse,
     column_basis,
     column_sizes,
     column_squares,
@@ -34,11 +33,15 @@ from ogive.sources import Batch
 
 # The covariance is a dense matrix, and takes time in proportion to the cube of this number.
 MOST_COEFFICIENTS = 5_000
-# A Hessian taken within the first of these relative gaps gives standard errors to eight or nine
-# digits. The second is about where rounding ends all progress.
-ENOUGH_GAP, ROUNDING_GAP = 1e-16, 1e-18
+# At this relative gap only rounding is left.
+ROUNDING_GAP = 1e-18
+# On a table of more entries than this, the Hessian is taken at a looser gap. The passes saved would
+# change only the eighth or ninth digit of the standard errors.
+LARGE_ENTRIES, LOOSER_GAP = 1e7, 2.5e-14
 # A fit that ends further than this from its optimum, in log-likelihood, is reported as unfinished.
 UNFINISHED_GAP = 1e-8
+# Plain steps are far cheaper than Firth's, and the first few go the same way.
+FIRTH_HEAD_START = 4
 # In a model that must be finite, separated contests are won by these log odds: certainty, rounded.
 SURE_MARGIN = 40.0
 
@@ -55,6 +58,8 @@ class Estimate:
         Where each of its columns stands among the `width` reported ones.
     coef : ndarray
         Under separation, the limit of all that has one.
+    root : ndarray
+        Directions whose outer products add up to the inverse of the Hessian.
     loss, value : float
         The problem's loss, and what was minimised. They differ by Firth's penalty.
     exact : ndarray or None
@@ -63,7 +68,7 @@ class Estimate:
 
     problem: Problem
     coef: Array
-    inverse: Inverse
+    root: Array
     loss: float
     value: float
     converged: bool = True
@@ -184,7 +189,8 @@ def _linear(problem: Problem, plainly: bool = False) -> Estimate | None:
     coef = problem.from_user(fit.coef, fit.intercept)
     loss, _, rows = problem.evaluate(coef)
     exact = np.column_stack([fit.intercept, fit.coef])
-    return Estimate(problem, coef, inverse or invert(problem, rows), loss[0], loss[0], exact=exact)
+    root = (inverse or invert(problem, rows)).root
+    return Estimate(problem, coef, root, loss[0], loss[0], exact=exact)
 
 
 def _plain(problem: Problem) -> Estimate | None:
@@ -192,7 +198,8 @@ def _plain(problem: Problem) -> Estimate | None:
     if problem.rows <= problem.width:
         return None
     # Passes are far cheaper than Hessians, so the solver goes on until one Hessian is enough.
-    outcome = _approach(problem, Settings(tol=SAMPLE_SLACK * ENOUGH_GAP, max_iter=FIRST_LOOK))
+    enough = LOOSER_GAP if problem.rows * problem.width > LARGE_ENTRIES else ROUNDING_GAP
+    outcome = _approach(problem, Settings(tol=SAMPLE_SLACK * enough / 2, max_iter=FIRST_LOOK))
     point = outcome.point
     if (polished := final_coefficients(outcome)) is not point.coef:
         point = point.at(polished.ravel())
@@ -202,9 +209,9 @@ def _plain(problem: Problem) -> Estimate | None:
     gap = -float(np.vdot(step, point.loss_gradient)) / 2
     if not (overlaps_surely(problem, point.curved, gap) or overlaps_plainly(problem, point.coef)):
         return None
-    if gap > ENOUGH_GAP * point.value:
+    if gap > enough * point.value:
         return _finish(problem, point.coef + step, point.value)
-    return Estimate(problem, point.coef + step, inverse, point.value, point.value)
+    return Estimate(problem, point.coef + step, inverse.root, point.value, point.value)
 
 
 def _careful(problem: Problem) -> Estimate:
@@ -217,8 +224,10 @@ def _careful(problem: Problem) -> Estimate:
 
 
 def _firth(problem: Problem) -> Estimate:
-    start = problem.null_start()
-    found = _finish(problem, start, 1.0, firth_cost(problem))
+    """Minimise Firth's cost, from near the plain estimate unless that has begun to run off."""
+    cost, near = firth_cost(problem), _approach(problem, Settings(max_iter=FIRTH_HEAD_START)).point
+    start = min(problem.null_start(), near.coef, key=lambda coef: cost(coef)[0])
+    found = _finish(problem, start, near.value + 1, cost)
     return replace(found, loss=float(problem.evaluate(found.coef)[0][0]), firth=True)
 
 
@@ -229,7 +238,8 @@ def _approach(problem: Problem, settings: Settings) -> Outcome[ModelPoint]:
 
 def _finish(problem: Problem, coef: Array, size: float, cost: Cost | None = None) -> Estimate:
     """Go on to rounding level, for a cost of about this `size`, and take the Hessian there."""
-    point, inverse = settle(problem, cost, coef, ROUNDING_GAP * size)
+    point = settle(problem, cost, coef, ROUNDING_GAP * size)
     converged = point.gap <= UNFINISHED_GAP * max(size, 1)
-    coef = point.coef + inverse.step(point.slope) if converged else point.coef
-    return Estimate(problem, coef, inverse, point.value, point.value, converged)
+    root = point.frame.root
+    coef = point.coef + np.tensordot(point.descent * converged, root, 1)
+    return Estimate(problem, coef, root, point.value, point.value, converged)

@@ -1,20 +1,22 @@
 """Profile-likelihood intervals, and tests that hold some coefficients at zero."""
 
 from collections.abc import Callable
-from math import copysign, inf, isfinite, sqrt
+from math import copysign, inf, isfinite, nan, sqrt
 
 import numpy as np
 
 from ogive.design import Array
 from ogive.glm.information import invert
 from ogive.inference.estimate import Estimate
-from ogive.inference.whitened import Fixed, WhitenedPoint, minimise, settle
+from ogive.inference.whitened import Fixed, WhitenedPoint, holding, minimise, settle
 
 # A constrained fit is this close to its optimum, in log-likelihood.
 INNER_GAP = 1e-11
 # Newton's method leaves about the square of its last step, here in standard errors.
 LAST_STEP = 1e-4
 MOST_STEPS = 100
+# An end that differs from Wald's by this share shows a profile far from quadratic.
+FAR_FROM_WALD = 0.1
 # A constraint that costs less log-likelihood than this costs none: the fit escapes around it.
 NO_COST = 1e-7
 
@@ -27,7 +29,7 @@ def profile_interval(fit: Estimate, place: tuple[int, int], critical: float) -> 
 
     if fit.infinite[place]:
         return _open_interval(fit, place, fixed, critical)
-    path, error = _path(fit.inverse.root, fixed)
+    path, error = _path(fit.root, fixed)
     low, high = (_finite_end(fit, side * path, fixed, critical) for side in (-1, 1))
     return fit.values[place] - low * error, fit.values[place] + high * error
 
@@ -41,11 +43,12 @@ def deviance_at_zero(fit: Estimate, chosen: Array) -> float:
     def fixed(directions: Array) -> Array:
         return fit.report(directions)[:, chosen]
 
-    origin, root = (fit.coef, fit.inverse.root) if fit.separation is None else _afresh(fit)
+    origin, root = (fit.coef, fit.root) if fit.separation is None else _afresh(fit)
     move = np.linalg.lstsq(*_scaled(fixed(root).T, -fit.report(origin)[chosen]))[0]
     cost = fit.cost if fit.firth else None
-    point, _ = settle(fit.problem, cost, origin + np.tensordot(move, root, 1), INNER_GAP, fixed)
-    return max(2 * (point.value - point.gap - fit.value), 0.0)
+    start, base = origin + np.tensordot(move, root, 1), None if fit.firth else root
+    point = settle(fit.problem, cost, start, INNER_GAP, fixed, base)
+    return max(2 * (point.value - point.gap - fit.value), 0.0) if point.gap < NO_COST else nan
 
 
 def _scaled(equations: Array, right: Array) -> tuple[Array, Array]:
@@ -68,20 +71,22 @@ def _path(root: Array, fixed: Fixed) -> tuple[Array, float]:
 
 def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> float:
     """Return how many standard errors along a path the interval ends."""
-    bearing = path
+    bearing, base = path, None if fit.firth else fit.root
+    free = holding(fit.root, fixed)
+    problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
+
+    def descend(start: Array) -> WhitenedPoint:
+        point = minimise(fit.cost, start, free, INNER_GAP)
+        if isfinite(point.value) and point.gap > INNER_GAP:
+            return settle(problem, fit.cost, point.coef, INNER_GAP, fixed, base)
+        return point
 
     def visit(distance: float) -> WhitenedPoint:
         nonlocal bearing
-        point = minimise(
-            fit.cost, fit.coef + distance * bearing, fit.inverse.root, fixed, INNER_GAP
-        )
-        if not isfinite(point.value):
-            point = minimise(
-                fit.cost, fit.coef + distance * path, fit.inverse.root, fixed, INNER_GAP
-            )
-        if isfinite(point.value) and point.gap > INNER_GAP:
-            problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
-            point = settle(problem, fit.cost, point.coef, INNER_GAP, fixed)[0]
+        # Far from quadratic, Firth's cost can have several minima, so it gets a second start.
+        doubtful = fit.firth and abs(distance / critical - 1) > FAR_FROM_WALD
+        starts = (fit.coef + distance * each for each in [bearing, path][: 1 + doubtful])
+        point = min(map(descend, starts), key=lambda each: each.value)
         bearing = (point.coef - fit.coef) / distance
         return point
 
@@ -98,7 +103,7 @@ def _open_interval(
     path *= -inward
 
     def visit(distance: float) -> WhitenedPoint:
-        return settle(fit.problem, None, origin + distance * path, INNER_GAP, fixed)[0]
+        return settle(fit.problem, None, origin + distance * path, INNER_GAP, fixed, root)
 
     if visit(0.0).value - fit.value < NO_COST:
         return -inf, inf
@@ -118,7 +123,7 @@ def _crossing(
     """Solve √deviance = critical by Newton's method, kept within a bracket.
 
     The root of the deviance is nearly straight, and by the envelope theorem the deviance has the
-    slope of the cost along any path that moves the coefficient.
+    slope of the cost along any path that moves the coefficient. NaN means that no root was found.
     """
     outside = inf
     for _ in range(MOST_STEPS):
@@ -127,11 +132,11 @@ def _crossing(
         inside, outside = (distance, outside) if height < critical else (inside, distance)
         slope, reach = float(np.vdot(point.slope, path)), 2 * max(abs(distance), 1)
         step = (critical - height) * height / slope if slope > 0 and height else inf
-        if abs(step) < LAST_STEP and abs(critical - height) < LAST_STEP:
+        if max(abs(step), abs(critical - height)) < LAST_STEP and point.gap < NO_COST:
             return distance + step
         distance += copysign(min(abs(step), reach), critical - height)
         if not inside < distance < outside:
             distance = (inside + outside) / 2
         if outside - inside < LAST_STEP**2:
             break
-    return distance if outside < inf else inf
+    return nan

@@ -70,9 +70,7 @@ class Inference:
             self.converged = self._fit.converged
             self.separated, self.aliased = self._noted("separated"), self._noted("aliased")
             self.warnings = [*self._diagnoses(), *wording.cautions(self)]
-        self.notes = [*study.notes, *self.warnings]
-        if (clusters := self.statistics.clusters) and clusters < wording.FEW_CLUSTERS:
-            self.notes.append(f"With only {clusters} clusters, the errors are likely too small.")
+        self.notes = [*study.notes, *self.warnings, *wording.remarks(self.statistics)]
 
     def __getattr__(self, name: str) -> Any:
         if name in Statistics.__struct_fields__:
@@ -261,7 +259,7 @@ class Inference:
             self.statistics = replace(statistics, clusters=clusters)
             return Uncertainty(root, clusters - 1 if linear and clusters else df, self.method.level)
         scale = 1.0 if statistics.sigma is None else statistics.sigma
-        return Uncertainty(fit.report(fit.inverse.root) * scale, df, self.method.level)
+        return Uncertainty(fit.report(fit.root) * scale, df, self.method.level)
 
     def _test_all_slopes(self) -> None:
         found, slopes = self.statistics, self._fit.fitted & (np.arange(self._fit.width) > 0)

@@ -42,7 +42,7 @@ def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[
 
     The corrections are those of R's sandwich package, for `size` observations.
     """
-    root, clusters = fit.report(fit.inverse.root), None
+    root, clusters = fit.report(fit.root), None
     kind = method.robust or ("HC1" if study.linear else "HC0")
     visit = partial(_scores, fit.problem.loss, fit.problem.dense, fit.finite, root, kind)
     meat, sums, exact = study.rows.sweep(visit)

@@ -19,6 +19,8 @@ from ogive.tables import Encoder, Outcome, Table
 ROBUST = ("HC0", "HC1", "HC2", "HC3")
 # Products of rows with a whole covariance are taken in pieces of about this many entries.
 PIECE_ENTRIES = 1 << 18
+# A coded design is applied one direction at a time, which takes this many rows to pay.
+LEAST_CODED_ROWS = 2048
 
 
 class Rows(NamedTuple):
@@ -117,7 +119,7 @@ def with_ones(design: Design, dense: bool) -> Design:
 def along(design: Design, directions: Array) -> Iterator[tuple[slice, Array]]:
     """Yield runs of rows with their scores in each direction, as (directions, outputs, rows)."""
     flat = directions.reshape(-1, directions.shape[-1])
-    length = max(PIECE_ENTRIES // max(len(flat), 1), 64)
+    length = max(PIECE_ENTRIES // max(len(flat), 1), 64 if design.dense else LEAST_CODED_ROWS)
     for start in range(0, design.shape[0], length):
         piece = design.take(part := slice(start, start + length))
         yield part, piece.apply(flat).reshape(*directions.shape[:2], piece.shape[0])

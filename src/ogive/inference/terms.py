@@ -1,6 +1,6 @@
 """Whole terms: whether they matter, how far they repeat each other, and which of them separate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -29,13 +29,13 @@ def outermost(study: Study) -> list[Term]:
     return [t for t, own in zip(terms, parts, strict=True) if not any(own < p for p in products)]
 
 
-def named(study: Study, names: Iterable[str]) -> list[Term]:
+def named(study: Study, names: Sequence[str]) -> list[Term]:
     """Return the terms with these names, and every term that reads a column so named."""
     known: dict[str, list[Term]] = {}
     for term in study.encoder.terms:
         for name in {term.name, *(study.labels.get(each, each) for each in term.variables)}:
             known.setdefault(name, []).append(term)
-    for name in names:
+    for name in names or [""]:
         if name not in known:
             hint = suggestion(name, known) or f" It has {listing(known)}."
             raise InputError(f"The model has no term or column {name!r}.{hint}")
@@ -68,7 +68,7 @@ def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
     """Return Fox and Monette's generalised variance inflation of each term."""
     terms = study.encoder.terms
     slopes = coefficients_of(study, fit, terms) & ~fit.infinite
-    root = fit.report(fit.inverse.root)[:, slopes]
+    root = fit.report(fit.root)[:, slopes]
     triangle = np.linalg.qr(root / np.linalg.norm(root, axis=0), mode="r")
     factors = (triangle, np.linalg.inv(triangle).T)
     sizes, ratios = np.zeros(len(terms), int), np.full(len(terms), np.nan)

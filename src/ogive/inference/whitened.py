@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import orth
 
 from ogive.design import Array
 from ogive.glm import Problem
-from ogive.glm.information import Inverse, invert
+from ogive.glm.curvature import Curved
+from ogive.glm.information import invert, whole_hessian
 from ogive.optimize import Vector, drive, lbfgs
+from ogive.sources import Blocks
 
 # From coefficients to a cost and its gradient.
 Cost: TypeAlias = Callable[[Array], tuple[float, Array]]
@@ -24,27 +25,29 @@ Fixed: TypeAlias = Callable[[Array], Array]
 
 # After so many steps the coordinates are stale, and after so many changes of them only rounding
 # is left to chase.
-STEPS_A_ROUND, MOST_ROUNDS = 25, 12
+STEPS_A_ROUND, MOST_ROUNDS = 8, 40
+# The least curvature that a direction is given, as a share of the most.
+DAMPING = 1e-13
 
 
 class Frame(NamedTuple):
-    """A cost as a function of x, at origin + x · root, where x stays orthogonal to `held`."""
+    """A cost as a function of x, at origin + x · root."""
 
     cost: Cost
     origin: Array
     root: Array
-    held: Array
 
 
 class WhitenedPoint:
-    """A frame's cost seen from one place."""
+    """A frame's cost seen from one place, by default its origin."""
 
-    def __init__(self, frame: Frame, x: Vector, known: tuple[float, Array] | None = None) -> None:
-        self.frame, self.x = frame, x
-        self.coef: Array = frame.origin + np.tensordot(x, frame.root, 1)
+    def __init__(
+        self, frame: Frame, x: Vector | None = None, known: tuple[float, Array] | None = None
+    ) -> None:
+        self.frame, self.x = frame, np.zeros(len(frame.root)) if x is None else x
+        self.coef: Array = frame.origin + np.tensordot(self.x, frame.root, 1)
         self.value, self.slope = known or frame.cost(self.coef)
-        gradient = np.tensordot(frame.root, self.slope)
-        self.gradient: Vector = gradient - frame.held @ (gradient @ frame.held)
+        self.gradient: Vector = np.tensordot(frame.root, self.slope)
         self.descent, self.preconditioner = -self.gradient, np.copy
         self.gap = float(self.gradient @ self.gradient) / 2
 
@@ -54,47 +57,61 @@ class WhitenedPoint:
 
 def likelihood(problem: Problem) -> Cost:
     """Return a problem's loss, which is minus its log-likelihood."""
-    return lambda coef: _cost(*problem.evaluate(coef))
+
+    def cost(coef: Array) -> tuple[float, Array]:
+        value, gradient, _ = problem.evaluate(coef)
+        return float(value[0]), gradient
+
+    return cost
 
 
-def minimise(cost: Cost, coef: Array, root: Array, fixed: Fixed, tol: float) -> WhitenedPoint:
+def holding(root: Array, fixed: Fixed | None) -> Array:
+    """Return fewer directions, which span all that leave the fixed quantities as they are."""
+    if fixed is None:
+        return root
+    moves = fixed(root)
+    return np.tensordot(np.linalg.qr(moves, "complete").Q[:, moves.shape[1] :].T, root, 1)
+
+
+def minimise(cost: Cost, coef: Array, root: Array, tol: float) -> WhitenedPoint:
     """Descend from `coef` in the given coordinates, for one round."""
-    return _descend(_start(cost, coef, root, fixed), tol)
+    return _descend(WhitenedPoint(Frame(cost, coef, root)), tol)
 
 
 def settle(
-    problem: Problem, cost: Cost | None, coef: Array, tol: float, fixed: Fixed | None = None
-) -> tuple[WhitenedPoint, Inverse]:
-    """Minimise a cost, by default the problem's, and invert the problem's Hessian where it ends."""
-    point = None
+    problem: Problem,
+    cost: Cost | None,
+    coef: Array,
+    tol: float,
+    fixed: Fixed | None = None,
+    base: Array | None = None,
+) -> WhitenedPoint:
+    """Minimise a cost, by default the problem's, in coordinates that follow the problem's Hessian.
+
+    Separated rows lose their curvature on the way. Given `base`, the root of a place where they
+    have some, no direction is given up for that.
+    """
+    last, base = None, None if base is None else holding(base, fixed)
     for _ in range(MOST_ROUNDS):
         value, gradient, rows = problem.evaluate(coef)
-        known = None if cost else _cost(value, gradient, rows)
-        inverse, last = invert(problem, rows), point
-        point = _start(cost or likelihood(problem), coef, inverse.root, fixed, known)
+        if base is None:
+            root = holding(invert(problem, rows).root, fixed)
+        else:
+            root = _damped_root(problem, rows, base)
+        known = None if cost else (float(value[0]), gradient)
+        point = WhitenedPoint(Frame(cost or likelihood(problem), coef, root), known=known)
         if point.gap <= tol or (last and last.value <= point.value and last.gap <= 2 * point.gap):
             break
-        coef = _descend(point, tol / 100).coef
-    assert point is not None
-    return point, inverse
+        last, coef = point, _descend(point, tol / 100).coef
+    return point
 
 
-def _cost(value: Array, gradient: Array, _: object) -> tuple[float, Array]:
-    return float(value[0]), gradient
-
-
-def _start(
-    cost: Cost,
-    coef: Array,
-    root: Array,
-    fixed: Fixed | None,
-    known: tuple[float, Array] | None = None,
-) -> WhitenedPoint:
-    held = np.empty((len(root), 0))
-    if fixed is not None and len(root):
-        moves = fixed(root)
-        held = orth(moves / np.linalg.norm(moves, axis=0).clip(np.finfo(float).tiny))
-    return WhitenedPoint(Frame(cost, coef, root, held), np.zeros(len(root)), known)
+def _damped_root(problem: Problem, rows: Blocks[Curved], base: Array) -> Array:
+    moving = base[:, int(problem.coupled) :]
+    flat = moving.reshape(len(base), moving.shape[1] * problem.width)
+    values, vectors = np.linalg.eigh(flat @ whole_hessian(problem, rows) @ flat.T)
+    values = np.abs(values) + DAMPING * values.max(initial=DAMPING)
+    return np.tensordot((vectors / np.sqrt(values)).T, base, 1)
 
 
 def _descend(start: Any, tol: float) -> WhitenedPoint:

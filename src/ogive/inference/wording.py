@@ -9,6 +9,7 @@ import polars as pl
 
 from ogive.errors import listing
 from ogive.inference.formats import Text, escape, number, p_value, render, visible
+from ogive.inference.goodness import Statistics
 from ogive.inference.study import Study
 from ogive.tables.columns import Category
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 # With fewer clusters than this, sandwich errors are known to be too small.
 FEW_CLUSTERS = 30
+# A sum of squares that is this share of the total is rounding.
+ROUNDING = 1e-26
 
 
 def title(study: Study, firth: bool) -> str:
@@ -65,6 +68,14 @@ def cautions(result: Inference) -> Iterator[str]:
         yield "The fit stopped short of its optimum, so these figures are not final."
     if statistics.sigma is not None and statistics.df_residual <= 0:
         yield "There are as many coefficients as rows, which leaves nothing to measure errors by."
+
+
+def remarks(statistics: Statistics) -> Iterator[str]:
+    """Yield milder doubts about the standard errors."""
+    if statistics.clusters and statistics.clusters < FEW_CLUSTERS:
+        yield f"With only {statistics.clusters} clusters, the errors are likely too small."
+    if statistics.sigma is not None and statistics.deviance < ROUNDING * statistics.null_deviance:
+        yield "The fit is exact, so its errors and p-values measure only rounding."
 
 
 def facts(result: Inference) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,9 @@
 """From a table or a matrix to the `Study` that inference works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -48,13 +49,14 @@ class Plan:
 
 def is_matrix(data: Any) -> bool:
     """Say whether data is a matrix of numbers, which needs no typing and no copy."""
-    return issparse(data) or (
-        isinstance(data, np.ndarray | list) and np.asarray(data[:1]).dtype.kind in "fiub"
-    )
+    if isinstance(data, list):
+        return not (data and isinstance(data[0], Mapping | str | PathLike))
+    return issparse(data) or (isinstance(data, np.ndarray) and data.dtype.kind in "fiub")
 
 
 def table_study(data: Any, plan: Plan, options: ReadOptions) -> Study:
     """Read a table, and keep the rows that are complete in what the model uses."""
+    data = data.to_frame() if hasattr(data, "to_frame") else data  # A series is one column.
     table = read(data, options, expected_names(plan.request))
     if not len(table):
         raise InputError("The data has no rows.")
@@ -77,6 +79,10 @@ def noting_unused(sample: Sample) -> Sample:
 
 def array_study(matrix: Any, plan: Plan, has_gaps: bool = False) -> Study:
     """Take a matrix as the design itself. Only the outcome and its companions form a table."""
+    try:
+        matrix = np.array(matrix, np.float64) if isinstance(matrix, list) else matrix
+    except (TypeError, ValueError):
+        raise InputError("X must hold numbers, and as many in every row.") from None
     matrix = csr_array(matrix) if issparse(matrix) else np.asarray(matrix)
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or not all(matrix.shape):

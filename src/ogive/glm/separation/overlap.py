@@ -29,7 +29,7 @@ MOST_INFLATION = 1e10
 
 
 def overlaps_surely(problem: Problem, rows: Blocks[Curved], gap: float) -> bool:
-    """Try to prove overlap with no pass, from what an exact Newton step would take off a binary loss.
+    """Try to prove overlap with no pass, from what an exact Newton step would gain.
 
     No leverage exceeds one, so the step moves a row's score by at most √(2 gap / its curvature).
     """
