@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.design import Array, CodedDesign, DenseDesign, Design
-from ogive.errors import InputError
+from ogive.errors import InputError, listing
+
+# Whether a text column is meant to hold numbers is judged by this many of its distinct values.
+LABELS_JUDGED = 200
 
 
 class _Factor(NamedTuple):
@@ -100,7 +103,7 @@ def _read_pandas(column: Any, as_factor: bool) -> Array | _Factor:
         return _Factor(column.array.codes, column.array.categories.tolist())
     if as_factor or infer_dtype(column) in ("string", "mixed", "mixed-integer"):
         codes, labels = column.factorize()
-        return _text(codes, labels.tolist(), as_factor)
+        return _text(column.name, codes, labels.tolist(), as_factor)
     if column.dtype.kind in "mMc":
         raise _unusable(column)
     return column.to_numpy(np.float64, na_value=np.nan)
@@ -120,23 +123,36 @@ def _read_polars(column: Any, as_factor: bool) -> Array | _Factor:
             pl.Enum(labels)
         )
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return _text(codes, column.dtype.categories.to_list(), as_factor or not is_text, ordered=True)
+    return _text(column.name, codes, column.dtype.categories.to_list(), as_factor or not is_text, ordered=True)
 
 
 def _text(
-    codes: Array, labels: list[Any], as_factor: bool, ordered: bool = False
+    name: Any, codes: Array, labels: list[Any], as_factor: bool, ordered: bool = False
 ) -> Array | _Factor:
     """Read text that spells numbers as numbers, as scikit-learn does, and the rest as levels."""
-    if not as_factor:
-        try:
-            return np.array([*labels, np.nan], np.float64)[codes]
-        except (TypeError, ValueError):
-            pass
+    if not as_factor and _words(labels[:LABELS_JUDGED]).size <= len(labels[:LABELS_JUDGED]) / 10:
+        if (words := _words(labels)).size:
+            raise InputError(
+                f"Column {name!r} holds numbers, but also {listing(words)}. Mend those cells, or "
+                "give the column a categorical type."
+            )
+        return np.array([*labels, np.nan], np.float64)[codes]
     factor = _Factor(codes, labels)
     if ordered:
         return factor
     labels = sorted(labels, key=str)
     return _Factor(_recode(factor, labels), labels)
+
+
+def _words(labels: list[Any]) -> Array:
+    """Return the labels that are not numbers."""
+    words = []
+    for label in labels:
+        try:
+            float(label)
+        except (TypeError, ValueError):
+            words.append(label)
+    return np.array(words, object)
 
 
 def _levels(factor: _Factor) -> list[Any]:

@@ -35,7 +35,8 @@ def score_rows(
         return finish(scores)
 
     if design.size <= INSTANT_ENTRIES:
-        return score(design, offset)
+        with np.errstate(invalid="ignore"):
+            return score(design, offset)
 
     def write(rows: slice) -> None:
         out[rows] = score(design.take(rows), None if offset is None else offset[:, rows])
