@@ -260,7 +260,7 @@ def _survey_part(part: _Rows, rate: float, classes: bool) -> _Survey:
         labels, codes = _labels(np.asarray(y))
     else:
         y, labels, codes = read_numbers("y", y, count), np.zeros(1), np.zeros(count, np.int8)
-    rows, drawn = draw(first, count, rate, codes if classes else None)
+    rows, drawn = draw(first, count, rate, [codes] if classes else [])
     taken = (None if each is None else np.asarray(each)[rows] for each in (y, weight, offset))
     sample = _Rows((X.tocsr() if issparse(X) else X)[rows], *taken)
     return _Survey(sample, drawn, labels, np.bincount(codes, weight).astype(np.float64))

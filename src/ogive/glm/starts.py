@@ -4,6 +4,7 @@ import numpy as np
 
 from ogive.design import Array, DenseDesign
 from ogive.glm.conditioning import Anchor
+from ogive.glm.far_starts import affords_hessian, after_newton_step, fit_held
 from ogive.glm.least_squares import least_squares
 from ogive.glm.losses import Squared
 from ogive.glm.objective import ModelPoint, Objective
@@ -13,6 +14,7 @@ from ogive.glm.result import Settings
 from ogive.glm.sketch import Sketch, noise_gap
 from ogive.glm.smooth import descend, report
 from ogive.glm.span import Span
+from ogive.sources.parts import PartedSource
 
 # A long table is sketched by this share of its rows, and at least this many. Each pass then
 # gains about three digits, so that three or four reach the optimum.
@@ -32,11 +34,16 @@ def first_point(
 ) -> ModelPoint:
     """Evaluate the objective at the best start that is cheap to find."""
     problem = objective.problem
+    free = settings.solver in ("auto", "newton") and settings.limit >= 10
+    far = free and isinstance(problem.source, PartedSource)
+    begin = after_newton_step if far and affords_hessian(objective) else Objective.at
     if given is not None:
         coef = problem.from_user(*given)
-        return objective.at(coef - coef.mean(axis=0) if problem.coupled else coef)
+        return begin(objective, coef - coef.mean(axis=0) if problem.coupled else coef)
+    if far and (begin is after_newton_step or not problem.dense):
+        return begin(objective, fit_held(objective, first_point))
     point = None
-    if settings.solver in ("auto", "newton") and settings.limit >= 10:
+    if free:
         point = _from_span(objective) if problem.rows < problem.width else from_sketch(objective)
     return point or objective.at(problem.null_start())
 

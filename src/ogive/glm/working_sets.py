@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.far_starts import SAMPLE_ITERATIONS, held_problem
 from ogive.glm.penalty import Penalty
 from ogive.glm.plans import Effort
 from ogive.glm.problem import Problem
@@ -15,6 +16,7 @@ from ogive.glm.result import Fit, Settings
 from ogive.glm.starts import from_sketch
 from ogive.optimize import Status, drive
 from ogive.sources import Batch
+from ogive.sources.parts import PartedSource
 
 # A table with no more columns than this, or with this many rows a column, is its own working set.
 FEW_COLUMNS, TALL = 100, 200
@@ -30,6 +32,10 @@ def follow_lasso(
     problem: Problem, penalties: Sequence[Penalty], settings: Settings, coef: Array
 ) -> Iterator[Fit]:
     """Fit ever weaker penalties in turn, each from the one before and the first from `coef`."""
+    if isinstance(problem.source, PartedSource) and len(penalties) == 1:  # Passes are dear.
+        rough = Settings(tol=ROUGH_TOL / 100, max_iter=SAMPLE_ITERATIONS)
+        near = next(follow_lasso(held_problem(problem), penalties, rough, coef))
+        coef = problem.from_user(near.coef, near.intercept) if near.converged else coef
     trail = _Trail(problem, coef)
     if problem.width <= FEW_COLUMNS or (problem.dense and problem.rows > TALL * problem.width):
         yield from trail.follow(np.arange(problem.width), penalties, settings)

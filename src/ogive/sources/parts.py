@@ -77,16 +77,17 @@ def held_rate(rows: int, columns: int, row_bytes: float, room: int = HELD_BYTES)
     return min(min(wanted, room / max(row_bytes, 1)) / rows, 1.0)
 
 
-def draw(first: int, count: int, rate: float, strata: Array | None) -> tuple[Array, Draw]:
-    """Sample a part whose rows are numbered from `first`, and spare its rare strata.
+def draw(first: int, count: int, rate: float, strata: list[Array]) -> tuple[Array, Draw]:
+    """Sample a part whose rows are numbered from `first`, and spare what is rare in any `strata`.
 
     A row's luck is the one that it would have in memory, so both tune λ on the same rows.
     """
     luck = np.resize(np.roll(_UNIFORMS, -(first % len(_UNIFORMS))), count)
     chance = np.full(count, rate)
-    if strata is not None and count:
-        counts = np.bincount(strata)
-        chance = (rate * count / 4 / len(counts) / counts.clip(1)).clip(rate, 1)[strata]
+    for codes in strata:  # Together they add at most half as many rows again.
+        counts = np.bincount(codes)
+        each = rate * count / 2 / len(strata) / np.count_nonzero(counts)
+        np.maximum(chance, np.minimum(each / counts.clip(1), 1)[codes], out=chance)
     rows = np.flatnonzero(luck < chance)
     return rows, Draw(luck[rows], 1 / chance[rows])
 

@@ -15,6 +15,7 @@ from ogive.sources import Batch, MemorySource, Source
 from ogive.sources.parts import Draw, PartedSource, Parts, draw, held_rate, join
 from ogive.tables import Encoded, Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare
 from ogive.tables.census import survey
+from ogive.tables.columns import UNSEEN
 from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
 
@@ -100,8 +101,9 @@ def _encode(
     encoded, (target, weight, _) = encoder.encode(table), outcome.read(table)
     means, deviations = column_moments(encoded, weight)
     moments = _Moments(len(table) if weight is None else weight.sum(), means, deviations**2)
-    strata = loss_for(outcome, "multinomial").strata
-    rows, drawn = draw(first, len(table), rate, strata and strata(target))
+    classes = loss_for(outcome, "multinomial").strata
+    strata = [*(encoded.codes.T - UNSEEN), *([classes(target)] if classes else [])]
+    rows, drawn = draw(first, len(table), rate, strata)
     by_row = (encoded.numbers.T, encoded.codes.T, target, weight, encoded.offset)
     held = (*(None if each is None else each[..., rows] for each in by_row), *drawn)
     totals = class_totals(outcome, target, weight)

@@ -1,0 +1,83 @@
+"""Where a fit starts when its rows are on a disk or a cluster, and a pass costs more than sums.
+
+The rows held in memory are fitted first. One pass then takes both the gradient and the Hessian
+there, and the solver begins a Newton step further on, with that Hessian in hand.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ogive.design import Array, CodedDesign
+from ogive.glm.conditioning import Anchor
+from ogive.glm.hessians import from_pairs, pair_grams
+from ogive.glm.losses import Loss
+from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.preconditioners import ByOutput, WholeSoftmax
+from ogive.glm.problem import Problem
+from ogive.glm.result import Settings
+from ogive.glm.sketch import noise_gap
+from ogive.glm.smooth import descend
+from ogive.sources import Batch
+
+# Past this many dense columns, a Hessian of all the rows costs more than the passes that it saves.
+MOST_DENSE_COLUMNS = 128
+SAMPLE_ITERATIONS = 50
+# In the sample's own terms: enough that a level seen only in one class starts within about ±2.
+LEVEL_RIDGE = 0.3
+
+
+def held_problem(problem: Problem) -> Problem:
+    """Return the problem on the rows that its source holds in memory."""
+    return problem.on(problem.source.sample(problem.rows, problem.loss.strata))
+
+
+def fit_held(
+    objective: Objective, first_point: Callable[[Objective, Settings], ModelPoint]
+) -> Array:
+    """Return coefficients that fit the held rows about as well as those stand for all."""
+    problem, ridge = objective.problem, objective.ridge.copy()
+    held, design = held_problem(problem), problem.source.pilot.design
+    if isinstance(design, CodedDesign):
+        # A level with few rows in the sample would otherwise start far too sure of itself.
+        levels = ridge[problem.intercept + design.numbers.shape[1] :]
+        np.maximum(levels, LEVEL_RIDGE * problem.rows / held.rows, out=levels)
+    tol = noise_gap(problem.width * problem.outputs, held.rows) / 10
+    settings = Settings(tol=tol, max_iter=SAMPLE_ITERATIONS)
+    return descend(first_point(Objective(held, ridge, tol=tol), settings), settings).point.coef
+
+
+def affords_hessian(objective: Objective) -> bool:
+    """Say whether the fit is to have a whole Hessian of all the rows."""
+    problem, conditioner = objective.problem, objective.conditioner
+    whole = conditioner.kind is (WholeSoftmax if problem.coupled else ByOutput)
+    return whole and (not problem.dense or problem.width * problem.outputs <= MOST_DENSE_COLUMNS)
+
+
+def after_newton_step(objective: Objective, coef: Array) -> ModelPoint:
+    """Evaluate the objective a Newton step from `coef`, or at `coef` if that would not pay."""
+    problem, ridge = objective.problem, objective.ridge
+    visit = partial(_expand, problem.loss, problem.coupled, coef)
+    loss, gradient, grams, curvature = problem.blocks.sweep(visit)
+    hessian = from_pairs(grams, problem.outputs) if problem.coupled else grams
+    if not np.isfinite(loss + grams.sum()):
+        return objective.at(coef)
+    inverse = objective.conditioner.kind(hessian, ridge, 0.0)
+    inverse.outputs, inverse.balanced = problem.outputs, problem.coupled
+    point = ModelPoint(objective, coef.ravel() - inverse((gradient + ridge * coef).ravel()), None)
+    if not point.value <= (loss + np.vdot(ridge * coef, coef) / 2) * (1 + 1e-12):
+        point = objective.at(coef)
+    anchor = Anchor(hessian, coef, gradient, curvature, problem.rows, single=False)
+    objective.conditioner.offer(anchor, point)
+    return point
+
+
+def _expand(
+    loss: Loss, coupled: bool, coef: Array, batch: Batch
+) -> tuple[float, Array, Array, float]:
+    """Return a block's loss, gradient, Gram matrices and total curvature."""
+    design = batch.design
+    value, residual, curvature = loss.evaluate(batch.scores(coef), batch.target, batch.weight)
+    grams = pair_grams(design, curvature) if coupled else design.gram(curvature.diagonal)
+    return float(value.sum()), design.adjoint(residual), grams, float(curvature.total().sum())
