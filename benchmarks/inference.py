@@ -4,7 +4,7 @@
 
 errors    coefficients with standard errors on 1,000,000 × 50, with the check for separation
 more      profile intervals, marginal effects and the rest on 100,000 × 20
-coverage  how often 95% intervals hold the true slopes, in 1,000 small made-up tables
+coverage  how often 95% intervals hold the true slopes, in 500 small made-up tables
 
 Each time is the best of a few calls, after a warm-up.
 """
@@ -92,7 +92,7 @@ def coverage_rates(tables):
 
 
 def coverage():
-    for name, rate in coverage_rates(1000).items():
+    for name, rate in coverage_rates(500).items():
         print(f"{name:32}{rate:7.1%}")
 
 
