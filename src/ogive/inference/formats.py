@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
+from rich.cells import cell_len
 
 from ogive.errors import check_choice
 from ogive.tables.writing import csv_chunks
@@ -92,12 +93,13 @@ def _cells(column: pl.Series, numeric: bool) -> Iterable[str]:
 
 
 def _aligned(rows: Sequence[Sequence[str]], numeric: list[bool]) -> list[list[str]]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.rjust if right else str.ljust for right in numeric]
-    return [
-        [pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)]
-        for row in rows
-    ]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def pad(cell: str, width: int, right: bool) -> str:
+        room = " " * (width - cell_len(cell))
+        return room + cell if right else cell + room
+
+    return [list(map(pad, row, widths, numeric)) for row in rows]
 
 
 def _text(rows: Sequence[Sequence[str]], numeric: list[bool]) -> str:

@@ -34,9 +34,12 @@ def title(study: Study, firth: bool) -> str:
 
 def reference_levels(study: Study) -> dict[str, str]:
     """Return the level that each category's coefficients and effects are measured from."""
+    columns = (
+        study.encoder.by_name[name] for term in study.encoder.terms for name in term.variables
+    )
     return {
         column.name: column.levels[study.references.get(column.name, 0)]
-        for column in study.encoder.columns
+        for column in columns
         if isinstance(column, Category)
     }
 
