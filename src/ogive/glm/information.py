@@ -62,9 +62,13 @@ def invert_plainly(
 
 def invert(problem: Problem, rows: Blocks[Curved]) -> Inverse:
     """Invert any Hessian. A delicate one is measured again, in columns that are orthonormal."""
-    if inverse := invert_plainly(problem, whole_hessian(problem, rows)):
+    hessian = whole_hessian(problem, rows)
+    if inverse := invert_plainly(problem, hessian):
         return inverse
-    basis = _basis(problem, pooled(rows))
+    basis = _basis(problem, pooled(rows), None if problem.coupled else hessian)
+    inflation = np.square(basis.kept * basis.sizes).sum(axis=0).max()
+    if not problem.coupled and inflation < MOST_INFLATION:
+        return Inverse(_shaped(problem, basis.kept), _shaped(problem, basis.null))
     copies = np.eye(problem.outputs - problem.coupled)
     kept, null = np.kron(copies, basis.kept), np.kron(copies, basis.null)
     if len(kept):
@@ -95,12 +99,12 @@ def column_sizes(problem: Problem) -> Array:
     return np.sqrt(np.where(squares > 0, squares / problem.rows, 1))
 
 
-def _basis(problem: Problem, rows: Blocks[Curved]) -> Basis:
+def _basis(problem: Problem, rows: Blocks[Curved], gram: Array | None = None) -> Basis:
     """Find a basis in which each column of zeros is a null direction on its own.
 
     Such a column has no scale to be mixed with the others by, though it may have one in other rows.
     """
-    gram = output_grams(rows)[0]
+    gram = output_grams(rows)[0] if gram is None else gram
     basis, empty = find_basis(problem, rows, np.zeros(problem.width), gram), gram.diagonal() == 0
     if not empty.any():
         return basis
