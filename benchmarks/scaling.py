@@ -134,7 +134,7 @@ def on_cluster(options, folder):
     import dask.array as da
     from distributed import Client
 
-    rows, columns, parts = 250_000, 50, 8
+    rows, columns, parts = 125_000, 50, 8
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with Client(n_workers=2, threads_per_worker=1, **settings) as client:
         for raw in (False, True):
@@ -194,16 +194,20 @@ def beside_dask_glm(X, y, best, ours, patience):
         def gradient(self, beta):
             return np.append(beta[:-1], 0)
 
+        def proximal_operator(self, beta, t):
+            return np.append(super().proximal_operator(beta[:-1], t), beta[-1])
+
     with_ones = utils.add_intercept(X).rechunk({1: -1}).persist()
     with_ones.sum().compute()
     solvers = {
         "newton": {"tol": 0},
+        "newton, raw": {"tol": 0, "normalize": False},
         "lbfgs": {"regularizer": Ridge(), "lamduh": 1.0, "tol": 1e-12},
-        "lbfgs, raw": {"regularizer": Ridge(), "lamduh": 1.0, "tol": 1e-12, "normalize": False},
+        "admm": {"regularizer": Ridge(), "lamduh": 1.0, "abstol": 0, "reltol": 0},
     }
     for name, settings in solvers.items():
         solve = getattr(algorithms, name.split(",")[0])
-        for limit in (2, 3, 4, 5, 6, 8, 12, 20, 40, 80):
+        for limit in (3, 4, 5, 6, 8, 16, 32, 64):
             seconds, beta = timed(lambda: solve(with_ones, y, max_iter=limit, **settings))  # noqa: B023
             gap = gap_of(X, y, beta[:-1], beta[-1], best)
             if gap <= 1e-8 or seconds > patience:
@@ -230,7 +234,7 @@ def on_device(options, folder):
 
     def with_scikit_learn(X, y):
         with sklearn.config_context(array_api_dispatch=True):
-            model = sklearn.linear_model.LogisticRegression(tol=1e-5).fit(X, y)
+            model = sklearn.linear_model.LogisticRegression(tol=1e-4).fit(X, y)
         return model.coef_[0].cpu().numpy(), float(model.intercept_[0])
 
     def with_torch(X, y):
@@ -266,7 +270,7 @@ def main():
     parser.add_argument("--gigabytes", type=float, default=4.0)
     parser.add_argument("--memory", default="500MB")
     parser.add_argument("--file", type=Path, help="make the file here, or reuse it, and keep it")
-    parser.add_argument("--patience", type=float, default=5, help="seconds to allow a peer's fit")
+    parser.add_argument("--patience", type=float, default=3, help="seconds to allow a peer's fit")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)

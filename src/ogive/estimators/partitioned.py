@@ -32,6 +32,8 @@ from ogive.sources.stream import Meter
 
 # A sparse block's size is not known until it is made, so its rows are taken to be this long.
 SPARSE_ROW_BYTES = 2_000
+# Moving a row costs about as much as thirty passes over it, so a start is found from few.
+START_SHARE, START_ROWS_PER_COLUMN = 1 / 64, 300
 
 
 class _Rows(NamedTuple):
@@ -56,7 +58,7 @@ class _Survey(NamedTuple):
 def classification(method: Method, model: Any, *given: Any) -> Problem:
     """Lay out a classifier's problem, with one pass to find the classes and draw a sample."""
     cluster, rows = _distribute(model, _Rows(*given))
-    sample, drawn, surveys = _survey(cluster, rows, classes=True)
+    sample, drawn, surveys = _survey(model, cluster, rows, classes=True)
     labels, totals = (join([getattr(s, part) for s in surveys]) for part in ("classes", "totals"))
     classes, codes = read_labels(labels, len(labels))
     totals = np.bincount(codes, totals)
@@ -83,7 +85,7 @@ def regression(method: Method, model: Any, *given: Any) -> Problem:
     if np.size(getattr(model, "alpha", 0)) > 1 or getattr(model, "alpha_per_target", False):
         raise InputError("On Dask arrays, all the targets share one alpha.")
     cluster, rows = _distribute(model, _Rows(*given))
-    sample, drawn, surveys = _survey(cluster, rows, classes=False)
+    sample, drawn, surveys = _survey(model, cluster, rows, classes=False)
     if not sum(survey.totals.sum() for survey in surveys):
         raise InputError("Sample weights must contain at least one non-zero number.")
     loss = method(copy(model), np.zeros((1, 1)), sample.y[:1], None, None).loss
@@ -231,11 +233,13 @@ def _partitions(cluster: Cluster, rows: _Rows) -> Partitions[_Rows | None]:
     return Partitions(cluster, list(zip(firsts, *blocks, strict=True)), make, Meter())
 
 
-def _survey(cluster: Cluster, rows: _Rows, classes: bool) -> tuple[_Rows, Draw, list[_Survey]]:
+def _survey(model: Any, cluster: Cluster, rows: _Rows, classes: bool) -> tuple[_Rows, Draw, list[_Survey]]:
     """Check every partition, and return the sample, how it was drawn, and each one's survey."""
     count, columns = rows.X.shape
     row_bytes = SPARSE_ROW_BYTES if issparse(rows.X._meta) else rows.X.dtype.itemsize * columns
     rate = held_rate(count, columns, row_bytes)
+    if not hasattr(model, "cv"):  # A start needs fewer rows than tuning does.
+        rate = min(rate, max(START_SHARE, START_ROWS_PER_COLUMN * (columns + 1) / count))
     surveys = _partitions(cluster, rows).sweep(
         lambda part: [] if part is None else [_survey_part(part, rate, classes)]
     )

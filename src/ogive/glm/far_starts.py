@@ -19,10 +19,12 @@ from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
 from ogive.glm.sketch import noise_gap
 from ogive.glm.smooth import descend
-from ogive.sources import Batch
+from ogive.sources import Batch, thin
 
 # Past this many dense columns, a Hessian of all the rows costs more than the passes that it saves.
 MOST_DENSE_COLUMNS = 128
+# Past this many, it costs several passes, and a share of the rows gives it to within 3%.
+NARROW, LEAST_SHARE, ROWS_PER_COEFFICIENT = 32, 1 / 8, 3_000
 SAMPLE_ITERATIONS = 50
 # In the sample's own terms: enough that a level seen only in one class starts within about ±2.
 LEVEL_RIDGE = 0.3
@@ -49,7 +51,7 @@ def fit_held(
 
 
 def affords_hessian(objective: Objective) -> bool:
-    """Say whether the fit is to have a whole Hessian of all the rows."""
+    """Say whether the fit is to have a whole Hessian."""
     problem, conditioner = objective.problem, objective.conditioner
     whole = conditioner.kind is (WholeSoftmax if problem.coupled else ByOutput)
     return whole and (not problem.dense or problem.width * problem.outputs <= MOST_DENSE_COLUMNS)
@@ -58,7 +60,10 @@ def affords_hessian(objective: Objective) -> bool:
 def after_newton_step(objective: Objective, coef: Array) -> ModelPoint:
     """Evaluate the objective a Newton step from `coef`, or at `coef` if that would not pay."""
     problem, ridge = objective.problem, objective.ridge
-    visit = partial(_expand, problem.loss, problem.coupled, coef)
+    share, size = 1.0, problem.width * problem.outputs
+    if problem.dense and size > NARROW:
+        share = min(max(LEAST_SHARE, ROWS_PER_COEFFICIENT * size / problem.rows), 1.0)
+    visit = partial(_expand, problem.loss, problem.coupled, share, coef)
     loss, gradient, grams, curvature = problem.blocks.sweep(visit)
     hessian = from_pairs(grams, problem.outputs) if problem.coupled else grams
     if not np.isfinite(loss + grams.sum()):
@@ -68,16 +73,21 @@ def after_newton_step(objective: Objective, coef: Array) -> ModelPoint:
     point = ModelPoint(objective, coef.ravel() - inverse((gradient + ridge * coef).ravel()), None)
     if not point.value <= (loss + np.vdot(ridge * coef, coef) / 2) * (1 + 1e-12):
         point = objective.at(coef)
-    anchor = Anchor(hessian, coef, gradient, curvature, problem.rows, single=False)
+    anchor = Anchor(hessian, coef, gradient, curvature, share * problem.rows, single=False)
     objective.conditioner.offer(anchor, point)
     return point
 
 
 def _expand(
-    loss: Loss, coupled: bool, coef: Array, batch: Batch
+    loss: Loss, coupled: bool, share: float, coef: Array, batch: Batch
 ) -> tuple[float, Array, Array, float]:
-    """Return a block's loss, gradient, Gram matrices and total curvature."""
+    """Return a block's loss and gradient, Gram matrices from a share of it, and its curvature."""
     design = batch.design
     value, residual, curvature = loss.evaluate(batch.scores(coef), batch.target, batch.weight)
+    gradient, total = design.adjoint(residual), float(curvature.total().sum())
+    if share < 1:
+        rows = thin(np.broadcast_to(np.float32(share), design.shape[0]))
+        boost = np.full(len(rows), design.shape[0] / max(len(rows), 1))
+        design, curvature = design.take(rows), curvature.take(rows, boost, np.float64)
     grams = pair_grams(design, curvature) if coupled else design.gram(curvature.diagonal)
-    return float(value.sum()), design.adjoint(residual), grams, float(curvature.total().sum())
+    return float(value.sum()), gradient, grams, total
