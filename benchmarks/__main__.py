@@ -56,7 +56,9 @@ def save(folder, X, y):
         frame.to_pickle(folder / "X.pickle")
         first, X = timed(lambda: one_hot(frame))
         encoding = best_time(lambda: one_hot(frame), first)
-    sparse.save_npz(folder / "X.npz", X, compressed=False) if sparse.issparse(X) else np.save(folder / "X.npy", X)
+    sparse.save_npz(folder / "X.npz", X, compressed=False) if sparse.issparse(X) else np.save(
+        folder / "X.npy", X
+    )
     np.save(folder / "y.npy", y)
     return encoding
 
@@ -78,7 +80,14 @@ def race(name, plan, peers, pythons, folder):
     peer = min(theirs, key=lambda result: result["seconds"], default=None)
     if peer:
         peer["seconds"] += encoding
-    return {"name": name, "group": workload.group, "target": workload.target, "shape": shape, "ogive": ours, "peer": peer}
+    return {
+        "name": name,
+        "group": workload.group,
+        "target": workload.target,
+        "shape": shape,
+        "ogive": ours,
+        "peer": peer,
+    }
 
 
 def duration(seconds):
@@ -92,7 +101,9 @@ def ratio(row):
 
 def describe(row):
     def cells(result):
-        return f"{duration(result['seconds'])} | {max(result['gap'], 0):.0e} | {result['memory']:.0f}"
+        return (
+            f"{duration(result['seconds'])} | {max(result['gap'], 0):.0e} | {result['memory']:.0f}"
+        )
 
     start = f"| {row['name']} | {row['shape'][0]:,} × {row['shape'][1]:,} | {cells(row['ogive'])}"
     if not (peer := row["peer"]):
@@ -101,30 +112,50 @@ def describe(row):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     choices = [*dict.fromkeys(workload.group for workload in WORKLOADS.values()), *WORKLOADS]
     parser.add_argument("names", nargs="+", choices=choices, metavar="NAME", help=" ".join(choices))
     parser.add_argument("--search", action="store_true", help="find each fastest peer anew")
-    parser.add_argument("--python", action="append", default=[], metavar="PEER=PATH", help="a peer's own Python")
+    parser.add_argument(
+        "--python", action="append", default=[], metavar="PEER=PATH", help="a peer's own Python"
+    )
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="those to search")
     parser.add_argument("--json", type=Path, help="append each result to this file")
     arguments = parser.parse_args()
     pythons = dict(each.split("=", 1) for each in arguments.python)
     plans, rows = json.loads(PLANS.read_text()) if PLANS.exists() else {}, []
-    print("| workload | size | ogive | gap | MB | fastest peer | time | gap | MB | ratio | aim |\n" + "| --- " * 11 + "|")
+    print(
+        "| workload | size | ogive | gap | MB | fastest peer | time | gap | MB | ratio | aim |\n"
+        + "| --- " * 11
+        + "|"
+    )
     for name in [n for n, w in WORKLOADS.items() if {n, w.group} & set(arguments.names)]:
         with TemporaryDirectory() as folder:
-            rows.append(row := race(name, None if arguments.search else plans.get(name), arguments.peers, pythons, Path(folder)))
+            rows.append(
+                row := race(
+                    name,
+                    None if arguments.search else plans.get(name),
+                    arguments.peers,
+                    pythons,
+                    Path(folder),
+                )
+            )
         print(describe(row), flush=True)
         if row["peer"]:
             plans[name] = {key: row["peer"][key] for key in ("library", "solver", "threads", "tol")}
-            lines = (f"{json.dumps(key)}: {json.dumps(plan)}" for key, plan in sorted(plans.items()))
+            lines = (
+                f"{json.dumps(key)}: {json.dumps(plan)}" for key, plan in sorted(plans.items())
+            )
             PLANS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         if arguments.json:
             with arguments.json.open("a") as file:
                 print(json.dumps(row), file=file)
     if ratios := [ratio(row) for row in rows if row["peer"]]:
-        print(f"\nGeometric mean of {len(ratios)}: {geometric_mean(ratios):.1f}; least: {min(ratios):.1f}")
+        print(
+            f"\nGeometric mean of {len(ratios)}: {geometric_mean(ratios):.1f}; least: {min(ratios):.1f}"
+        )
 
 
 if __name__ == "__main__":

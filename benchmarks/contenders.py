@@ -68,7 +68,9 @@ def _scikit_learn_style(library, solvers, kind):
             return _predictions(kind, library.LogisticRegression(), X, y)
         # LIBLINEAR penalises its intercept, which a large scaling makes negligible.
         model = library.LogisticRegression(
-            l1_ratio=float(kind == "lasso"), intercept_scaling=100 if solver == "liblinear" else 1, **options
+            l1_ratio=float(kind == "lasso"),
+            intercept_scaling=100 if solver == "liblinear" else 1,
+            **options,
         )
         if kind != "ovr":
             return model.fit(X, y)
@@ -107,12 +109,19 @@ def glum(kind, X, y):
     from glum import GeneralizedLinearRegressor
 
     def fit(solver, X, y, tol, threads):
-        options = {"family": "binomial", "gradient_tol": tol, "max_iter": NO_LIMIT, "solver": solver}
+        options = {
+            "family": "binomial",
+            "gradient_tol": tol,
+            "max_iter": NO_LIMIT,
+            "solver": solver,
+        }
         if kind != "path":
             ratio = float(kind == "lasso")
             return GeneralizedLinearRegressor(alpha=1 / len(y), l1_ratio=ratio, **options).fit(X, y)
         alphas = list(path_lambdas(X, y) / len(y))
-        model = GeneralizedLinearRegressor(alpha=alphas, alpha_search=True, l1_ratio=1, **options).fit(X, y)
+        model = GeneralizedLinearRegressor(
+            alpha=alphas, alpha_search=True, l1_ratio=1, **options
+        ).fit(X, y)
         return _model(model.coef_path_, model.intercept_path_)
 
     solvers = {"logistic": ["irls-ls", "lbfgs"], "lasso": ["irls-cd"], "path": ["irls-cd"]}
@@ -132,7 +141,9 @@ def liblinear(kind, X, y):
         slopes = np.pad(weights[:, :-1], ((0, 0), (0, X.shape[1] - model.nr_feature)))
         return _model(slopes, weights[:, -1])
 
-    return {"primal": fit} if kind == "ovr" or (kind in ("logistic", "lasso") and y.max() == 1) else {}
+    return (
+        {"primal": fit} if kind == "ovr" or (kind in ("logistic", "lasso") and y.max() == 1) else {}
+    )
 
 
 def cyanure(kind, X, y):

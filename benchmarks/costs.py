@@ -15,7 +15,9 @@ def costs(kind, X, y, model):
         strength = getattr(model, "alpha_", float(kind == "ridge"))
         return np.square(scores[:, 0] - y).sum() / 2 + strength * squares
     if kind == "logistic" and len(coef) > 1:
-        return np.sum(logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]) + squares.sum(keepdims=True)
+        return np.sum(logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]) + squares.sum(
+            keepdims=True
+        )
     events = y[:, None] == (np.arange(len(coef)) if kind == "ovr" else 1)
     loss = np.logaddexp(0, np.where(events, -scores, scores)).sum(axis=0)
     if kind in ("lasso", "path"):
@@ -32,7 +34,9 @@ def gap(kind, X, y, model, least):
     scores, ones = X @ coef + intercept, np.column_stack([X, np.ones(len(y))])
     mean = expit(scores) if kind == "cv" else scores
     curvature = mean * (1 - mean) if kind == "cv" else 1.0
-    ridge = np.r_[np.full(len(coef), 1 / np.ravel(model.C_)[0] if kind == "cv" else model.alpha_), 0]
+    ridge = np.r_[
+        np.full(len(coef), 1 / np.ravel(model.C_)[0] if kind == "cv" else model.alpha_), 0
+    ]
     gradient = (mean - y) @ ones + ridge * np.r_[coef, 0]
     step = np.linalg.solve((ones.T * curvature) @ ones + np.diag(ridge), gradient)
     return float(gradient @ step / 2 / costs(kind, X, y, model)[0])

@@ -43,7 +43,9 @@ def timed(call):
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
 
 
 def measure(job, fit, X, matrix, y, threads, tolerances, patience):
@@ -112,7 +114,9 @@ def run(folder, library):
 
         def work():
             with threadpool_limits(threads) if threads else nullcontext():
-                return measure(job, ways[solver], X, matrix, y, threads, tolerances, 1.3 * best + 0.03)
+                return measure(
+                    job, ways[solver], X, matrix, y, threads, tolerances, 1.3 * best + 0.03
+                )
 
         if result := in_child(work):
             best = min(best, result["seconds"])

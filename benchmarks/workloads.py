@@ -65,7 +65,9 @@ def fertility():
 
 def fashion(shirts=False):
     def read(name, header):
-        return np.frombuffer(gzip.open(FASHION / f"train-{name}-ubyte.gz").read(), "u1", offset=header)
+        return np.frombuffer(
+            gzip.open(FASHION / f"train-{name}-ubyte.gz").read(), "u1", offset=header
+        )
 
     y = read("labels-idx1", 8).astype(int)
     return read("images-idx3", 16).reshape(-1, 784) / 255, (y == 6).astype(int) if shirts else y
@@ -110,10 +112,14 @@ def levels(rows, counts, seed=0):
 def zipf_words(rows, columns, length, classes=2, seed=0):
     rng = np.random.default_rng(seed)
     words = (columns ** rng.random(rows * length)).astype(np.int32) - 1
-    counts = sparse.csr_matrix((np.ones(words.size), words, np.arange(rows + 1) * length), (rows, columns))
+    counts = sparse.csr_matrix(
+        (np.ones(words.size), words, np.arange(rows + 1) * length), (rows, columns)
+    )
     counts.sum_duplicates()
     X = TfidfTransformer().fit_transform(counts)
-    return X, outcome(X @ rng.normal(0, 3, (columns, classes) if classes > 2 else columns), rng, classes)
+    return X, outcome(
+        X @ rng.normal(0, 3, (columns, classes) if classes > 2 else columns), rng, classes
+    )
 
 
 def film_titles():

@@ -13,7 +13,9 @@ def logistic_cost(X, y, coef, intercept, lam=1.0, weight=None, offset=0.0, facto
         losses = np.logaddexp(0, np.where(y == 1, -scores[:, 0], scores[:, 0]))
     else:
         losses = logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
-    return losses @ (np.ones(len(y)) if weight is None else weight) + lam / 2 * np.sum(factors * coef**2)
+    return losses @ (np.ones(len(y)) if weight is None else weight) + lam / 2 * np.sum(
+        factors * coef**2
+    )
 
 
 def logistic_optimum(X, y, lam=1.0, weight=None, offset=0.0, factors=1.0, intercept=True):

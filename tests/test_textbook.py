@@ -8,7 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from ogive import AliasWarning, InputError, LogisticRegression, OgiveWarning, check_gradient, minimize
+from ogive import (
+    AliasWarning,
+    InputError,
+    LogisticRegression,
+    OgiveWarning,
+    check_gradient,
+    minimize,
+)
 from ogive import textbook as book
 from tests.oracle import logistic_optimum, table
 
@@ -40,10 +47,18 @@ def test_course_linear_regression(course):
     assert book.linear_cost([0, 0], X, y)[0] == pytest.approx(case["cost_at_zero"], rel=1e-13)
     assert book.linear_cost([-1, 2], X, y)[0] == pytest.approx(case["cost_at_minus1_2"], rel=1e-13)
     theta, history = book.gradient_descent(partial(book.linear_cost, X=X, y=y), [0, 0], 0.01, 1500)
-    assert_allclose([*theta, history[-1]], [*case["gradient_descent_1500"]["theta"], case["gradient_descent_1500"]["cost"]], rtol=1e-12)
+    assert_allclose(
+        [*theta, history[-1]],
+        [*case["gradient_descent_1500"]["theta"], case["gradient_descent_1500"]["cost"]],
+        rtol=1e-12,
+    )
     best, theta = case["optimum"], book.normal_equation(X, y)
-    assert_allclose([*theta, book.linear_cost(theta, X, y)[0]], [*best["theta"], best["cost"]], rtol=1e-12)
-    assert_allclose([[1, 3.5], [1, 7]] @ theta, [best["predict_3_5"], best["predict_7"]], rtol=1e-12)
+    assert_allclose(
+        [*theta, book.linear_cost(theta, X, y)[0]], [*best["theta"], best["cost"]], rtol=1e-12
+    )
+    assert_allclose(
+        [[1, 3.5], [1, 7]] @ theta, [best["predict_3_5"], best["predict_7"]], rtol=1e-12
+    )
     case, X, y = course("ex1_multi")
     best, theta = case["optimum"], book.normal_equation(X, y)
     found = [*theta, book.linear_cost(theta, X, y)[0], theta @ [1, 1650, 3]]
@@ -72,7 +87,9 @@ def test_course_microchips(course):
         model = LogisticRegression(C=1 / best["lam"] if best["lam"] else np.inf).fit(X[:, 1:], y)
         assert_allclose(np.r_[model.intercept_, model.coef_[0]], best["theta"], rtol=1e-6)
         assert model.score(X[:, 1:], y) == best["accuracy"]
-        result = minimize(partial(book.logistic_cost, X=X, y=y, lam=best["lam"]), np.zeros(28), "bfgs")
+        result = minimize(
+            partial(book.logistic_cost, X=X, y=y, lam=best["lam"]), np.zeros(28), "bfgs"
+        )
         assert result.success and result.fun == pytest.approx(best["cost"], rel=1e-10)
 
 
@@ -92,13 +109,24 @@ def test_course_bias_and_variance(course):
     X, y = with_ones(data["X"]), data["y"]
     check_cost(book.linear_cost, case["at_test"], X, y)
     theta = book.normal_equation(X, y)
-    assert_allclose([*theta, book.linear_cost(theta, X, y)[0]], [*case["optimum"]["theta"], case["optimum"]["cost"]], rtol=1e-12)
+    assert_allclose(
+        [*theta, book.linear_cost(theta, X, y)[0]],
+        [*case["optimum"]["theta"], case["optimum"]["cost"]],
+        rtol=1e-12,
+    )
     powers = {part: book.map_features(data["X" + part], 8)[:, 1:] for part in ("", "val", "test")}
-    scaled = {part: with_ones((P - powers[""].mean(axis=0)) / powers[""].std(axis=0, ddof=1)) for part, P in powers.items()}
+    scaled = {
+        part: with_ones((P - powers[""].mean(axis=0)) / powers[""].std(axis=0, ddof=1))
+        for part, P in powers.items()
+    }
     for best in case["poly8"]:
         theta = book.normal_equation(scaled[""], y, best["lam"])
         errors = [book.linear_cost(theta, P, data["y" + part])[0] for part, P in scaled.items()]
-        assert_allclose([*theta, *errors], [*best["theta"], best["error_train"], best["error_val"], best["error_test"]], rtol=1e-9)
+        assert_allclose(
+            [*theta, *errors],
+            [*best["theta"], best["error_train"], best["error_val"], best["error_test"]],
+            rtol=1e-9,
+        )
 
 
 def test_sigmoid_and_the_half_rule():
@@ -138,18 +166,27 @@ def test_map_features():
 def test_one_vs_all():
     X, y = table(classes=3)
     thetas = book.one_vs_all(with_ones(X), y + 1, 2.0)
-    assert_allclose(thetas[:, 1:], [logistic_optimum(X, 1 * (y == k), 2.0)[1][0] for k in range(3)], rtol=1e-6)
-    assert_array_equal(book.predict_one_vs_all(thetas, with_ones(X)), (with_ones(X) @ thetas.T).argmax(axis=1))
+    assert_allclose(
+        thetas[:, 1:], [logistic_optimum(X, 1 * (y == k), 2.0)[1][0] for k in range(3)], rtol=1e-6
+    )
+    assert_array_equal(
+        book.predict_one_vs_all(thetas, with_ones(X)), (with_ones(X) @ thetas.T).argmax(axis=1)
+    )
 
 
 def test_fminunc_as_in_the_notes():
     def cost(theta):
         return np.sum((theta - 5) ** 2), 2 * (theta - 5)
 
-    theta, value, flag = book.fminunc(cost, np.zeros((2, 1)), book.optimset("gradobj", "on", MaxIter=100))
+    theta, value, flag = book.fminunc(
+        cost, np.zeros((2, 1)), book.optimset("gradobj", "on", MaxIter=100)
+    )
     assert flag == 1 and value < 1e-20 and theta == pytest.approx(np.full((2, 1), 5.0))
     quartic = partial(book.fminunc, lambda t: np.sum((t - [1, 20]) ** 4) + 1, [0, 0])
-    assert [quartic(book.optimset(*o))[2] for o in ((), ("MaxIter", 1), ("TolX", 0.5), ("MaxFunEvals", 3))] == [1, 0, 2, 0]
+    assert [
+        quartic(book.optimset(*o))[2]
+        for o in ((), ("MaxIter", 1), ("TolX", 0.5), ("MaxFunEvals", 3))
+    ] == [1, 0, 2, 0]
     with pytest.raises(InputError, match="Did you mean 'MaxIter'"):
         book.optimset("MaxIters", 3)
 
@@ -157,7 +194,9 @@ def test_fminunc_as_in_the_notes():
 def test_gradient_descent_says_when_it_diverges():
     X, y = table(classes=0)
     with pytest.warns(OgiveWarning, match="diverged"):
-        theta, history = book.gradient_descent(partial(book.linear_cost, X=with_ones(X), y=y), np.zeros(6), 1, 500)
+        theta, history = book.gradient_descent(
+            partial(book.linear_cost, X=with_ones(X), y=y), np.zeros(6), 1, 500
+        )
     assert np.isfinite(theta).all() and np.isfinite(history).all()
 
 

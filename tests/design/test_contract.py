@@ -21,7 +21,9 @@ def long_indices():
 
 def repeated_entries():
     half = sparse.csr_array(MATRIX / 2)
-    return sparse.csr_array((half.data.repeat(2), half.indices.repeat(2), half.indptr * 2), half.shape)
+    return sparse.csr_array(
+        (half.data.repeat(2), half.indices.repeat(2), half.indptr * 2), half.shape
+    )
 
 
 DESIGNS = {

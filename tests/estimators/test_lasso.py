@@ -18,7 +18,9 @@ from tests.oracle import gap, logistic_cost, table
 def violation(X, residual, coef, lam, ratio):
     """How far the gradient is from what the penalty can balance, as a share of λ."""
     gradient = residual.T @ (X - X.mean(axis=0)) + lam * (1 - ratio) * coef
-    excess = np.where(coef, np.abs(gradient + lam * ratio * np.sign(coef)), np.abs(gradient) - lam * ratio)
+    excess = np.where(
+        coef, np.abs(gradient + lam * ratio * np.sign(coef)), np.abs(gradient) - lam * ratio
+    )
     return max(excess.max(), np.abs(residual.sum(axis=0)).max()) / lam
 
 
@@ -29,7 +31,9 @@ def test_glmnets_paths(reference, index):
     y = frame.pop("type")
     found = path(frame, y, case["alpha"], 20, case["lambda"][-1] / case["lambda"][0])
     assert_allclose(found.lambdas / len(y), case["lambda"], rtol=1e-10)
-    assert_allclose(np.column_stack([found.intercept, found.coef]), case["coef"], rtol=1e-6, atol=1e-8)
+    assert_allclose(
+        np.column_stack([found.intercept, found.coef]), case["coef"], rtol=1e-6, atol=1e-8
+    )
     assert_array_equal(found.coef == 0, np.abs(case["coef"])[:, 1:] < 1e-14)
     assert_allclose(found.cost, case["objective"], rtol=1e-8)
 
@@ -62,7 +66,7 @@ def test_fits_are_optimal_with_exact_zeros(form, rows, columns, wild, ratio, kin
     least, residual = cost_and_residual(tight)
     assert violation(X, residual, np.atleast_2d(tight.coef_), lam, ratio) < 1e-4
     assert cost_and_residual(default)[0] / least - 1 <= 1e-8
-    assert np.any(default.coef_ == 0)
+    assert wild or np.mean(default.coef_ == 0) > 0.5
 
 
 def test_the_lasso_is_scikit_learns():
@@ -105,7 +109,11 @@ def test_a_fraction_makes_the_path_linear():
 
 def test_running_out_of_iterations_is_reported():
     with pytest.warns(ConvergenceWarning):
-        assert not LogisticRegression("l1", C=50, max_iter=2).fit(*table(60, 300, wild=False)).converged_
+        assert (
+            not LogisticRegression("l1", C=50, max_iter=2)
+            .fit(*table(60, 300, wild=False))
+            .converged_
+        )
 
 
 def test_a_fixed_step_cannot_fit_a_lasso():

@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import KFold
 
+import ogive
 from ogive import LinearRegression, Ridge, RidgeCV
 from ogive.glm import SOLVERS
 from tests.oracle import table
@@ -29,19 +30,25 @@ def test_every_solver_with_weights_offsets_and_two_targets(solver, form, lam):
     X, y = table(classes=0)
     rng = np.random.default_rng(0)
     Y, weight, offset = np.column_stack([y, 1e4 + y**2]), rng.random(300), rng.normal(size=300)
-    model = (Ridge(lam, solver=solver) if lam else LinearRegression(solver=solver)).fit(form(X), Y, weight, offset=offset)
+    model = (Ridge(lam, solver=solver) if lam else LinearRegression(solver=solver)).fit(
+        form(X), Y, weight, offset=offset
+    )
     expected = stacked_solution(X, Y - offset[:, None], lam, weight)
     assert_allclose(np.column_stack([model.intercept_, model.coef_]), expected, rtol=1e-8)
-    assert_allclose(model.predict(X, offset=offset), X @ model.coef_.T + model.intercept_ + offset[:, None])
+    assert_allclose(
+        model.predict(X, offset=offset), X @ model.coef_.T + model.intercept_ + offset[:, None]
+    )
 
 
+@pytest.mark.filterwarnings("ignore::ogive.AliasWarning")
 @pytest.mark.parametrize("shape", [(), (1,), (3,)])
 @pytest.mark.parametrize("columns", [6, 130])
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize(("name", "options"), [("LinearRegression", {}), ("Ridge", {}), ("Ridge", {"positive": True}), ("RidgeCV", {})])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("LinearRegression", {}), ("Ridge", {}), ("Ridge", {"positive": True}), ("RidgeCV", {})],
+)
 def test_shapes_and_values_are_scikit_learns(shape, columns, intercept, name, options):
-    import ogive
-
     X, _ = table(50, columns, wild=False)
     y = np.random.default_rng(0).normal(size=(50, *shape))
     tight = {"tol": 1e-14} if options else {}
@@ -49,7 +56,9 @@ def test_shapes_and_values_are_scikit_learns(shape, columns, intercept, name, op
     theirs = getattr(linear_model, name)(fit_intercept=intercept, **options, **tight).fit(X, y)
     tolerance = 1e-5 if options else 1e-9  # Their constrained fit is iterative.
     for attribute in ("coef_", "intercept_"):
-        assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=tolerance, strict=True)
+        assert_allclose(
+            getattr(ours, attribute), getattr(theirs, attribute), atol=tolerance, strict=True
+        )
     assert_allclose(ours.predict(X), theirs.predict(X), atol=10 * tolerance, strict=True)
     if name == "LinearRegression":
         assert ours.rank_ == theirs.rank_
@@ -80,7 +89,12 @@ def test_leave_one_out_is_exact(columns, wild, form):
     model = RidgeCV(ALPHAS, store_cv_results=True).fit(form(X), y, weight)
     errors = np.array(
         [
-            [stacked_solution(X, y[:, None], lam, weight * (np.arange(25) != i))[0] @ np.r_[1, X[i]] - y[i] for lam in ALPHAS]
+            [
+                stacked_solution(X, y[:, None], lam, weight * (np.arange(25) != i))[0]
+                @ np.r_[1, X[i]]
+                - y[i]
+                for lam in ALPHAS
+            ]
             for i in range(25)
         ]
     )
@@ -88,7 +102,15 @@ def test_leave_one_out_is_exact(columns, wild, form):
     assert model.alpha_ == ALPHAS[np.argmin(weight @ errors**2)]
 
 
-@pytest.mark.parametrize("options", [{"cv": KFold(4)}, {"cv": 3, "scoring": "neg_mean_absolute_error"}, {"scoring": "r2"}, {"alpha_per_target": True}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cv": KFold(4)},
+        {"cv": 3, "scoring": "neg_mean_absolute_error"},
+        {"scoring": "r2"},
+        {"alpha_per_target": True},
+    ],
+)
 def test_splitters_and_scorers_are_scikit_learns(options):
     X, y = table(80, 10, classes=0, wild=False)
     Y = np.column_stack([y, X[:, 0]])

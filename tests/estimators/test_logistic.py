@@ -35,7 +35,9 @@ def test_weights_offsets_and_factors(solver, classes, lam, intercept):
     rng = np.random.default_rng(1)
     weight, factors = rng.integers(0, 4, len(y)) / 2, np.array([0, 1, 2, 0.5, 1])
     offset = rng.normal(size=(len(y), 1 if classes == 2 else classes))
-    model = LogisticRegression(C=1 / lam if lam else np.inf, solver=solver, fit_intercept=intercept, penalty_factor=factors)
+    model = LogisticRegression(
+        C=1 / lam if lam else np.inf, solver=solver, fit_intercept=intercept, penalty_factor=factors
+    )
     model.fit(X, y, weight, offset=offset)
     assert gap(model, X, y, lam, weight=weight, offset=offset, factors=factors) <= 1e-8
     cost = logistic_cost(X, y, model.coef_, model.intercept_, lam, weight, offset, factors)
@@ -54,7 +56,9 @@ def test_a_small_fit_finishes_at_rounding_level(classes):
 def test_one_vs_all_is_a_binary_fit_for_each_class(solver):
     X, y = table(classes=4)
     weight = np.random.default_rng(0).random(len(y))
-    model = LogisticRegression(multi_class="ovr", solver=solver, class_weight={0: 3}).fit(X, y, weight)
+    model = LogisticRegression(multi_class="ovr", solver=solver, class_weight={0: 3}).fit(
+        X, y, weight
+    )
     weight = weight * np.where(y == 0, 3, 1)
     for label, (coef, intercept) in enumerate(zip(model.coef_, model.intercept_, strict=True)):
         events = (y == label).astype(int)
@@ -65,7 +69,9 @@ def test_one_vs_all_is_a_binary_fit_for_each_class(solver):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("labels", [["b", "a", "c"], [7, -1, 300], [True, False, True], [2.0, 1.0, 5.0]])
+@pytest.mark.parametrize(
+    "labels", [["b", "a", "c"], [7, -1, 300], [True, False, True], [2.0, 1.0, 5.0]]
+)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32])
 def test_attributes_are_scikit_learns(classes, labels, dtype):
     X, y = table(classes=classes, wild=False)
@@ -94,16 +100,18 @@ def test_a_fixed_learning_rate_is_the_textbooks_update():
     assert not model.converged_ and len(model.history_) == 8
 
 
-def test_a_warm_start_at_the_optimum_takes_no_step():
+def test_a_warm_start_at_the_optimum_takes_only_the_finishing_step():
     X, y = table(classes=3)
     model = LogisticRegression(warm_start=True, solver="lbfgs").fit(X, y)
-    assert model.n_iter_[0] > 0 and model.fit(X, y).n_iter_[0] == 0
+    assert model.n_iter_[0] > 1 and model.fit(X, y).n_iter_[0] == 1
 
 
 def test_many_rows_are_predicted_as_single_ones_are():
     X, y = table(100_000, 20, 3)
     model = LogisticRegression().fit(X[:500], y[:500])
-    assert_allclose(model.predict_proba(X)[::9973], [model.predict_proba(x[None])[0] for x in X[::9973]])
+    assert_allclose(
+        model.predict_proba(X)[::9973], [model.predict_proba(x[None])[0] for x in X[::9973]]
+    )
 
 
 def test_a_named_penalty_overrules_a_ratio():
@@ -112,9 +120,29 @@ def test_a_named_penalty_overrules_a_ratio():
         assert gap(LogisticRegression("l2", l1_ratio=0.5).fit(X, y), X, y) <= 1e-8
 
 
+@pytest.mark.parametrize("solver", ["auto", *METHODS])
+@pytest.mark.parametrize("rows", [300, 60_000])
+@pytest.mark.parametrize("size", [1e6, 1e10])
+def test_an_outlier_that_lends_its_column_curvature(solver, rows, size):
+    X, y = table(rows, 14, wild=False)
+    column = np.abs(LogisticRegression().fit(X, y).coef_[0]).argmax()
+    before = LogisticRegression().fit(X[1:], y[1:])
+    X[0, column] = size * np.sign(before.coef_[0, column]) * (2 * y[0] - 1)
+    model = LogisticRegression(solver=solver).fit(X, y)
+    least = logistic_cost(X[1:], y[1:], before.coef_, before.intercept_)
+    assert logistic_cost(X[1:], y[1:], model.coef_, model.intercept_) / least - 1 <= 1e-8
+
+
+def test_a_value_too_large_to_square_is_named():
+    X, y = table()
+    X[7, 2] = 1e200
+    with pytest.raises(InputError, match=r"beyond.*'x2'"):
+        LogisticRegression().fit(X, y)
+
+
 @pytest.mark.parametrize("rows", [50, 100_000])
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"penalty": None}, {"solver": "cg"}])
-@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "beyond")])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_a_bad_value_is_named_by_its_column(rows, options, value, cause):
     X, y = table(rows, 15)
     X[rows // 3, 2] = value

@@ -53,14 +53,24 @@ def test_one_answer(seed, kind, lam, ratio, threads):
         if kind == "linear":
             model = Ridge(lam, **shared)
         else:
-            model = LogisticRegression(C=1 / lam, multi_class=kind.replace("binary", "ovr"), **shared)
+            model = LogisticRegression(
+                C=1 / lam, multi_class=kind.replace("binary", "ovr"), **shared
+            )
         model.fit(X_form, y[rows])
         return X @ model.coef_.T + model.intercept_
 
     expected = scores(X)
     shuffled, by_class = np.random.default_rng(seed).permutation(len(y)), np.argsort(y)
-    forms = [np.asfortranarray(X), sparse.csr_array(X), sparse.coo_matrix(X), frame, pl.from_pandas(frame)]
-    found = [scores(form) for form in forms] + [scores(X[rows], rows) for rows in (shuffled, by_class)]
+    forms = [
+        np.asfortranarray(X),
+        sparse.csr_array(X),
+        sparse.coo_matrix(X),
+        frame,
+        pl.from_pandas(frame),
+    ]
+    found = [scores(form) for form in forms] + [
+        scores(X[rows], rows) for rows in (shuffled, by_class)
+    ]
     with as_if_large():
         found += [scores(form) for form in [X, *forms]]
         single = scores(X.astype(np.float32))
@@ -76,7 +86,9 @@ FRAMES = {
     "polars text": pl.from_pandas,
     "polars categories": lambda frame: pl.from_pandas(frame).cast({"colour": pl.Categorical}),
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
-    "arrow dictionary": lambda frame: pa.Table.from_pandas(frame.astype({"colour": "category"}), preserve_index=False),
+    "arrow dictionary": lambda frame: pa.Table.from_pandas(
+        frame.astype({"colour": "category"}), preserve_index=False
+    ),
 }
 
 
@@ -85,13 +97,21 @@ FRAMES = {
 def test_levels_are_matched_by_label_in_any_library(fit_form, new_form):
     frame, X, y = mixed(0, 2)
     model = LogisticRegression(penalty_factor=[1, 5, 1, 1, 2]).fit(fit_form(frame), y)
-    plain = LogisticRegression(penalty_factor=np.repeat([1, 5, 1, 1, 2], [1, 3, 1, 1, 12])).fit(X, y)
+    plain = LogisticRegression(penalty_factor=np.repeat([1, 5, 1, 1, 2], [1, 3, 1, 1, 12])).fit(
+        X, y
+    )
     assert model.get_coef_names()[:4].tolist() == ["a", "colour=blue", "colour=green", "colour=red"]
     assert_allclose(model.coef_, plain.coef_, rtol=1e-6)
     red = (frame["colour"] == "red").to_numpy()
-    assert_allclose(model.predict_proba(new_form(frame[red])), plain.predict_proba(X[red]), rtol=1e-6)
+    assert_allclose(
+        model.predict_proba(new_form(frame[red])), plain.predict_proba(X[red]), rtol=1e-6
+    )
     X[:, 1:4] = 0
-    assert_allclose(model.predict_proba(new_form(frame.assign(colour="mauve"))), plain.predict_proba(X), rtol=1e-6)
+    assert_allclose(
+        model.predict_proba(new_form(frame.assign(colour="mauve"))),
+        plain.predict_proba(X),
+        rtol=1e-6,
+    )
 
 
 def test_a_missing_category_is_a_level_and_a_missing_number_is_named():
@@ -108,7 +128,9 @@ def test_a_missing_category_is_a_level_and_a_missing_number_is_named():
 def test_a_stray_word_does_not_turn_numbers_into_categories():
     frame, _, y = mixed(0, 2)
     as_text = frame.astype({"a": str})
-    assert_allclose(LogisticRegression().fit(as_text, y).coef_, LogisticRegression().fit(frame, y).coef_)
+    assert_allclose(
+        LogisticRegression().fit(as_text, y).coef_, LogisticRegression().fit(frame, y).coef_
+    )
     as_text.loc[5, "a"] = "n/a"
     with pytest.raises(InputError, match="'a'.*'n/a'"):
         LogisticRegression().fit(as_text, y)

@@ -13,17 +13,31 @@ from ogive import AliasWarning, InputError, LinearRegression, LogisticRegression
 from ogive.optimize import METHODS
 from tests.oracle import gap, table
 
-NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
+NIST = [
+    "Norris",
+    "Pontius",
+    "NoInt1",
+    "NoInt2",
+    "Filip",
+    "Longley",
+    *(f"Wampler{i}" for i in range(1, 6)),
+]
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("rows", [400, 250_000])
-@pytest.mark.parametrize(("scale", "shift"), [(3e6, 1.7e9), (1e3, 1.7e9), (1e8, 0), (1e-8, 0), (1e25, 0)])
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(3e6, 1.7e9), (1e3, 1.7e9), (1e8, 0), (1e-8, 0), (1e25, 0)]
+)
 def test_a_columns_units_change_nothing(form, rows, scale, shift):
     X, y = table(rows, wild=False)
     raw = X * [scale, 1, 1, 1, 1] + [shift, 0, 0, 0, 0]
     plain = LogisticRegression(penalty=None, tol=1e-14).fit(X, y).predict_proba(X)
-    assert_allclose(LogisticRegression(penalty=None, tol=1e-14).fit(form(raw), y).predict_proba(raw), plain, atol=1e-6)
+    assert_allclose(
+        LogisticRegression(penalty=None, tol=1e-14).fit(form(raw), y).predict_proba(raw),
+        plain,
+        atol=1e-6,
+    )
     assert gap(LogisticRegression().fit(form(raw), y), raw, y) <= 1e-8
     plain = LinearRegression().fit(X, y).predict(X)
     assert_allclose(LinearRegression().fit(form(raw), y).predict(raw), plain, atol=1e-8)
@@ -79,14 +93,19 @@ def test_a_table_on_which_plain_newton_overshoots(solver):
     ones, theta = np.column_stack([np.ones(6), X]), np.zeros(2)
     for _ in range(30):
         p = expit(ones @ theta)
-        theta -= np.linalg.pinv((ones.T * weight * p * (1 - p)) @ ones, 1e-300) @ (ones.T @ (weight * (p - y)))
+        theta -= np.linalg.pinv((ones.T * weight * p * (1 - p)) @ ones, 1e-300) @ (
+            ones.T @ (weight * (p - y))
+        )
     assert np.abs(theta).max() > 100
     model = LogisticRegression(penalty=None, solver=solver).fit(X, y, weight)
     assert model.converged_ and gap(model, X, y, 0, weight=weight) <= 1e-8
 
 
 @pytest.mark.parametrize("rows", [300, 150_000])
-@pytest.mark.parametrize(("estimator", "classes"), [(LinearRegression, 0), (LogisticRegression, 2), (LogisticRegression, 3)])
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [(LinearRegression, 0), (LogisticRegression, 2), (LogisticRegression, 3)],
+)
 def test_duplicate_constant_and_collinear_columns(rows, estimator, classes):
     X, y = table(rows, classes=classes)
     more = np.column_stack([X, X[:, 1], np.full(rows, 0.1), 3 * X[:, 0] - X[:, 4] + 7])
@@ -94,7 +113,9 @@ def test_duplicate_constant_and_collinear_columns(rows, estimator, classes):
     with pytest.warns(AliasWarning, match="'x5', 'x6', 'x7'"):
         model = estimator(**options).fit(more, y)
     method = "predict_proba" if classes else "predict"
-    assert_allclose(getattr(model, method)(more), getattr(estimator(**options).fit(X, y), method)(X), atol=1e-6)
+    assert_allclose(
+        getattr(model, method)(more), getattr(estimator(**options).fit(X, y), method)(X), atol=1e-6
+    )
     assert model.converged_
     assert_allclose(model.coef_[..., 1], model.coef_[..., 5], rtol=1e-6)
 
@@ -114,7 +135,9 @@ def test_weights_and_classes_that_cannot_be_fitted(options, change, cause):
         LogisticRegression(**options).fit(**{"X": X, "y": y, **change})
 
 
-@pytest.mark.parametrize(("classes", "multi_class"), [(2, "multinomial"), (3, "multinomial"), (3, "ovr")])
+@pytest.mark.parametrize(
+    ("classes", "multi_class"), [(2, "multinomial"), (3, "multinomial"), (3, "ovr")]
+)
 def test_extreme_scores_have_finite_log_probabilities(classes, multi_class):
     X, y = table(classes=classes, wild=False)
     model = LogisticRegression(multi_class=multi_class).fit(X, y)

@@ -16,7 +16,9 @@ from tests.oracle import gap, table
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize(("kind", "sample"), [(ByOutput, 300), (Subspace, 400), (HeavyAndLight, np.inf)])
+@pytest.mark.parametrize(
+    ("kind", "sample"), [(ByOutput, 300), (Subspace, 400), (HeavyAndLight, np.inf)]
+)
 @pytest.mark.parametrize("lam", [1e-3, 1.0])
 def test_every_kind_of_hessian(monkeypatch, kind, sample, classes, lam):
     monkeypatch.setattr(conditioning, "make_plan", lambda *_: plans.Plan(kind, sample, 1e7, 5))
@@ -30,7 +32,9 @@ def test_every_kind_of_hessian(monkeypatch, kind, sample, classes, lam):
 @pytest.mark.parametrize("as_frame", [False, True])
 def test_a_wide_factor_is_eliminated(monkeypatch, classes, as_frame):
     kinds, original = [], conditioning.make_plan
-    monkeypatch.setattr(conditioning, "make_plan", lambda *a: kinds.append(original(*a)) or kinds[-1])
+    monkeypatch.setattr(
+        conditioning, "make_plan", lambda *a: kinds.append(original(*a)) or kinds[-1]
+    )
     numbers, y = table(1500, 2, classes)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(numbers, columns=["a", "b"])
@@ -88,14 +92,20 @@ def peak_bytes(fit):
 def test_a_binary_fit_adds_a_quarter_of_x_at_most(dtype):
     X, y = table(400_000, 50, wild=False)
     X = X.astype(dtype)
-    assert peak_bytes(lambda: LogisticRegression(n_jobs=2).fit(X, y)) <= X.nbytes / 4 + 4 * 8 * len(y)
+    assert peak_bytes(lambda: LogisticRegression(n_jobs=2).fit(X, y)) <= X.nbytes / 4 + 4 * 8 * len(
+        y
+    )
 
 
 def test_a_million_levels_need_no_one_hot_matrix():
     rng = np.random.default_rng(0)
     codes = rng.integers(0, 1_000_000, 300_000)
-    frame = pd.DataFrame({"id": pd.Categorical.from_codes(codes, range(1_000_000)), "x": rng.normal(size=len(codes))})
+    frame = pd.DataFrame(
+        {"id": pd.Categorical.from_codes(codes, range(1_000_000)), "x": rng.normal(size=len(codes))}
+    )
     y = rng.random(len(codes)) < expit(frame["x"] + (codes % 2))
     model = LogisticRegression().fit(frame, y)
     residual = model.predict_proba(frame)[:, 1] - y
-    np.testing.assert_allclose(np.bincount(codes, residual, 1_000_000), -model.coef_[0, :-1], atol=1e-4)
+    np.testing.assert_allclose(
+        np.bincount(codes, residual, 1_000_000), -model.coef_[0, :-1], atol=1e-4
+    )

@@ -54,7 +54,12 @@ def test_backs_away_from_where_the_cost_is_nan(method):
 @every_method
 def test_bad_scaling_cannot_pass_for_convergence(method):
     scales = np.array([1e6, 1e-6])
-    result = minimize(lambda x: (1 + np.sum((scales * x - 1) ** 2), 2 * scales * (scales * x - 1)), [1e-7, 1e5], method, max_iter=200)
+    result = minimize(
+        lambda x: (1 + np.sum((scales * x - 1) ** 2), 2 * scales * (scales * x - 1)),
+        [1e-7, 1e5],
+        method,
+        max_iter=200,
+    )
     assert result.success == (result.fun < 1 + 1e-10)
 
 
@@ -115,9 +120,13 @@ def test_bad_input_names_its_cause(function, x0, options, cause):
 def test_check_gradient_names_the_wrong_entries():
     x = np.array([0.3, -2.0, 40.0, 1e-3])
     assert check_gradient(rosenbrock, x)
-    check = check_gradient(lambda x: (optimize.rosen(x), optimize.rosen_der(x) * [1, 1.001, 1, -1]), x)
+    check = check_gradient(
+        lambda x: (optimize.rosen(x), optimize.rosen_der(x) * [1, 1.001, 1, -1]), x
+    )
     assert not check and check.wrong.tolist() == [1, 3] and "[3]" in str(check)
 
 
 def test_check_gradient_copes_with_any_scale():
-    assert check_gradient(lambda x: (np.sin(1e7 * x[0]) + x[1] / 1e7, [1e7 * np.cos(1e7 * x[0]), 1e-7]), [1e-7, 3.0])
+    assert check_gradient(
+        lambda x: (np.sin(1e7 * x[0]) + x[1] / 1e7, [1e7 * np.cos(1e7 * x[0]), 1e-7]), [1e-7, 3.0]
+    )

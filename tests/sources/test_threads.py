@@ -26,7 +26,14 @@ def coefficients(_=None, **options):
 
 def run(code, **environment):
     command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True, timeout=120).stdout
+    return subprocess.run(
+        command,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=120,
+    ).stdout
 
 
 def test_limits_are_respected():
@@ -61,7 +68,12 @@ def test_a_forked_child_can_fit():
 
 
 def test_grid_search_in_two_processes():
-    searches = [GridSearchCV(LogisticRegression(), {"C": [1e-9, 1.0]}, cv=2, n_jobs=n, scoring="neg_log_loss").fit(X, y) for n in (1, 2)]
+    searches = [
+        GridSearchCV(
+            LogisticRegression(), {"C": [1e-9, 1.0]}, cv=2, n_jobs=n, scoring="neg_log_loss"
+        ).fit(X, y)
+        for n in (1, 2)
+    ]
     assert_allclose(*(search.cv_results_["mean_test_score"] for search in searches), rtol=1e-6)
 
 
@@ -86,7 +98,9 @@ def test_blocks_cover_every_row_once():
 
     slices = memory.block_slices(DenseDesign(X), 7, len(X), 3).items
     assert len(slices) > 3
-    np.testing.assert_array_equal(np.concatenate([np.arange(len(X))[s] for s in slices]), np.arange(len(X)))
+    np.testing.assert_array_equal(
+        np.concatenate([np.arange(len(X))[s] for s in slices]), np.arange(len(X))
+    )
 
 
 def test_dense_fits_load_no_compiler():

@@ -86,7 +86,9 @@ class DenseDesign:
             # Turning rows into columns reads each row many times, so it is done within the cache.
             step = CACHED_ENTRIES // max(columns, 1)
             for start in range(0, rows, step):
-                _subtract(self.values[start : start + step].T, centre, out[start : start + step, ones:].T)
+                _subtract(
+                    self.values[start : start + step].T, centre, out[start : start + step, ones:].T
+                )
         elif by_column:
             _subtract(self.values.T, centre, out.T[ones:])
         elif centre is None:

@@ -123,7 +123,13 @@ def _read_polars(column: Any, as_factor: bool) -> Array | _Factor:
             pl.Enum(labels)
         )
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return _text(column.name, codes, column.dtype.categories.to_list(), as_factor or not is_text, ordered=True)
+    return _text(
+        column.name,
+        codes,
+        column.dtype.categories.to_list(),
+        as_factor or not is_text,
+        ordered=True,
+    )
 
 
 def _text(

@@ -106,9 +106,9 @@ class LinearRegression(Regressor):
     coef_ : ndarray of shape (n_coefs,) or (n_targets, n_coefs)
     intercept_ : float or ndarray of shape (n_targets,)
     rank_ : int
-        The rank of the centred X, decided on scaled columns. Only for dense X.
+        The rank of the centred X. Only for dense X and the normal equation.
     singular_ : ndarray
-        Its singular values, each to within 1e-8 of the largest. Only for dense X.
+        Its singular values, each to within 1e-8 of the largest. Likewise.
     aliased_ : list of str
         Columns that are combinations of earlier ones.
     converged_, gap_, history_
@@ -151,15 +151,25 @@ class LinearRegression(Regressor):
             if solves_directly(problem, ridge, settings) and not self.positive:
                 moments = measure_moments(problem)
                 fit = least_squares(problem, ridge, settings.tol, moments)
-                if problem.dense:
-                    squares = np.linalg.eigvalsh(moments.about_means(problem.intercept)[0])
-                    self.singular_ = np.sqrt(squares[::-1].clip(0))[: problem.rows]
-                    self.rank_ = problem.columns - len(fit.aliased)
+                gram = moments.about_means(problem.intercept)[0]
             else:
-                fit = self._solve(problem, Penalty(), settings)
+                fit, gram = self._solve(problem, Penalty(), settings), None
+            if problem.dense and (gram is not None or problem.rows < problem.columns):
+                self._describe_rank(problem, fit, gram)
         self._keep_regression(fit, problem, flat=problem.source.pilot.target.ndim == 1)
         self.n_iter_ = fit.iterations
         return self
+
+    def _describe_rank(self, problem: Problem, fit: Fit, gram: Array | None) -> None:
+        self.rank_ = problem.columns - len(fit.aliased)
+        if gram is None:  # A wide table has the same singular values as its rows' Gram matrix.
+            design, _, weight, _ = problem.source.pilot
+            rows = design.to_dense()
+            rows = rows - np.average(rows, 0, weight) if problem.intercept else rows
+            rows = rows if weight is None else rows * np.sqrt(weight)[:, None]
+            gram = rows @ rows.T
+            self.rank_ = int(np.linalg.matrix_rank(gram, hermitian=True))
+        self.singular_ = np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0))[: problem.rows]
 
 
 class Ridge(Regressor):

@@ -224,5 +224,5 @@ class LogisticRegression(Classifier):
             start = (self._in_design_order(), self.intercept_)
         fit = solve(problem, penalty, settings, start)
         self._keep(fit, problem)
-        self.n_iter_ = np.array([fit.iterations], np.int32)
+        self.n_iter_ = np.array([min(fit.iterations, settings.limit)], np.int32)
         return self

@@ -14,7 +14,7 @@ from ogive.errors import InputError
 from ogive.estimators.logistic import Classifier, LogisticRegression, strength_of
 from ogive.estimators.search import Metadata, Searcher
 from ogive.glm import Fit, Penalty, Problem, Settings, numerics, solve
-from ogive.glm.path import follow_path, strongest
+from ogive.glm.path import follow_path, strength_range
 from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
 
 # A grid first spans this many factors of ten for the lasso, and this many times the number of
@@ -186,9 +186,11 @@ class LogisticRegressionCV(Searcher, Classifier):
             raise InputError(f"Cs must be at least 1, not {self.Cs}.")
         weight = problem.source.pilot.weight
         ridge_span = RIDGE_SPAN_PER_ROW * (problem.rows if weight is None else max(weight.sum(), 1))
-        tops = [strongest(problem, penalty) for penalty in penalties]
+        tops, bottoms = zip(
+            *(strength_range(problem, penalty) for penalty in penalties), strict=True
+        )
         spans = [10**LASSO_DECADES if penalty.l1_ratio else ridge_span for penalty in penalties]
-        return np.geomspace(max(tops), np.divide(tops, spans).min(), int(self.Cs))
+        return np.geomspace(max(tops), min(*np.divide(tops, spans), *bottoms), int(self.Cs))
 
     def _try(
         self,
@@ -255,7 +257,7 @@ class LogisticRegressionCV(Searcher, Classifier):
             places = np.searchsorted(-lambdas, -1 / self.Cs_)
             trials = _Trials(*(part[:, places] for part in trials))
             C = self.Cs_[np.isclose(self.Cs_, C, rtol=1e-12, atol=0).argmax()] if self.refit else C
-        self.l1_ratios_ = np.array([None] if self.l1_ratios is None else ratios)
+        self.l1_ratios_ = np.array(ratios)
         coefs = self._in_frame_order(trials.coefs[..., :-1])
         coefs = (
             np.concatenate([coefs, trials.coefs[..., -1:]], axis=-1)

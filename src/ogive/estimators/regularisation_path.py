@@ -17,7 +17,7 @@ from ogive.errors import InputError, check_choice
 from ogive.estimators.linear import Ridge, read_alphas
 from ogive.estimators.logistic import LogisticRegression
 from ogive.glm import Settings, numerics
-from ogive.glm.path import follow_path, strongest
+from ogive.glm.path import follow_path, strength_range
 
 # Whole numbers with more distinct values than this are taken for amounts.
 MOST_NUMBERED_CLASSES = 20
@@ -109,7 +109,7 @@ def path(
                 min_ratio = 1e-2 if problem.columns > problem.rows else 1e-4
             if not (isinstance(n_lambdas, Integral) and n_lambdas > 0 and 0 < min_ratio < 1):
                 raise InputError("n_lambdas must be at least 1, and min_ratio between 0 and 1.")
-            lambdas = strongest(problem, penalty) * np.geomspace(1, min_ratio, n_lambdas)
+            lambdas = strength_range(problem, penalty)[0] * np.geomspace(1, min_ratio, n_lambdas)
         lambdas = np.sort(read_alphas("lambdas", lambdas))[::-1]
         fits = list(follow_path(problem, penalty, lambdas, Settings(tol=tol)))
     coef, intercept, cost, gap, converged = (

@@ -29,6 +29,8 @@ SAMPLE_SLACK, BLOCK_SLACK = 5.0, 10.0
 HEALTHY_SINGLE, HEALTHY_DOUBLE = 1e-4, 1e-9
 # In nanoseconds: a Hessian too cheap to economise on, and one worth taking in single precision.
 TRIFLING, COSTLY = 5e4, 1e6
+# Below this many rows the calls cost more than any but a costly Hessian.
+FEW_ROWS = 400
 # The gap that a fit is presumed to be heading for, in judging whether it is slow.
 AIM = 1e-9
 
@@ -38,6 +40,7 @@ class Anchor(NamedTuple):
 
     hessian: Any
     coef: Array
+    reviewed_at: Array  # Drift is judged from here, with the gradient that the loss has here.
     loss_gradient: Array
     curvature: float
     rows: float
@@ -53,6 +56,7 @@ class Conditioner:
         self.problem, self.ridge, self.effort = problem, ridge, effort
         self.plan = plan = make_plan(problem, effort, bool(ridge[-1] or ridge.any()))
         self.kind, self.sample = plan.kind, plan.sample
+        self.caution = 1.0  # How far the last certified gap exceeded its estimate.
         self.basis: Basis | None = None
         self._directions: Directions | None = None
         relaxed = effort in (Effort.FASTEST, Effort.SELDOM)
@@ -61,7 +65,8 @@ class Conditioner:
         self.tolerance = 1.0 if effort is Effort.SELDOM else min(0.15 + 0.15 * plan.price, 0.7)
         if effort is Effort.BY_FACE and self.solves_newton:
             self.tolerance /= 2
-        if effort is Effort.EXACT or (effort is not Effort.SELDOM and plan.cost < TRIFLING):
+        trifling = plan.cost < (COSTLY if problem.rows < FEW_ROWS else TRIFLING)
+        if effort is Effort.EXACT or (trifling and effort is not Effort.SELDOM):
             self.tolerance = 0.0
 
     @property
@@ -84,22 +89,24 @@ class Conditioner:
     def review(self, anchor: Anchor | None, point: ModelPoint) -> Anchor:
         """Keep a Hessian while the scores have moved little and progress is quick."""
         if anchor is None:
-            return self._take(point)
+            return self.take(point)
         drift = 0.0
         if not isinstance(self.problem.loss, Squared):
             if not self.tolerance and anchor.coef is not point.coef:
-                return self._take(point)
+                return self.take(point)
             # The move times the change in gradient is the sum of curvature × (change in score)².
-            moved = np.vdot(point.coef - anchor.coef, point.loss_gradient - anchor.loss_gradient)
+            moved = np.vdot(
+                point.coef - anchor.reviewed_at, point.loss_gradient - anchor.loss_gradient
+            )
             drift = abs(moved / anchor.curvature) ** 0.5
         sampled = anchor.rows < self.problem.rows
         if drift > self.tolerance:
-            return self._take(point)
+            return self.take(point)
         if not (self._is_slow(anchor.gaps) and (drift or sampled)):
             return anchor
         if sampled and drift < self.tolerance / 3:  # Then the sample is to blame.
-            self.sample = max(self.sample, 4 * anchor.rows)
-        return self._take(point)
+            self.sample = 4 * anchor.rows if 8 * anchor.rows < self.problem.rows else inf
+        return self.take(point)
 
     def offer(self, anchor: Anchor, point: ModelPoint) -> None:
         """Let a point use a Hessian that was made elsewhere, if it is sound under this ridge."""
@@ -114,51 +121,73 @@ class Conditioner:
         if len(gaps) < 2 or not self.solves_newton or not gaps[-1] > AIM:
             return False
         rate = max((gaps[0] / gaps[-1]) ** (1 / (len(gaps) - 1)), 1.01)
-        return log(gaps[-1] / AIM) / log(rate) > 3 + 2 * self.plan.price * max(self.sample / self.plan.sample if self.sample < inf else 1, 1)
+        growth = min(self.sample, self.problem.rows) / min(self.plan.sample, self.problem.rows)
+        return log(gaps[-1] / AIM) / log(rate) > 3 + 2 * self.plan.price * growth
 
-    def _take(self, point: ModelPoint) -> Anchor:
-        rows, problem = point.curved, self.problem
+    def take(self, point: ModelPoint, rows: Blocks[Curved] | None = None) -> Anchor:
+        """Take a new Hessian at a point, of its own rows unless others are given."""
+        rows, problem = rows or point.curved, self.problem
         needs_totals = self.tolerance or self.sample < inf or self.kind is Subspace
         totals = hessians.total_curvature(rows) if needs_totals else np.ones(1)
         while True:
-            used = min(self.sample, problem.rows)
-            hessian = self._measure(rows, totals)
+            used = min(self.sample, problem.rows - (self.sample < inf))
+            hessian = self._measure(rows, totals, self.sample)
             preconditioner = self._invert(hessian, used)
             if _is_sound(preconditioner, self.single):
                 break
             if self.single:
                 self.single = False
             elif self.basis is None:
-                self.basis = find_basis(problem, hessians.pooled(rows), self.ridge)
+                self.basis = find_basis(problem, problem.weighted_rows(), self.ridge)
             elif self.sample < inf:
                 self.sample = inf
             else:
                 break
-        curvature = sum(totals.tolist())
-        return Anchor(hessian, point.coef, point.loss_gradient, curvature, used, self.single, preconditioner)
+        place = point.coef, point.loss_gradient, sum(totals.tolist())
+        return Anchor(hessian, point.coef, *place, used, self.single, preconditioner)
 
-    def _measure(self, rows: Blocks[Curved], totals: Array) -> Any:
+    def lower_bound(self, point: ModelPoint) -> Anchor | None:
+        """Return the Hessian of a sample's rows, each counted once: surely less than the whole."""
+        totals = hessians.total_curvature(point.curved)
+        single = self.problem.dense and self.effort is not Effort.EXACT and point.anchor.single
+        hessian = self._measure(point.curved, totals, point.anchor.rows, single, boosted=False)
+        preconditioner = self._invert(hessian, self.problem.rows)
+        if not _is_sound(preconditioner, single):
+            return None
+        return point.anchor._replace(hessian=hessian, preconditioner=preconditioner)
+
+    def _measure(
+        self,
+        rows: Blocks[Curved],
+        totals: Array,
+        count: float,
+        single: bool | None = None,
+        boosted: bool = True,
+    ) -> Any:
+        """Measure this plan's kind of Hessian on about `count` rows."""
         if self.kind in (HeavyAndLight, Eliminated):
             diagonal = partial_hessians.measure_diagonal(self.problem, rows)
             return partial_hessians.measure_border(rows, self._heavy(diagonal), diagonal)
-        if self.kind is Subspace:
-            directions = self._directions = self._directions or self._find_directions(rows, totals)
-            basis = directions.leading / directions.scales
-            return directions, hessians.sampled_grams(rows, self.sample / totals, np.float32, basis), totals
         basis, outputs = self.basis, self.problem.outputs
         rotation = basis.kept if basis is not None and basis.delicate else None
-        precision = np.float32 if self.single else np.float64
-        if self.kind is WholeSoftmax and self.sample < self.problem.rows:
-            rates = self.sample / outputs / totals
-            grams = hessians.sampled_softmax_hessian(rows, rates, precision, rotation)
+        precision = np.float32 if (self.single if single is None else single) else np.float64
+        sample = hessians.Sample(count / totals, precision, boosted)
+        if self.kind is Subspace:
+            directions = self._directions = self._directions or self._find_directions(rows, totals)
+            rotation = directions.leading / directions.scales
+        if self.kind is WholeSoftmax and count < inf:
+            sample = sample._replace(rates=sample.rates / outputs)
+            grams = hessians.sampled_softmax_hessian(rows, sample, rotation)
         elif self.kind is WholeSoftmax:
             grams = hessians.softmax_hessian(rows, outputs, rotation, precision)
-        elif self.sample < (inf if outputs > 1 else self.problem.rows):
-            grams = hessians.sampled_grams(rows, self.sample / totals, precision, rotation)
+        elif count < inf:
+            grams = hessians.sampled_grams(rows, sample, rotation)
         else:
             grams = hessians.output_grams(rows, precision, rotation)
-        if not (self.single or np.maximum.reduce(grams, None) < LARGEST_VALUE**2):
+        if precision is np.float64 and not np.maximum.reduce(grams, None) < LARGEST_VALUE**2:
             self.problem.refuse_values()
+        if self.kind is Subspace:
+            return directions, grams, totals
         return grams if basis is None or basis.delicate else basis.kept @ grams @ basis.kept.T
 
     def _heavy(self, diagonal: Array) -> Array:
@@ -175,7 +204,9 @@ class Conditioner:
         # Curvature falls about tenfold on the way to the optimum, and the scales are for there.
         scales = np.sqrt(diagonal / 10 + self.ridge)
         scales[scales == 0] = 1
-        return partial_hessians.find_directions(self.problem, diagonal / totals.mean(), scales, SUBSPACE_SIZE)
+        return partial_hessians.find_directions(
+            self.problem, diagonal / totals.mean(), scales, SUBSPACE_SIZE
+        )
 
     def _invert(self, hessian: Any, rows: float) -> Preconditioner:
         problem, ridge = self.problem, self.ridge

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -30,7 +31,10 @@ def output_grams(
 
 
 def softmax_hessian(
-    rows: Blocks[Curved], classes: int, basis: Array | None = None, precision: DTypeLike = np.float64
+    rows: Blocks[Curved],
+    classes: int,
+    basis: Array | None = None,
+    precision: DTypeLike = np.float64,
 ) -> Array:
     """Return the whole Hessian, as (classes, classes, width, width)."""
     grams = rows.sweep(lambda b: pair_grams(_view(b.design, precision, basis), b.curvature))
@@ -56,37 +60,46 @@ def from_pairs(grams: Array, classes: int) -> Array:
     return hessian
 
 
-def sampled_grams(
-    rows: Blocks[Curved], rates: Array, precision: DTypeLike, basis: Array | None = None
-) -> Array:
-    """Estimate `output_grams` from rows drawn with a chance of curvature × the output's rate."""
+class Sample(NamedTuple):
+    """Rows drawn with a chance of Σ rate × curvature over the outputs.
 
-    def visit(sample: Curved) -> Array:
-        values, diagonal = sample.design.to_dense(), sample.curvature.diagonal
+    If `boosted`, each is weighted to stand for those left behind.
+    """
+
+    rates: Array
+    precision: DTypeLike
+    boosted: bool = True
+
+
+def sampled_grams(rows: Blocks[Curved], sample: Sample, basis: Array | None = None) -> Array:
+    """Estimate `output_grams`, each from the rows that have most curvature for that output."""
+    rates = sample.rates.tolist()
+
+    def visit(drawn: Curved) -> Array:
+        values = drawn.design.to_dense()
         values = values if basis is None else values @ basis.T.astype(values.dtype)
         grams = np.empty((len(rates), values.shape[1], values.shape[1]), values.dtype)
-        for curvature, rate, gram in zip(diagonal, rates.tolist(), grams, strict=True):
+        for curvature, rate, gram in zip(drawn.curvature.diagonal, rates, grams, strict=True):
+            own = values
             if len(rates) > 1:
                 kept = thin(curvature * rate)
-                drawn, curvature = values[kept], np.maximum(curvature[kept], 1 / rate)
-            else:
-                drawn = values
-            drawn *= np.sqrt(curvature)[:, None]
-            np.matmul(drawn.T, drawn, out=gram)
+                own, curvature = values[kept], np.maximum(curvature[kept], sample.boosted / rate)
+            own *= np.sqrt(curvature)[:, None]
+            np.matmul(own.T, own, out=gram)
         return grams
 
-    return _sweep_sample(rows, rates, precision, visit)
+    return _sweep_sample(rows, sample, visit)
 
 
 def sampled_softmax_hessian(
-    rows: Blocks[Curved], rates: Array, precision: DTypeLike, basis: Array | None = None
+    rows: Blocks[Curved], sample: Sample, basis: Array | None = None
 ) -> Array:
     """Estimate `softmax_hessian` likewise."""
 
-    def visit(sample: Curved) -> Array:
-        return pair_grams(_view(sample.design, precision, basis), sample.curvature)
+    def visit(drawn: Curved) -> Array:
+        return pair_grams(_view(drawn.design, sample.precision, basis), drawn.curvature)
 
-    return from_pairs(_sweep_sample(rows, rates, precision, visit), len(rates))
+    return from_pairs(_sweep_sample(rows, sample, visit), len(sample.rates))
 
 
 def pooled(rows: Blocks[Curved]) -> Blocks[Curved]:
@@ -100,31 +113,30 @@ def compact_rows(rows: Blocks[Curved], count: int, coefficients: int) -> Blocks[
     """Return a single-precision copy of the rows that have curvature, with a sample of the rest."""
     totals = total_curvature(rows)
     wanted = max(count / FAINT_CURVATURE, ROWS_PER_COEFFICIENT * coefficients)
-    rates = wanted / len(totals) / totals
-    return rows.map(lambda block: _draw(block, rates, np.float32))
+    sample = Sample(wanted / len(totals) / totals, np.float32)
+    return rows.map(lambda block: _draw(block, sample))
 
 
-def _sweep_sample(
-    rows: Blocks[Curved], rates: Array, precision: DTypeLike, visit: Callable[[Curved], Array]
-) -> Array:
-    def pool(blocks: list[Curved]) -> Array:
-        designs, curvatures = zip(*(_draw(block, rates, precision) for block in blocks), strict=True)
+def _sweep_sample(rows: Blocks[Curved], sample: Sample, visit: Callable[[Curved], Array]) -> Array:
+    def pool(blocks: list[Curved]) -> Curved:
+        designs, curvatures = zip(*(_draw(block, sample) for block in blocks), strict=True)
         values = [design.to_dense() for design in designs]
-        design = DenseDesign(np.concatenate(values) if len(values) > 1 else values[0], precision)
-        del values, designs
-        curvature = type(curvatures[0])(*(np.concatenate(p, axis=-1) for p in zip(*curvatures, strict=True)))
-        return visit(Curved(design, curvature))
+        joined = np.concatenate(values) if len(values) > 1 else values[0]
+        parts = (np.concatenate(part, axis=-1) for part in zip(*curvatures, strict=True))
+        return Curved(DenseDesign(joined, sample.precision), type(curvatures[0])(*parts))
 
-    return rows.grouped(POOLED_BLOCKS).sweep(pool)
+    return rows.grouped(POOLED_BLOCKS).sweep(lambda blocks: visit(pool(blocks)))
 
 
-def _draw(block: Curved, rates: Array, precision: DTypeLike) -> Curved:
-    """Keep each row with a chance of Σ rate × curvature, and weigh it for those left behind."""
-    diagonal = block.curvature.diagonal
+def _draw(block: Curved, sample: Sample) -> Curved:
+    diagonal, (rates, precision, boosted) = block.curvature.diagonal, sample
     chance = rates[0] * diagonal[0] if len(diagonal) == 1 else rates @ diagonal
     kept = thin(chance)
-    curvature = block.curvature.take(kept, 1 / np.minimum(chance[kept], 1), precision)
-    return Curved(block.design.take(kept).centred(None, precision), curvature)
+    boost = 1 / np.minimum(chance[kept], 1) if boosted else np.ones(len(kept))
+    return Curved(
+        block.design.take(kept).centred(None, precision),
+        block.curvature.take(kept, boost, precision),
+    )
 
 
 def _view(design: Design, precision: DTypeLike, basis: Array | None) -> Design:

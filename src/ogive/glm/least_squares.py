@@ -77,8 +77,7 @@ def least_squares(
     solve, health = factor.solve, factor.health and _reciprocal_condition(factor, gram, ridge)
     basis: Basis | None = None
     if health < HEALTHY_DOUBLE:
-        rows = problem.evaluate(np.zeros(cross.shape))[2]
-        basis = find_basis(problem, rows, ridge, gram)
+        basis = find_basis(problem, problem.weighted_rows(), ridge, gram)
         kept = basis.kept
         solve, health = (
             lambda rows: rows @ kept.T @ kept,

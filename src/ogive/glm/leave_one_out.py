@@ -33,6 +33,10 @@ def sweep_left_out(
     """
     coef, loss = problem.from_user(fit.coef, fit.intercept), problem.loss
     ridge = penalty.ridge(problem.columns, problem.intercept)
+    if penalty.has_l1 and problem.coupled:
+        raise InputError(
+            "Leave-one-out cannot judge softmax with an L1 penalty. Use folds, such as cv=5."
+        )
     if penalty.has_l1:
         columns = np.flatnonzero(
             coef.any(axis=0) | (np.arange(problem.width) < max(problem.intercept, 1))
@@ -44,7 +48,12 @@ def sweep_left_out(
         whole = WholeSoftmax(softmax_hessian(curved, problem.outputs), ridge, 0.0)
         roots, free = [_inverse_root(whole.factor)], whole.free
     else:
-        roots = [_inverse_root(Cholesky(g, ridge=ridge)) for g in output_grams(curved)]
+        # An endless ridge holds each output's own zeros where they are.
+        held = np.where((coef == 0) & penalty.has_l1, 1e100, ridge)
+        roots = [
+            _inverse_root(Cholesky(g, ridge=r))
+            for g, r in zip(output_grams(curved), held, strict=False)
+        ]
 
     def left_out(batch: Batch) -> Total:
         scores = batch.scores(coef)

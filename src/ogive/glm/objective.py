@@ -11,6 +11,7 @@ from math import isfinite
 import numpy as np
 
 from ogive.design import Array
+from ogive.glm.certificate import certify
 from ogive.glm.conditioning import Anchor, Conditioner
 from ogive.glm.curvature import Curved
 from ogive.glm.hessians import compact_rows
@@ -24,8 +25,6 @@ from ogive.sources import Blocks
 # An exact linear fit has a cost of zero, so gaps are measured against at least this share of
 # the cost at the start. Anything less is rounding.
 NEGLIGIBLE_COST = 1e-16
-# A Hessian from a little way off may overstate the curvature here by this much.
-STALE_SLACK = 2.0
 
 
 class Objective:
@@ -74,8 +73,8 @@ class ModelPoint:
         self.value: float = sum(self.costs.tolist())
 
     def is_finite(self) -> bool:
-        """Say whether the cost and its gradient are numbers."""
-        return isfinite(self.value + np.add.reduce(self.gradient))
+        """Say whether the cost and the square of its gradient are numbers."""
+        return isfinite(self.value + self.gradient.dot(self.gradient))
 
     def at(self, x: Vector) -> ModelPoint:
         anchor = self.__dict__.get("anchor", self.inherited)
@@ -110,19 +109,30 @@ class ModelPoint:
     @lazy
     def gap(self) -> float:
         """Half of gᵀ H⁻¹ g over the cost, for the worst of the independent problems."""
-        inverse = self.anchor.preconditioner
-        gap = inverse.slack * self._share(self.descent)
-        if gap > self.objective.tol or (inverse.exact and self.anchor.coef is self.coef):
+        gap, tol = self.preconditioner.slack * self._share(self.descent), self.objective.tol
+        if gap > tol:
             return gap
-        if (step := inverse.cautious(self.gradient)) is not None:
-            return inverse.slack * self._share(step)
-        if self._last is None:
-            return STALE_SLACK * gap
+        if self.preconditioner.is_partial:
+            gap = self._estimate(self.anchor)[0]
+        if gap > tol or self.preconditioner.is_safe:
+            return gap
+        return certify(self, gap, self.descent, tol, self._estimate)
+
+    def rely_on(self, anchor: Anchor) -> None:
+        """Use another Hessian from here on."""
+        self.anchor = anchor
+        self.__dict__.pop("descent", None)
+
+    def _estimate(self, anchor: Anchor) -> tuple[float, Vector]:
+        inverse, conditioner = anchor.preconditioner, self.objective.conditioner
+        step = inverse.cautious(self.gradient)
+        gap = inverse.slack * self._share(step)
+        if self._last is None or conditioner.solves_newton or not conditioner.problem.coupled:
+            return gap, step
         # If the last move met less curvature than the preconditioner claims, so may the next.
         move, change = self.x - self._last[0], self.gradient - self._last[1]
         claimed = change @ inverse(change)
-        gap *= max(float(move @ change / claimed), 1.0) if claimed > 0 else 1.0
-        return gap * max(STALE_SLACK / inverse.slack, 1.0)
+        return gap * (max(float(move @ change / claimed), 1.0) if claimed > 0 else 1.0), step
 
     def _share(self, step: Vector) -> float:
         promise = self.by_problem(self.gradient, step) / (self.costs + self.objective.floor)

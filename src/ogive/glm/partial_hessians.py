@@ -62,17 +62,21 @@ class HeavyAndLight(Preconditioner):
     With only the intercept heavy, this is the diagonal of columns centred by their curvature.
     """
 
-    health = 1.0
+    health, is_partial = 1.0, True
 
     def __init__(self, hessian: Border, ridge: Array, damping: float) -> None:
         self.heavy = heavy = hessian.heavy
+        self.is_safe = len(heavy) <= 1 and bool(ridge[1:].all()) and not heavy.any()
         self.factors = [Cholesky(rows[:, heavy], 1e-13, ridge[heavy]) for rows in hessian.rows]
         self.loadings = np.empty(hessian.rows.shape)
         for factor, rows, loadings in zip(self.factors, hessian.rows, self.loadings, strict=True):
             np.dot(factor.solve(np.eye(len(heavy))), rows, out=loadings)
         self.loadings[:, :, heavy] = 0
         explained = np.einsum("khj,khj->kj", self.loadings, hessian.rows)
-        self.left, self.ridge = np.maximum(hessian.diagonal - explained, 1e-10 * hessian.diagonal), ridge
+        self.left, self.ridge = (
+            np.maximum(hessian.diagonal - explained, 1e-10 * hessian.diagonal),
+            ridge,
+        )
         self.inverse = _reciprocal(self.left + ridge)
 
     def solve(self, rows: Array, inverse: Array | None = None) -> Array:
@@ -130,7 +134,9 @@ class Directions(NamedTuple):
 def find_directions(problem: Problem, squares: Array, scales: Array, count: int) -> Directions:
     """Take one step of subspace iteration on a sample. `squares` are the columns' mean squares."""
     sample = problem.on(problem.source.sample(ROWS_PER_DIRECTION * count, None))
-    values = np.concatenate(sample.blocks.sweep(lambda b: [(b.design.to_dense() / scales).astype("f")]))
+    values = np.concatenate(
+        sample.blocks.sweep(lambda b: [(b.design.to_dense() / scales).astype("f")])
+    )
     leading = np.linalg.qr(values.T @ (values @ values[:: len(values) // count][:count].T))[0].T
     whole = np.square(values).sum(axis=0)
     left = np.square(values - values @ leading.T @ leading).sum(axis=0)
@@ -142,9 +148,11 @@ def find_directions(problem: Problem, squares: Array, scales: Array, count: int)
 class Subspace(Preconditioner):
     """Each output's own Hessian along the leading directions, and a diagonal across them."""
 
-    health = 1.0
+    health, is_partial = 1.0, True
 
-    def __init__(self, hessian: tuple[Directions, Array, Array], ridge: Array, damping: float) -> None:
+    def __init__(
+        self, hessian: tuple[Directions, Array, Array], ridge: Array, damping: float
+    ) -> None:
         (self.scales, self.leading, rest), grams, totals = hessian
         self.ridge, self.rest = ridge / self.scales**2, totals[:, None] * rest / self.scales**2
         inside = (self.leading * self.ridge) @ self.leading.T
@@ -155,7 +163,9 @@ class Subspace(Preconditioner):
         rows = rows / self.scales
         inside = rows @ self.leading.T
         across = (rows - inside @ self.leading) * (self.inverse if inverse is None else inverse)
-        return (across + (self._solve_each(inside) - across @ self.leading.T) @ self.leading) / self.scales
+        return (
+            across + (self._solve_each(inside) - across @ self.leading.T) @ self.leading
+        ) / self.scales
 
     def cautious(self, gradient: Vector) -> Vector:
         inverse = _reciprocal(SURE_CURVATURE * self.rest + self.ridge)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.design import Array
+from ogive.glm.curvature import Curved
 from ogive.glm.least_squares import least_squares, measure_moments
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
@@ -14,6 +15,7 @@ from ogive.glm.smooth import descend, make_objective, report
 from ogive.glm.solve import solve, solves_directly
 from ogive.glm.starts import first_point
 from ogive.glm.working_sets import follow_lasso
+from ogive.sources import Blocks
 
 # This many times a column's curvature, a ridge has flattened its coefficient.
 OVERWHELMING = 10.0
@@ -52,8 +54,8 @@ def follow_path(
         yield solve(problem, Penalty(), settings)
 
 
-def strongest(problem: Problem, penalty: Penalty) -> float:
-    """Return the λ at which a path begins.
+def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
+    """Return the λ at which a path begins, and one that leaves even the faintest column free.
 
     With an L1 part this is the least λ that keeps every penalised coefficient at zero. A ridge
     has no such point, so there it is one that overwhelms a typical column.
@@ -76,9 +78,22 @@ def strongest(problem: Problem, penalty: Penalty) -> float:
     if unit.has_l1:
         # A hair above, so that rounding cannot let the first column in.
         sizes = np.abs(gradient).max(axis=0)[penalised] / weights[penalised]
-        return float(sizes.max(initial=0)) * (1 + 1e-12) or 1.0
-    diagonal = curved.sweep(lambda block: block.design.gram_diagonal(block.curvature.diagonal))
-    sizes = diagonal.mean(axis=0)[penalised] / weights[penalised]
-    sizes = sizes[sizes > 0]
+        top = float(sizes.max(initial=0)) * (1 + 1e-12) or 1.0
+        return top, float(sizes[sizes > 1e-12 * top].min(initial=top)) / OVERWHELMING
+    sizes = _spreads(problem, curved)[penalised] / weights[penalised]
+    sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
     # Weighing by size keeps a crowd of rare levels from hiding the columns that matter.
-    return OVERWHELMING * float(np.average(sizes, weights=np.log1p(sizes))) if len(sizes) else 1.0
+    top = OVERWHELMING * float(np.average(sizes, weights=np.log1p(sizes)))
+    return top, max(float(sizes.min()) / OVERWHELMING**2, 1e-20 * top)
+
+
+def _spreads(problem: Problem, curved: Blocks[Curved]) -> Array:
+    """Return each column's curvature about its own mean, averaged over the outputs."""
+
+    def visit(block: Curved) -> tuple[Array, Array]:
+        weight = block.curvature.diagonal
+        return block.design.gram_diagonal(weight), block.design.adjoint(weight)
+
+    squares, sums = curved.sweep(visit)
+    spreads = squares - sums**2 / sums[:, :1] if problem.intercept else squares
+    return np.where(spreads > 1e-12 * squares, spreads, 0).mean(axis=0)

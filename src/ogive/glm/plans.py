@@ -16,7 +16,8 @@ from ogive.glm.problem import Problem
 ROWS_PER_COLUMN = 10
 # For narrow tables a far better one costs little: this many rows, or this share of them.
 FEWEST_SAMPLED, LEAST_SHARE = 12_000, 1 / 16
-FEWEST_BY_CLASS = 500
+# Past this many multiplications for all the classes, each has a sample of its own.
+BY_CLASS_PRODUCTS, FEWEST_BY_CLASS = 3e7, 500
 # Up to this many columns, a row's part of the Hessian costs no more than drawing it would.
 NARROW = 12
 # No Hessian of more entries is stored.
@@ -53,7 +54,8 @@ def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
     outputs, by_face = costs.outputs, effort is Effort.BY_FACE
     worth = DENSE_WORTH if problem.dense else SPARSE_WORTH
     # Without a penalty, nothing but a whole Hessian can vouch for the optimum.
-    if effort is Effort.EXACT or not (penalised or by_face):
+    # A wide table is fitted without error, though, and a cost of zero vouches for itself.
+    if effort is Effort.EXACT or not (penalised or by_face or problem.rows < width):
         worth = inf
     if problem.coupled and (width * outputs) ** 2 <= MOST_ENTRIES:
         whole = costs.whole_softmax()
@@ -100,8 +102,11 @@ class _Costs:
         """Plan for a Gram matrix for each output."""
         sample = ROWS_PER_COLUMN * entries
         if kind is not Subspace:
-            # Each of several classes has curvature in few of the rows, so samples always pay.
-            sample = max(sample, FEWEST_BY_CLASS) if self.outputs > 1 else self._long_sample(sample)
+            # Each of several classes has curvature in few of the rows.
+            by_class = (
+                self.outputs > 1 and self.outputs * self.rows * entries**2 > BY_CLASS_PRODUCTS
+            )
+            sample = max(sample, FEWEST_BY_CLASS) if by_class else self._long_sample(sample)
             sample = sample if self._may_sample() else inf
         return self._plan(kind, self.outputs, entries, sample, self.outputs * factorising)
 
@@ -111,9 +116,16 @@ class _Costs:
 
     def _may_sample(self) -> bool:
         separate = self.effort is Effort.BY_FACE and self.outputs > 1 and self.rows < FEWEST_SAMPLED
-        return self.dense and self.effort is not Effort.EXACT and self.entries > NARROW and not separate
+        return (
+            self.dense
+            and self.effort is not Effort.EXACT
+            and self.entries > NARROW
+            and not separate
+        )
 
-    def _plan(self, kind: Any, grams: float, entries: float, sample: float, factorising: float) -> Plan:
+    def _plan(
+        self, kind: Any, grams: float, entries: float, sample: float, factorising: float
+    ) -> Plan:
         by_row = entries**2 * (0.012 if self.dense else 0.8) + entries
         cost = grams * min(sample, self.rows) * by_row + factorising
         return Plan(kind, sample, cost, cost / self.one_pass)

@@ -69,6 +69,8 @@ class Preconditioner:
         Whether this inverts the Hessian of all the rows, with nothing left out.
     slack : float
         How many times too small gᵀ M⁻¹ g may be.
+    is_partial, is_safe : bool
+        Whether `cautious` differs from the usual step, and whether it needs no further check.
     basis : ndarray or None
         Rows that replace the columns, when those are too alike to be told apart.
     balanced : bool
@@ -77,6 +79,7 @@ class Preconditioner:
     """
 
     exact, balanced, slack, outputs = False, False, 1.0, 1
+    is_partial = is_safe = False
     basis: Array | None = None
     factors: list[Cholesky] = []  # noqa: RUF012 (replaced, never changed)
 
@@ -94,9 +97,9 @@ class Preconditioner:
         """Return M⁻¹ rows."""
         raise NotImplementedError
 
-    def cautious(self, gradient: Vector) -> Vector | None:
-        """Return a step that promises more, if `slack` alone does not bound the gap."""
-        return None
+    def cautious(self, gradient: Vector) -> Vector:
+        """Return a step that allows for what this leaves out of the Hessian."""
+        return self(gradient)
 
     def _solve_each(self, rows: Array) -> Array:
         if len(self.factors) == 1:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ogive.design import Array, CodedDesign, DenseDesign, Design, SparseDesign, WithIntercept
 from ogive.errors import InputError
-from ogive.glm.curvature import Curved
+from ogive.glm.curvature import Curved, Independent
 from ogive.glm.losses import Loss, Softmax
 from ogive.optimize import lazy
 from ogive.sources import Batch, Blocks, Source
@@ -81,6 +81,15 @@ class Problem:
         (value, gradient), curved = self.blocks.scan(visit)
         return value, gradient, curved
 
+    def weighted_rows(self) -> Blocks[Curved]:
+        """Return the rows with their weights as their curvature, as least squares has them."""
+
+        def weigh(batch: Batch) -> Curved:
+            weight = np.ones(batch.design.shape[0]) if batch.weight is None else batch.weight
+            return Curved(batch.design, Independent(weight[None]))
+
+        return self.blocks.map(weigh)
+
     def null_start(self, rows: Batch | None = None) -> Array:
         """Return coefficients that predict each output's mean, over all the rows or over these."""
         coef, loss = np.zeros((self.outputs, self.width)), self.loss
@@ -109,7 +118,9 @@ class Problem:
     def exclusive_columns(self) -> tuple[int, int]:
         """The longest run of columns, from first to past the last, of which no row has two."""
         design = self.source.pilot.design
-        first, last = design.exclusive_columns() if isinstance(design, SparseDesign | CodedDesign) else (0, 0)
+        first, last = (
+            design.exclusive_columns() if isinstance(design, SparseDesign | CodedDesign) else (0, 0)
+        )
         if self.centre[first:last].any():
             return 0, 0
         return first + self.intercept, last + self.intercept

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ogive.glm.certificate import certify
+from ogive.glm.conditioning import Anchor
 from ogive.glm.faces import Proposal, minimise_on_faces
-from ogive.glm.objective import STALE_SLACK, ModelPoint
+from ogive.glm.objective import ModelPoint
 from ogive.glm.quadratics import quadratic_at
 from ogive.optimize import Stalled, Vector, lazy
 from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
@@ -28,16 +30,7 @@ class LassoPoint:
     @lazy
     def proposal(self) -> Proposal:
         """The minimum of the quadratic model here, with the penalty kept exact."""
-        smooth, objective = self.smooth, self.smooth.objective
-        # No coefficient can gain more than the whole cost, which bounds its curvature from below
-        # where a sample or a saturated row has left it none.
-        pull = np.abs(smooth.gradient) + self.lasso * np.where(self.x, np.sign(self.x * smooth.gradient), -1)
-        floor = np.where(self.x, pull, np.maximum(pull, 0)) ** 2 / self.value + 1e-300
-        model = quadratic_at(smooth, floor.reshape(objective.shape))
-        enough = max(self.tol, 1e-15) * self._scale / (100 if model.direct else 4 * self._slack)
-        penalised = self.lasso[: len(objective.ridge)] > 0
-        shiftable = penalised & (objective.ridge == 0) & objective.problem.coupled
-        return minimise_on_faces(model, self.x, smooth.gradient, self.lasso, shiftable, enough)
+        return self._propose(self.smooth.anchor)
 
     @lazy
     def gap(self) -> float:
@@ -46,13 +39,31 @@ class LassoPoint:
         The residuals after the proposed step, as the model predicts them, satisfy the dual's
         constraints. The gap between the cost here and the dual there is the model's gain.
         """
-        self.smooth.gap = self._slack * self.proposal.gain / self._scale  # To judge progress by.
-        return self.smooth.gap
+        smooth, anchor = self.smooth, self.smooth.anchor
+        gap = self.proposal.gain / self._scale
+        if gap <= self.tol and smooth.objective.conditioner.solves_newton:
+            gap = certify(smooth, gap, self.proposal.x - self.x, self.tol, self._estimate)
+            if smooth.anchor is not anchor:
+                del self.proposal
+        smooth.gap = gap  # Its Hessian is judged by this.
+        return gap
 
-    @property
-    def _slack(self) -> float:
-        conditioner = self.smooth.objective.conditioner
-        return max(self.smooth.preconditioner.slack, STALE_SLACK) if conditioner.solves_newton else 1.0
+    def _estimate(self, anchor: Anchor) -> tuple[float, Vector]:
+        x, gain = self._propose(anchor)
+        return gain / self._scale, x - self.x
+
+    def _propose(self, anchor: Anchor) -> Proposal:
+        smooth, objective = self.smooth, self.smooth.objective
+        # No coefficient can gain more than the whole cost, which bounds its curvature from below
+        # where a sample or a saturated row has left it none.
+        held_back = np.maximum(np.abs(smooth.gradient) - self.lasso, 0)
+        pull = np.where(self.x, smooth.gradient + self.lasso * np.sign(self.x), held_back)
+        floor = (pull**2 / self.value + 1e-300).reshape(objective.shape)
+        model = quadratic_at(smooth, anchor.hessian, floor)
+        enough = max(self.tol, 1e-15) * self._scale / (100 if model.direct else 4)
+        penalised = self.lasso[: len(objective.ridge)] > 0
+        shiftable = penalised & (objective.ridge == 0) & objective.problem.coupled
+        return minimise_on_faces(model, self.x, smooth.gradient, self.lasso, shiftable, enough)
 
     @property
     def _scale(self) -> float:

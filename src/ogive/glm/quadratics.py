@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import inf
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -96,12 +96,12 @@ class Products:
 Quadratic: TypeAlias = Blocks | Products
 
 
-def quadratic_at(point: ModelPoint, floor: Array) -> Quadratic:
+def quadratic_at(point: ModelPoint, hessian: Any, floor: Array) -> Quadratic:
     """Return the Hessian of the smooth cost, in the form that the point's plan has measured.
 
     Where it is held whole, its diagonal is raised to `floor`.
     """
-    objective, hessian = point.objective, point.anchor.hessian
+    objective = point.objective
     kind, ridge, (outputs, width) = objective.conditioner.kind, objective.ridge, objective.shape
     if kind is HeavyAndLight:
         return Products(point, Diagonal(point))

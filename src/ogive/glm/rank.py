@@ -47,26 +47,29 @@ class Basis(NamedTuple):
 
     def aliased(self) -> Array:
         """Return the columns that are combinations of earlier ones."""
-        remaining, aliased = _orthonormal(self.null * self.sizes), []
-        while len(remaining):
-            column = np.flatnonzero(np.linalg.norm(remaining, axis=0) > 1e-6)[-1]
-            pivot = np.abs(remaining[:, column]).argmax()
-            remaining = remaining - np.outer(
-                remaining[:, column] / remaining[pivot, column], remaining[pivot]
-            )
-            remaining = np.delete(remaining, pivot, axis=0)
-            aliased.append(column)
-        return np.array(aliased[::-1], np.intp)
+        return np.sort(self._relations()[0])
 
     def shortest(self, coef: Array, intercept: bool) -> Array:
         """Return the coefficients with the same predictions and the least sum of squared slopes."""
-        shares = np.linalg.norm(_orthonormal(self.null * self.sizes), axis=0)
-        involved = np.flatnonzero(shares > 1e-9)
-        slopes = involved[involved >= intercept]
-        moves = np.linalg.lstsq(self.null[:, slopes].T, coef[:, slopes].T, rcond=1e-14)[0].T
-        shortest = coef.copy()
-        shortest[:, involved] -= moves @ self.null[:, involved]
-        return shortest
+        relations = self._relations()[1] / self.sizes
+        relations /= np.linalg.norm(relations[:, intercept:], axis=1, keepdims=True)
+        slopes = relations[:, intercept:]
+        return coef - np.linalg.lstsq(slopes.T, coef[:, intercept:].T, rcond=1e-14)[0].T @ relations
+
+    def _relations(self) -> tuple[Array, Array]:
+        """Rewrite the null combinations so that each has a last column of its own, and name it."""
+        relations, columns = _orthonormal(self.null * self.sizes), []
+        for done in range(len(relations)):
+            column = np.flatnonzero(np.linalg.norm(relations[done:], axis=0) > 1e-6)[-1]
+            pivot = done + np.abs(relations[done:, column]).argmax()
+            row = relations[pivot] / relations[pivot, column]
+            relations[pivot] = relations[done]
+            relations -= np.outer(relations[:, column], row)
+            relations[done] = row
+            columns.append(column)
+        # Rounding would otherwise drag in columns that have no part, whatever their units.
+        relations[np.abs(relations) < 1e-10] = 0
+        return np.array(columns, np.intp), relations
 
 
 def find_basis(

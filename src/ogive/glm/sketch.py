@@ -37,6 +37,7 @@ class Start(NamedTuple):
 
     coef: Array
     hessian: Array
+    measured_at: Array
     curvature: float
     ceiling: float
 
@@ -57,22 +58,29 @@ class Sketch:
         """Fit to within a relative gap of about `tol`, without checking the last step."""
         self.tol, count = tol, self.rows.design.shape[0]
         stride = count // max(FEWEST_ROWS, ROWS_PER_COEFFICIENT * null.size)
-        inner = self._thinned(min(stride, GREATEST_STRIDE), null) if stride >= LEAST_STRIDE else None
+        inner = (
+            self._thinned(min(stride, GREATEST_STRIDE), null) if stride >= LEAST_STRIDE else None
+        )
         point = None if inner is None else SketchPoint(self, inner.coef.ravel())
         if point is None or inner is None or not point.value < inner.ceiling:
             inner, point = None, SketchPoint(self, null.ravel())
         if not isfinite(point.value):
             return None
-        point, status, history = drive(partial(lbfgs, flatness=self.flatness), point, tol, MOST_ITERATIONS)
+        point, status, history = drive(
+            partial(lbfgs, flatness=self.flatness), point, tol, MOST_ITERATIONS
+        )
         x = point.x + point.descent if status is Status.CONVERGED else point.x
         anchor = point.anchor
         ceiling = 1.2 * history[0] if inner is None else inner.ceiling
-        return Start(x.reshape(self.shape), anchor.hessian, anchor.curvature, ceiling)
+        measured_at = anchor.x.reshape(self.shape)
+        return Start(x.reshape(self.shape), anchor.hessian, measured_at, anchor.curvature, ceiling)
 
     def _thinned(self, stride: int, null: Array) -> Start | None:
         """Fit every few rows, as closely as their own noise warrants."""
         rows = self.rows.take(slice(None, None, stride))
-        rows = rows._replace(design=rows.design.centred(None, np.float32), target=rows.target.copy())
+        rows = rows._replace(
+            design=rows.design.centred(None, np.float32), target=rows.target.copy()
+        )
         sketch = Sketch(rows, self.loss, self.ridge / stride, self.coupled)
         start = sketch.solve(null, noise_gap(null.size, rows.design.shape[0]))
         return start and start._replace(ceiling=start.ceiling * stride)
@@ -126,7 +134,9 @@ class SketchPoint:
     def _step(self, anchor: _Anchor) -> float:
         self.anchor, self.preconditioner = anchor, anchor.inverse
         self.descent = -anchor.inverse(self.gradient)
-        self.promise = abs(float(self.gradient.dot(self.descent)) / 2 / (self.value or 1.0)) + 1e-300
+        self.promise = (
+            abs(float(self.gradient.dot(self.descent)) / 2 / (self.value or 1.0)) + 1e-300
+        )
         return self.promise
 
     def _measure(self, curvature: Curvature) -> _Anchor:

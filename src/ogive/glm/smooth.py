@@ -4,6 +4,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.plans import Effort
+from ogive.glm.conditioning import FEW_ROWS
 from ogive.glm.objective import ModelPoint, Objective
 from ogive.glm.preconditioners import WholeSoftmax
 from ogive.glm.problem import Problem
@@ -23,9 +24,23 @@ def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
     method, progress = settings.solver, settings.progress
     if method == "auto":
         conditioner = point.objective.conditioner
-        method = "newton-cg" if conditioner.compacts and conditioner.kind is not WholeSoftmax else "lbfgs"
+        method = (
+            "newton-cg"
+            if conditioner.compacts and conditioner.kind is not WholeSoftmax
+            else "lbfgs"
+        )
     watch = None if progress is None else lambda step, point: progress(step, point.gap)
     return drive(METHODS[method], point, settings.tol, settings.limit, watch)
+
+
+def finish(outcome: Outcome[ModelPoint]) -> Outcome[ModelPoint]:
+    """On a table so small that it costs nothing, take one more step, to reach rounding level."""
+    point, status, history = outcome
+    exact = status is Status.CONVERGED and point.preconditioner.exact
+    if not (exact and point.objective.problem.rows < FEW_ROWS and 1e-14 < point.gap <= 1e-8):
+        return outcome
+    closer = point.at(point.x + point.descent)
+    return Outcome(closer, status, [*history, closer.value]) if closer.gap < point.gap else outcome
 
 
 def final_coefficients(outcome: Outcome[ModelPoint]) -> Array:
@@ -47,9 +62,9 @@ def report(outcome: Outcome[ModelPoint], polish: bool = True) -> Fit:
     if basis is not None and len(basis.null) and polish:
         coef = basis.shortest(coef, problem.intercept)
     slopes, intercept = problem.to_user(coef)
-    costs = np.array(history) / problem.rows
     if polished:
-        costs[-1] += point.gradient @ point.descent / 2 / problem.rows
+        history = [*history, point.value + point.gradient.dot(point.descent) / 2]
+    costs = np.array(history) / problem.rows
     fit = Fit(slopes, intercept, costs, gap, status is Status.CONVERGED, status.value)
     if basis is not None:
         fit.aliased = basis.aliased() - problem.intercept

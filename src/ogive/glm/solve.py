@@ -15,7 +15,7 @@ from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.glm.separation import guard_fit
-from ogive.glm.smooth import descend, make_objective, report
+from ogive.glm.smooth import descend, finish, make_objective, report
 from ogive.glm.starts import first_point
 from ogive.glm.working_sets import follow_lasso
 from ogive.optimize import drive, fixed_step_descent
@@ -68,7 +68,7 @@ def _minimise(
         return _textbook_descent(problem, ridge, settings, start)
     objective = make_objective(problem, ridge, settings)
     point = first_point(objective, settings, start)
-    return report(descend(point, settings))
+    return report(finish(descend(point, settings)))
 
 
 def solves_directly(problem: Problem, ridge: Array, settings: Settings) -> bool:

@@ -69,8 +69,17 @@ def from_sketch(objective: Objective) -> ModelPoint | None:
     point = ModelPoint(objective, start.coef.ravel(), None)
     if not (point.value < start.ceiling and point.is_finite()):
         return None
-    if objective.conditioner.tolerance and (sample is problem or sample.rows >= ROWS_TO_INHERIT * problem.width):
-        anchor = Anchor(start.hessian, point.coef, point.loss_gradient, start.curvature, sample.rows)
+    if objective.conditioner.tolerance and (
+        sample is problem or sample.rows >= ROWS_TO_INHERIT * problem.width
+    ):
+        anchor = Anchor(
+            start.hessian,
+            start.measured_at,
+            point.coef,
+            point.loss_gradient,
+            start.curvature,
+            sample.rows,
+        )
         objective.conditioner.offer(anchor, point)
     return point
 

@@ -10,7 +10,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.leave_one_out import sweep_left_out
 from ogive.glm.losses import Loss, OneVsAll, Squared
-from ogive.glm.path import follow_path, strongest
+from ogive.glm.path import follow_path, strength_range
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
@@ -164,7 +164,7 @@ def _make_folds(problem: Problem) -> list[Fold]:
 
 def _grid(problem: Problem, penalty: Penalty) -> Array:
     steps = LASSO_STEPS if penalty.l1_ratio else RIDGE_STEPS
-    return strongest(problem, penalty) * np.logspace(0, -DECADES, DECADES * steps + 1)
+    return strength_range(problem, penalty)[0] * np.logspace(0, -DECADES, DECADES * steps + 1)
 
 
 def _leave_one_out(

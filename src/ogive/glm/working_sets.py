@@ -69,7 +69,9 @@ def follow_lasso(
             yield fit
 
 
-def _choose(pull: Array, first: Array, last: Array, active: Array, tried: Array) -> tuple[Array, bool]:
+def _choose(
+    pull: Array, first: Array, last: Array, active: Array, tried: Array
+) -> tuple[Array, bool]:
     """Return the working set, and whether it has room for every column that wants to move."""
     kept = active | tried | (last == 0)
     urge = np.where(kept, 0, pull / last)
@@ -96,7 +98,9 @@ class _Trail:
         """Resume from a solution that left a column out."""
         self.coef, self._solved = coef, []
 
-    def follow(self, columns: Array, penalties: Sequence[Penalty], settings: Settings) -> Iterator[Fit]:
+    def follow(
+        self, columns: Array, penalties: Sequence[Penalty], settings: Settings
+    ) -> Iterator[Fit]:
         """Solve on a working set, and give the fits in terms of all the columns."""
         whole, progress = self.problem, settings.progress
         narrow = whole if len(columns) == whole.width else whole.select(columns)
@@ -114,10 +118,14 @@ class _Trail:
                 # A Hessian that is held whole predicts the path better, and with no pass.
                 smooth = smooth if smooth.preconditioner.exact else smooth.at(guess.ravel())
             start = LassoPoint(smooth, np.tile(lasso, whole.outputs), settings.tol)
-            point, status, history = drive(proximal_newton, start, settings.tol, settings.limit, watch)
+            point, status, history = drive(
+                proximal_newton, start, settings.tol, settings.limit, watch
+            )
             smooth, converged = point.smooth, status is Status.CONVERGED
             self.coef = np.zeros(self.coef.shape)
-            self.coef[:, columns] = (point.proposal.x if converged else point.x).reshape(guess.shape)
+            self.coef[:, columns] = (point.proposal.x if converged else point.x).reshape(
+                guess.shape
+            )
             self._solved = [*self._solved[-1:], (np.log(penalty.strength), self.coef)]
             slopes, intercept = whole.to_user(self.coef)
             intercept -= intercept.mean() * whole.coupled
@@ -138,7 +146,11 @@ class _Trail:
 def _warm(objective: Objective, lasso: Array, coef: Array) -> ModelPoint | None:
     """Where rows abound and the penalty is light, start cold fits from a sample's smooth optimum."""
     problem = objective.problem
-    if coef[:, problem.intercept :].any() or problem.small or lasso.max() > 0.01 * problem.rows**0.5:
+    if (
+        coef[:, problem.intercept :].any()
+        or problem.small
+        or lasso.max() > 0.01 * problem.rows**0.5
+    ):
         return None
     return from_sketch(objective)
 

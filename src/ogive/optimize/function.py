@@ -100,6 +100,8 @@ class FunctionPoint:
             return inf
         else:
             step = self.newton_step()
+        if step.any() and not step @ self.hessian_times(step) > 0:  # A slope with no end in sight.
+            return inf
         settled = np.all(np.abs(step) <= 1e-13 * np.abs(self.x))
         return 0.0 if settled else self._relative(self.descent @ step)
 

@@ -22,7 +22,7 @@ def wolfe_search(
 ) -> Point:
     """Return a lower point at which the slope has fallen to `flatness` of what it was."""
     low = origin = _Trial(0.0, start.value, float(start.gradient @ direction))
-    if not origin.slope < 0:
+    if not (origin.slope < 0 < step):
         raise Stalled
     high, best = _Trial(inf, inf, inf), start
     ceiling = origin.value + COST_NOISE * abs(origin.value)

@@ -26,7 +26,10 @@ def lbfgs(point: Point, memory: int | None = 10, flatness: float = 0.9) -> Itera
     yield point
     while True:
         if secants:
-            previous, point = point, wolfe_search(point, _direction(point, secants, scale), 1.0, flatness)
+            previous, point = (
+                point,
+                wolfe_search(point, _direction(point, secants, scale), 1.0, flatness),
+            )
         else:
             step = opening_step(point, point.descent)
             previous, point = point, wolfe_search(point, point.descent, step, flatness)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.errors import InputError
 from ogive.glm import Fit, Penalty, Problem, Settings, numerics
-from ogive.glm.path import follow_path, strongest
+from ogive.glm.path import follow_path, strength_range
 from ogive.glm.tuning import fit_scores
 from ogive.model.record import penalty_scales
 from ogive.plot.subject import Features, Plane, Refit, Rows, Subject, two_of
