@@ -135,8 +135,7 @@ class LinearModel(BaseEstimator):
             intercept = (intercept + (fit.coef - coef) @ problem.centre).astype(np.float32)
         self.coef_, self.intercept_ = self._in_frame_order(coef), intercept
         self.converged_, self.gap_, self.history_ = fit.converged, fit.gap, fit.history
-        self.aliased_ = [self._name_column(column) for column in fit.aliased]
-        self.separated_ = [self._name_column(column) for column in fit.separated]
+        self.aliased_, self.separated_ = map(self._name_columns, (fit.aliased, fit.separated))
         if self.aliased_:
             warnings.warn(
                 f"These columns are combinations of earlier ones: {listing(self.aliased_)}. "
@@ -166,8 +165,13 @@ class LinearModel(BaseEstimator):
         return coef if self._layout is None else coef[:, self._layout.order()]
 
     def _name_column(self, column: int) -> str:
-        place = column if self._layout is None else self._layout.order()[column]
-        return str(self.get_coef_names()[place])
+        return self._name_columns(np.array([column]))[0]
+
+    def _name_columns(self, columns: Array) -> list[str]:
+        if not len(columns):
+            return []
+        places = columns if self._layout is None else self._layout.order()[columns]
+        return self.get_coef_names()[places].tolist()
 
     def _score(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Array:
         """Score rows in double precision, and return `finish` of that in the precision of X."""

@@ -24,6 +24,8 @@ NARROW = 12
 MOST_ENTRIES = 1 << 25
 # What a Hessian is worth in passes, beside the next best thing for dense and for sparse rows.
 DENSE_WORTH, SPARSE_WORTH = 15, 40
+# Up to this many softmax coefficients, an L1 fit is far surer with their whole Hessian.
+SMALL_FACE = 700
 # A subspace of this many directions holds most of what columns have in common.
 SUBSPACE_SIZE = 128
 # In a table wider than the first, a factor's levels are eliminated if at most the second remain.
@@ -59,7 +61,7 @@ def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
         worth = inf
     if problem.coupled and (width * outputs) ** 2 <= MOST_ENTRIES:
         whole = costs.whole_softmax()
-        if whole.price <= worth * (3 if by_face else 0.7 if problem.dense else 0.3):
+        if (by_face and width * outputs <= SMALL_FACE) or whole.price <= worth * (3 if by_face else 0.7 if problem.dense else 0.3):
             return whole
     if not (problem.dense or by_face) and width > FEWEST_BESIDE_FACTOR:
         first, last = problem.exclusive_columns

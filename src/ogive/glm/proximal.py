@@ -14,23 +14,26 @@ from ogive.glm.quadratics import quadratic_at
 from ogive.optimize import Stalled, Vector, lazy
 from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
 
+MOST_CAUTION = 1e14
+
 
 class LassoPoint:
     """A smooth point with Σ lasso·|x| added to its cost."""
 
-    def __init__(self, smooth: ModelPoint, lasso: Vector, tol: float) -> None:
-        self.smooth, self.lasso, self.tol = smooth, lasso, tol
+    def __init__(self, smooth: ModelPoint, lasso: Vector, tol: float, caution: float = 1.0) -> None:
+        self.smooth, self.lasso, self.tol, self.caution = smooth, lasso, tol, caution
         self.x = smooth.x
         self.value = smooth.value + float(lasso @ np.abs(smooth.x))
 
-    def at(self, x: Vector) -> LassoPoint:
-        """Evaluate the same cost somewhere else."""
-        return LassoPoint(self.smooth.at(x), self.lasso, self.tol)
+    def at(self, x: Vector, step: float) -> LassoPoint:
+        """Evaluate the cost after a share `step` of the proposal. A short one calls for caution."""
+        caution = max(self.caution / 4, 1.0) if step == 1 else min(self.caution / step, MOST_CAUTION)
+        return LassoPoint(self.smooth.at(x), self.lasso, self.tol, caution)
 
     @lazy
     def proposal(self) -> Proposal:
         """The minimum of the quadratic model here, with the penalty kept exact."""
-        return self._propose(self.smooth.anchor)
+        return self._propose(self.smooth.anchor, self.caution)
 
     @lazy
     def gap(self) -> float:
@@ -40,9 +43,11 @@ class LassoPoint:
         constraints. The gap between the cost here and the dual there is the model's gain.
         """
         smooth, anchor = self.smooth, self.smooth.anchor
-        gap = self.proposal.gain / self._scale
+        gap, step = self.proposal.gain / self._scale, self.proposal.x - self.x
+        if gap <= self.tol and self.caution > 1:
+            gap, step = self._estimate(anchor)
         if gap <= self.tol and smooth.objective.conditioner.solves_newton:
-            gap = certify(smooth, gap, self.proposal.x - self.x, self.tol, self._estimate)
+            gap = certify(smooth, gap, step, self.tol, self._estimate)
             if smooth.anchor is not anchor:
                 del self.proposal
         smooth.gap = gap  # Its Hessian is judged by this.
@@ -52,18 +57,17 @@ class LassoPoint:
         x, gain = self._propose(anchor)
         return gain / self._scale, x - self.x
 
-    def _propose(self, anchor: Anchor) -> Proposal:
+    def _propose(self, anchor: Anchor, caution: float = 1.0) -> Proposal:
         smooth, objective = self.smooth, self.smooth.objective
         # No coefficient can gain more than the whole cost, which bounds its curvature from below
         # where a sample or a saturated row has left it none.
         held_back = np.maximum(np.abs(smooth.gradient) - self.lasso, 0)
         pull = np.where(self.x, smooth.gradient + self.lasso * np.sign(self.x), held_back)
-        floor = (pull**2 / self.value + 1e-300).reshape(objective.shape)
+        floor = (caution * pull**2 / self.value + 1e-300).reshape(objective.shape)
         model = quadratic_at(smooth, anchor.hessian, floor)
         enough = max(self.tol, 1e-15) * self._scale / (100 if model.direct else 4)
-        penalised = self.lasso[: len(objective.ridge)] > 0
-        shiftable = penalised & (objective.ridge == 0) & objective.problem.coupled
-        return minimise_on_faces(model, self.x, smooth.gradient, self.lasso, shiftable, enough)
+        ridge = objective.ridge if objective.problem.coupled else None
+        return minimise_on_faces(model, self.x, smooth.gradient, self.lasso, ridge, enough)
 
     @property
     def _scale(self) -> float:
@@ -83,7 +87,7 @@ def proximal_newton(point: LassoPoint) -> Iterator[LassoPoint]:
             raise Stalled
         for halvings in range(MOST_TRIALS):
             step = 0.5**halvings
-            trial = point.at(point.x + step * move if halvings else target)
+            trial = point.at(point.x + step * move if halvings else target, step)
             if trial.value <= point.value * (1 + COST_NOISE) + SUFFICIENT_DECREASE * step * slope:
                 break
         else:

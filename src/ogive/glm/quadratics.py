@@ -16,7 +16,8 @@ from ogive.optimize import Operator, Vector, solve_linear
 
 # A solve by products leaves this share of the gradient behind, and takes at most so many.
 LEFTOVER, MOST_PRODUCTS = 0.07, 40
-# A preconditioned gradient is taken to understate what is left to gain by at most this much.
+# A preconditioned gradient is taken to understate what is left to gain by at most this much, and
+# by as much again if it ignores how classes compete.
 SLACK = 10.0
 # A dense working set of up to this many entries is copied to single precision for products.
 MOST_COPIED = 1 << 24
@@ -77,14 +78,15 @@ class Products:
     direct, most_rounds, leftover, good_share = False, 6, 0.03, 0.2
 
     def __init__(self, point: ModelPoint, near: Blocks | Diagonal) -> None:
-        self.near, self.times = near, _multiplier(point)
+        self.slack = SLACK * (SLACK if point.objective.problem.coupled else 1)
+        self.near, self.diagonal, self.times = near, near.diagonal, _multiplier(point)
 
     def bound(self, face: Array, pull: Vector) -> float:
         """Return the most that a step on this face is likely to gain."""
-        return SLACK * float(pull @ self.near.inverse(face, 1e-6)(pull)) / 2
+        return self.slack * float(pull @ self.near.inverse(face, 1e-6)(pull)) / 2
 
     def solve(self, face: Array, damping: float, right: Vector) -> Vector:
-        extra = damping * self.near.diagonal
+        extra = damping * self.diagonal
 
         def on_face(vector: Vector) -> Vector:
             return (self.times(vector) + extra * vector) * face
