@@ -134,7 +134,7 @@ def on_cluster(options, folder):
     import dask.array as da
     from distributed import Client
 
-    rows, columns, parts = 125_000, 50, 8
+    rows, columns, parts = options.rows // 8, 50, 8
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with Client(n_workers=2, threads_per_worker=1, **settings) as client:
         for raw in (False, True):
@@ -150,7 +150,7 @@ def on_cluster(options, folder):
             gap = gap_of(X, y, model.coef_[0], model.intercept_[0], best)
             print(f"{X.shape}, {'raw' if raw else 'normal'}: ogive {seconds:.2f} s, gap {gap:.0e}")
             print(traffic(client, X, y))
-            beside_dask_glm(X, y, best, seconds, options.patience)
+            beside_dask_glm(X, y, best, seconds, options)
 
 
 def traffic(client, X, y):
@@ -178,7 +178,7 @@ def traffic(client, X, y):
     return f"  {len(sizes)} passes, bytes (out, back) {sizes}; {sent}, of {X.nbytes / 1e6:.0f} MB"
 
 
-def beside_dask_glm(X, y, best, ours, patience):
+def beside_dask_glm(X, y, best, ours, options):
     """Give each solver of dask-glm the fewest iterations, of a rising series, that reach 1e-8."""
     try:
         from dask_glm import algorithms, regularizers, utils
@@ -201,16 +201,16 @@ def beside_dask_glm(X, y, best, ours, patience):
     with_ones.sum().compute()
     solvers = {
         "newton": {"tol": 0},
-        "newton, raw": {"tol": 0, "normalize": False},
+        "newton-unscaled": {"tol": 0, "normalize": False},
         "lbfgs": {"regularizer": Ridge(), "lamduh": 1.0, "tol": 1e-12},
         "admm": {"regularizer": Ridge(), "lamduh": 1.0, "abstol": 0, "reltol": 0},
     }
-    for name, settings in solvers.items():
-        solve = getattr(algorithms, name.split(",")[0])
+    for name in options.solvers or solvers:
+        solve, settings = getattr(algorithms, name.split("-")[0]), solvers[name]
         for limit in (3, 4, 5, 6, 8, 16, 32, 64):
             seconds, beta = timed(lambda: solve(with_ones, y, max_iter=limit, **settings))  # noqa: B023
             gap = gap_of(X, y, beta[:-1], beta[-1], best)
-            if gap <= 1e-8 or seconds > patience:
+            if gap <= 1e-8 or seconds > options.patience:
                 break
         verdict = f"{seconds / ours:.1f}×" if gap <= 1e-8 else "not reached"
         print(f"  dask-glm {name}: {seconds:.2f} s, gap {gap:.0e}, {verdict}", flush=True)
@@ -270,7 +270,9 @@ def main():
     parser.add_argument("--gigabytes", type=float, default=4.0)
     parser.add_argument("--memory", default="500MB")
     parser.add_argument("--file", type=Path, help="make the file here, or reuse it, and keep it")
-    parser.add_argument("--patience", type=float, default=3, help="seconds to allow a peer's fit")
+    parser.add_argument("--patience", type=float, default=2, help="seconds to allow a peer's fit")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="on the cluster")
+    parser.add_argument("--solvers", nargs="+", help="those of dask-glm to time")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)

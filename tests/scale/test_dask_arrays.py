@@ -92,6 +92,16 @@ def test_a_tuned_penalty_is_fitted_to_all_the_rows():
     np.testing.assert_allclose(tuned.coef_, Ridge(tuned.alpha_).fit(X, y).coef_, rtol=1e-7)
 
 
+def test_a_long_wide_array_takes_few_passes(monkeypatch):
+    monkeypatch.undo()
+    X, y = make_arrays(2, rows=250_000, columns=40)
+    passes, begin = [], Meter.begin
+    monkeypatch.setattr(Meter, "begin", lambda meter: passes.append(begin(meter)))
+    found = LogisticRegression().fit(da.from_array(X, (60_000, -1), name=False), y)
+    assert len(passes) <= 8
+    assert_same_fit(found, LogisticRegression().fit(X, y), X, y)
+
+
 def test_a_path():
     X, y = make_arrays(2)
     found, expected = (ogive.path(*data, n_lambdas=4) for data in ((cut(X), cut(y)), (X, y)))
@@ -120,14 +130,14 @@ def test_a_killed_worker_changes_no_bit_of_the_answer(client, monkeypatch):
     expected = LogisticRegression().fit(cut(X), cut(y))
     workers, begin, killed = client.run(os.getpid), Meter.begin, []
 
-    def kill_in_third_pass(meter):
+    def kill_between_passes(meter):
         begin(meter)
         if meter.passes == 2:
             holder = max(workers, key=lambda address: len(client.has_what()[address]))
             os.kill(workers[holder], signal.SIGKILL)
             killed.append(holder)
 
-    monkeypatch.setattr(Meter, "begin", kill_in_third_pass)
+    monkeypatch.setattr(Meter, "begin", kill_between_passes)
     found = LogisticRegression().fit(cut(X), cut(y))
     assert killed
     assert np.array_equal(found.coef_, expected.coef_)

@@ -233,7 +233,9 @@ def _partitions(cluster: Cluster, rows: _Rows) -> Partitions[_Rows | None]:
     return Partitions(cluster, list(zip(firsts, *blocks, strict=True)), make, Meter())
 
 
-def _survey(model: Any, cluster: Cluster, rows: _Rows, classes: bool) -> tuple[_Rows, Draw, list[_Survey]]:
+def _survey(
+    model: Any, cluster: Cluster, rows: _Rows, classes: bool
+) -> tuple[_Rows, Draw, list[_Survey]]:
     """Check every partition, and return the sample, how it was drawn, and each one's survey."""
     count, columns = rows.X.shape
     row_bytes = SPARSE_ROW_BYTES if issparse(rows.X._meta) else rows.X.dtype.itemsize * columns

@@ -42,7 +42,10 @@ class Cluster:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Return a lazy call. Only the arguments that are lazy themselves are looked into."""
-        lazy = (each if is_dask(each) or isinstance(each, int) else self.literal(each) for each in arguments)
+        lazy = (
+            each if is_dask(each) or isinstance(each, int) else self.literal(each)
+            for each in arguments
+        )
         return self.dask.delayed(function, pure=False)(*lazy)
 
     def literal(self, value: object) -> Any:
