@@ -73,7 +73,7 @@ def after_newton_step(objective: Objective, coef: Array) -> ModelPoint:
     point = ModelPoint(objective, coef.ravel() - inverse((gradient + ridge * coef).ravel()), None)
     if not point.value <= (loss + np.vdot(ridge * coef, coef) / 2) * (1 + 1e-12):
         point = objective.at(coef)
-    anchor = Anchor(hessian, coef, gradient, curvature, share * problem.rows, single=False)
+    anchor = Anchor(hessian, coef, coef, gradient, curvature, share * problem.rows, single=False)
     objective.conditioner.offer(anchor, point)
     return point
 
