@@ -19,6 +19,7 @@ from ogive.design import Array
 from ogive.glm.conditioning import Anchor
 from ogive.glm.curvature import Coupled, Curved
 from ogive.glm.losses import Squared
+from ogive.glm.plans import Effort
 from ogive.sources import Blocks
 
 if TYPE_CHECKING:
@@ -65,16 +66,21 @@ def _from_sample(point: ModelPoint, gap: float, tol: float, estimate: Estimate) 
     return bound
 
 
-def _look_ahead(point: ModelPoint, gap: float, step: Array, tol: float, estimate: Estimate) -> float:
+def _look_ahead(
+    point: ModelPoint, gap: float, step: Array, tol: float, estimate: Estimate
+) -> float:
     """Accept a gap if its step is short for every row, and else leave the other rows out."""
     rows = point.curved
     for _ in range(MOST_OUTLIER_ROUNDS):
         if gap > tol or _change(point, step, rows) <= exp(STEADY_MOVE):
             return gap
         rows = rows.map(partial(_steady, step.reshape(point.coef.shape)))
-        point.rely_on(point.objective.conditioner.take(point, rows))
-        point.preconditioner.exact = False
-        gap, step = estimate(point.anchor)
+        anchor = point.objective.conditioner.take(point, rows)
+        gap, step = estimate(anchor)
+        if point.objective.conditioner.effort is not Effort.BY_FACE:
+            # Its longer step leaves the outlier behind. Without a ridge it might never end.
+            anchor.preconditioner.exact = False
+            point.rely_on(anchor)
     return inf
 
 
@@ -86,7 +92,9 @@ def _change(point: ModelPoint, move: Array, rows: Blocks[Curved] | None = None) 
 
     def furthest(block: Curved) -> list[float]:
         moves = _moves(move, block)
-        return [np.maximum.reduce(moves * block.curvature.diagonal.any(axis=0) if screened else moves)]
+        return [
+            np.maximum.reduce(moves * block.curvature.diagonal.any(axis=0) if screened else moves)
+        ]
 
     return exp(min(max((rows or point.curved).sweep(furthest)), 700))
 

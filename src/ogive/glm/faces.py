@@ -68,7 +68,13 @@ def minimise_on_faces(
 
 
 def _keep_signs(
-    model: Quadratic, x: Vector, step: Vector, signs: Vector, face: Array, pull: Vector, damping: float
+    model: Quadratic,
+    x: Vector,
+    step: Vector,
+    signs: Vector,
+    face: Array,
+    pull: Vector,
+    damping: float,
 ) -> tuple[Vector, Vector, float]:
     """Return a move that changes no sign, the change in slope that it makes, and its gain."""
     first, promise = step, -float(pull @ step) / 2
@@ -87,7 +93,13 @@ def _keep_signs(
 
 
 def _to_first_zero(
-    model: Quadratic, x: Vector, step: Vector, signs: Vector, face: Array, pull: Vector, damping: float
+    model: Quadratic,
+    x: Vector,
+    step: Vector,
+    signs: Vector,
+    face: Array,
+    pull: Vector,
+    damping: float,
 ) -> tuple[Vector, Vector, float]:
     """Follow a step only until a coefficient reaches zero, which is slow but always gains."""
     while (backwards := (x == 0) & (step * signs < 0)).any():
@@ -99,7 +111,9 @@ def _to_first_zero(
     return move, change, -float(pull @ move + move @ change / 2)
 
 
-def _shift_classes(x: Vector, slope: Vector, lasso: Vector, ridge: Array, enough: float) -> tuple[Vector, Vector, float]:
+def _shift_classes(
+    x: Vector, slope: Vector, lasso: Vector, ridge: Array, enough: float
+) -> tuple[Vector, Vector, float]:
     """Add to all classes, in each column, the number that makes the penalty least.
 
     The loss ignores such a shift. Li and Osher's median formula gives the best one exactly.
@@ -108,7 +122,9 @@ def _shift_classes(x: Vector, slope: Vector, lasso: Vector, ridge: Array, enough
     balance = np.linspace(1, -1, len(coef) + 1)[:, None]
     turns = np.where(balance == 0, 0, balance * (lasso / ridge)) + coef.mean(axis=0) * (ridge > 0)
     shift = np.where(lasso > 0, np.sort(np.concatenate([coef, turns]), axis=0)[len(coef)], 0)
-    saved = np.sum(lasso * (np.abs(coef) - np.abs(coef - shift)) + ridge * shift * (coef - shift / 2), axis=0)
+    saved = np.sum(
+        lasso * (np.abs(coef) - np.abs(coef - shift)) + ridge * shift * (coef - shift / 2), axis=0
+    )
     shift[saved <= enough / len(ridge) / 100] = 0  # Such a shift would only spoil exact zeros.
     slope = (slope.reshape(coef.shape) - ridge * shift).ravel()
     return (coef - shift).ravel(), slope, float(saved[shift != 0].sum())
@@ -116,7 +132,9 @@ def _shift_classes(x: Vector, slope: Vector, lasso: Vector, ridge: Array, enough
 
 def _softmax_face(x: Vector, slope: Vector, lasso: Vector, ridge: Array, diagonal: Vector) -> Array:
     """Return the face, less one class in each column that a common shift would leave singular."""
-    coef, excess, diagonal = (v.reshape(-1, len(ridge)) for v in (x, np.abs(slope) - lasso, diagonal))
+    coef, excess, diagonal = (
+        v.reshape(-1, len(ridge)) for v in (x, np.abs(slope) - lasso, diagonal)
+    )
     face = (coef != 0) | (excess > 0) | (lasso[: len(ridge)] == 0)
     full = np.flatnonzero(face.all(axis=0) & (ridge <= FAINT_RIDGE * diagonal.max(axis=0)))
     # The class to hold is the zero that least wants to move, or else the most curved.

@@ -61,7 +61,9 @@ def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
         worth = inf
     if problem.coupled and (width * outputs) ** 2 <= MOST_ENTRIES:
         whole = costs.whole_softmax()
-        if (by_face and width * outputs <= SMALL_FACE) or whole.price <= worth * (3 if by_face else 0.7 if problem.dense else 0.3):
+        if (by_face and width * outputs <= SMALL_FACE) or whole.price <= worth * (
+            3 if by_face else 0.7 if problem.dense else 0.3
+        ):
             return whole
     if not (problem.dense or by_face) and width > FEWEST_BESIDE_FACTOR:
         first, last = problem.exclusive_columns

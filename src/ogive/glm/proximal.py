@@ -27,7 +27,9 @@ class LassoPoint:
 
     def at(self, x: Vector, step: float) -> LassoPoint:
         """Evaluate the cost after a share `step` of the proposal. A short one calls for caution."""
-        caution = max(self.caution / 4, 1.0) if step == 1 else min(self.caution / step, MOST_CAUTION)
+        caution = (
+            max(self.caution / 4, 1.0) if step == 1 else min(self.caution / step, MOST_CAUTION)
+        )
         return LassoPoint(self.smooth.at(x), self.lasso, self.tol, caution)
 
     @lazy
