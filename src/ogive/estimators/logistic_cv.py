@@ -133,7 +133,9 @@ class LogisticRegressionCV(Searcher, Classifier):
             else self._folds(problem, X, self.classes_[codes], metadata)
         )
 
-        in_folds = replace(settings, tol=settings.tol * (FOLD_SLACK if self.refit else 1))
+        in_folds = replace(
+            settings, tol=settings.tol * (FOLD_SLACK if self.refit else 1), certified=not self.refit
+        )
 
         def attempt(lambdas: Array) -> _Trials:
             runs = [self._try(problem, folds, p, lambdas, in_folds, X, metadata) for p in penalties]

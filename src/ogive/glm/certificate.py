@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 STEADY_MOVE = 0.5
 # If the bound from a sample is this many times looser than its size explains, it has missed rows.
 MISSING_ROWS = 20
+FEWEST_ROWS, ROWS_PER_COEFFICIENT = 2_000, 20
 # One outlier can hide another, each a thousand times smaller.
 MOST_OUTLIER_ROUNDS = 6
 
@@ -42,6 +43,8 @@ def certify(point: ModelPoint, gap: float, step: Array, tol: float, estimate: Es
     `estimate` gives the gap and step under another Hessian. The point may be given a better one.
     """
     problem, conditioner = point.objective.problem, point.objective.conditioner
+    if not point.objective.certifies:
+        return gap
     if point.anchor.rows < problem.rows:
         if (bound := _from_sample(point, gap, tol, estimate)) is not None:
             return bound
@@ -59,8 +62,14 @@ def _from_sample(point: ModelPoint, gap: float, tol: float, estimate: Estimate) 
     problem, conditioner = point.objective.problem, point.objective.conditioner
     if gap * conditioner.caution > tol:
         return gap * conditioner.caution
-    bound = estimate(floor)[0] if (floor := conditioner.lower_bound(point)) else inf
-    if bound > max(tol, MISSING_ROWS * gap * problem.rows / point.anchor.rows):
+    # The smaller the gap, the fewer rows it takes to prove it small.
+    usual = point.anchor.rows
+    few = max(problem.rows * gap / (tol or 1), ROWS_PER_COEFFICIENT * point.x.size, FEWEST_ROWS)
+    for count in (few, usual) if 2 * few < usual else (usual,):
+        bound = estimate(floor)[0] if (floor := conditioner.lower_bound(point, count)) else inf
+        if bound <= tol:
+            break
+    if bound > max(tol, MISSING_ROWS * gap * problem.rows / usual):
         return None
     conditioner.caution = bound / gap if bound > tol else 1.0
     return bound

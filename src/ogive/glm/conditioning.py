@@ -146,11 +146,11 @@ class Conditioner:
         place = point.coef, point.loss_gradient, sum(totals.tolist())
         return Anchor(hessian, point.coef, *place, used, self.single, preconditioner)
 
-    def lower_bound(self, point: ModelPoint) -> Anchor | None:
+    def lower_bound(self, point: ModelPoint, count: float) -> Anchor | None:
         """Return the Hessian of a sample's rows, each counted once: surely less than the whole."""
         totals = hessians.total_curvature(point.curved)
         single = self.problem.dense and self.effort is not Effort.EXACT and point.anchor.single
-        hessian = self._measure(point.curved, totals, point.anchor.rows, single, boosted=False)
+        hessian = self._measure(point.curved, totals, count, single, boosted=False)
         preconditioner = self._invert(hessian, self.problem.rows)
         if not _is_sound(preconditioner, single):
             return None

@@ -31,9 +31,15 @@ class Objective:
     """A problem's loss plus Σⱼ ridgeⱼ wⱼ² / 2. Gaps above `tol` are estimated only roughly."""
 
     def __init__(
-        self, problem: Problem, ridge: Array, effort: Effort = Effort.FASTEST, tol: float = 1e-8
+        self,
+        problem: Problem,
+        ridge: Array,
+        effort: Effort = Effort.FASTEST,
+        tol: float = 1e-8,
+        certifies: bool = True,
     ) -> None:
         self.problem, self.ridge, self.tol = problem, ridge, tol
+        self.certifies = certifies
         self.shape = (problem.outputs, problem.width)
         self.conditioner = Conditioner(problem, ridge, effort)
         self.floor: Array | float = 1e-300

@@ -69,7 +69,9 @@ def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
         first, last = problem.exclusive_columns
         beside = width - (last - first)
         if beside <= MOST_BESIDE_FACTOR and outputs * beside * width <= MOST_ENTRIES:
-            return costs.by_output(Eliminated, problem.row_entries, width * beside**2 / 30)
+            border = width * beside * (30 + beside / 30)
+            if (exact := costs.by_output(Eliminated, problem.row_entries, border)).price <= worth:
+                return exact
     own = costs.by_output(ByOutput, problem.row_entries, costs.factorising(width))
     if (own.price <= worth or width <= SUBSPACE_SIZE) and outputs * width**2 <= MOST_ENTRIES:
         return own

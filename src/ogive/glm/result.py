@@ -16,13 +16,17 @@ MOST_ITERATIONS = 10_000
 
 @dataclass(frozen=True)
 class Settings:
-    """How to solve. `tol` bounds the relative gap; `progress` hears each iteration and its gap."""
+    """How to solve. `tol` bounds the relative gap; `progress` hears each iteration and its gap.
+
+    Fits that are only compared with each other need not be `certified`, which saves a Hessian.
+    """
 
     solver: str = "auto"
     tol: float = 1e-8
     max_iter: int | None = None
     learning_rate: float | None = None
     progress: Callable[[int, float], object] | None = None
+    certified: bool = True
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, SOLVERS)

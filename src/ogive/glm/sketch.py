@@ -129,7 +129,7 @@ class SketchPoint:
                     return 0.0 if self.promise < NOISE_GAP else self.promise * rate
                 if rate < sketch.slowest:
                     return self.promise * rate
-        return self._step(self._measure(self._curvature)) ** 1.75
+        return self._step(self._measure(self._curvature)) ** 1.9
 
     def _step(self, anchor: _Anchor) -> float:
         self.anchor, self.preconditioner = anchor, anchor.inverse

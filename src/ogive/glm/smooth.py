@@ -16,7 +16,13 @@ _EFFORTS = {"auto": Effort.FASTEST, "newton": Effort.EXACT, "newton-cg": Effort.
 
 def make_objective(problem: Problem, ridge: Array, settings: Settings) -> Objective:
     """Return the objective, with as much preconditioning as suits the solver."""
-    return Objective(problem, ridge, _EFFORTS.get(settings.solver, Effort.SELDOM), settings.tol)
+    return Objective(
+        problem,
+        ridge,
+        _EFFORTS.get(settings.solver, Effort.SELDOM),
+        settings.tol,
+        settings.certified,
+    )
 
 
 def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:

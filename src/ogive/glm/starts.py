@@ -18,7 +18,7 @@ from ogive.sources.parts import PartedSource
 
 # A long table is sketched by this share of its rows, and at least this many. Each pass then
 # gains about three digits, so that three or four reach the optimum.
-SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 12, 16_000
+SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 20, 16_000
 # A sketch of all the rows aims to leave the solver nothing to do but confirm it.
 WHOLE_SKETCH_GAP = 2e-9
 # With this many sampled rows a column, the sample's Hessian serves the whole table too.

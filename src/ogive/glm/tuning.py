@@ -116,7 +116,7 @@ def tune(
     with numerics():
         sample = _tuning_sample(problem)
         folds = _make_folds(sample)
-        rough = Settings(tol=TUNING_TOL, progress=settings.progress)
+        rough = Settings(tol=TUNING_TOL, progress=settings.progress, certified=False)
         grid = _grid(sample, penalty) if lambdas is None else np.sort(lambdas)[::-1]
         losses, best, start = np.full(1, np.nan), 0, None
         if len(grid) > 1:

@@ -111,7 +111,9 @@ class _Trail:
             lasso = penalty.lasso(whole.columns, whole.intercept)[columns]
             guess = self._guess(penalty.strength)[:, columns]
             if smooth is None:
-                objective = Objective(narrow, ridge, Effort.BY_FACE)
+                objective = Objective(
+                    narrow, ridge, Effort.BY_FACE, settings.tol, settings.certified
+                )
                 smooth = _warm(objective, lasso, guess) or objective.at(guess)
             else:
                 smooth = smooth.under(smooth.objective.with_ridge(ridge))

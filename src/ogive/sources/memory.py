@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 # A block of this many entries is still in cache when the gradient reads it a second time, and
 # is large enough that threads seldom wait for the GIL.
 BLOCK_ENTRIES = 1 << 20
+# Sparse products wait on scattered coefficients, not on the rows, so their blocks are longer.
+SPARSE_BLOCKS = 4
 # The arithmetic on one score costs about as much as reading this many entries.
 SCORE_ENTRIES = 12
 # Every block returns a gradient, which must stay small beside the block itself.
@@ -121,6 +123,7 @@ def block_slices(
     if count <= 1:
         return MemoryBlocks([slice(0, rows)], 1)
     threads = thread_count(threads)
+    count = count if design.dense else min(count, max(count / SPARSE_BLOCKS, threads))
     length = ceil(rows / _round_up(count, min(threads, ceil(count))))
     return MemoryBlocks([slice(i, min(i + length, rows)) for i in range(0, rows, length)], threads)
 
