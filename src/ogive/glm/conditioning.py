@@ -148,7 +148,9 @@ class Conditioner:
 
     def lower_bound(self, point: ModelPoint, count: float) -> Anchor | None:
         """Return the Hessian of a sample's rows, each counted once: surely less than the whole."""
-        totals = hessians.total_curvature(point.curved)
+        totals = np.full(1, point.anchor.curvature)  # It only sets the sample's size.
+        if self.problem.outputs > 1 or not self.tolerance:
+            totals = hessians.total_curvature(point.curved)
         single = self.problem.dense and self.effort is not Effort.EXACT and point.anchor.single
         hessian = self._measure(point.curved, totals, count, single, boosted=False)
         preconditioner = self._invert(hessian, self.problem.rows)

@@ -1,7 +1,7 @@
 """Where a fit starts when its rows are on a disk or a cluster, and a pass costs more than sums.
 
-The rows held in memory are fitted first. One pass then takes both the gradient and the Hessian
-there, and the solver begins a Newton step further on, with that Hessian in hand.
+The rows held in memory are fitted first. Each pass then takes both the gradient and the Hessian for
+a Newton step, and the solver begins where those should end, with the last Hessian in hand.
 """
 
 from collections.abc import Callable
@@ -25,6 +25,8 @@ from ogive.sources import Batch, thin
 MOST_DENSE_COLUMNS = 128
 # Past this many, it costs several passes, and a share of the rows gives it to within 3%.
 NARROW, LEAST_SHARE, ROWS_PER_COEFFICIENT = 32, 1 / 8, 3_000
+# A Newton step leaves about the square of the gap, so a few reach the optimum.
+MOST_STEPS = 3
 SAMPLE_ITERATIONS = 50
 # In the sample's own terms: enough that a level seen only in one class starts within about ±2.
 LEVEL_RIDGE = 0.3
@@ -58,22 +60,30 @@ def affords_hessian(objective: Objective) -> bool:
 
 
 def after_newton_step(objective: Objective, coef: Array) -> ModelPoint:
-    """Evaluate the objective a Newton step from `coef`, or at `coef` if that would not pay."""
+    """Evaluate the objective a Newton step or a few from `coef`, or where they stopped paying."""
     problem, ridge = objective.problem, objective.ridge
     share, size = 1.0, problem.width * problem.outputs
     if problem.dense and size > NARROW:
         share = min(max(LEAST_SHARE, ROWS_PER_COEFFICIENT * size / problem.rows), 1.0)
-    visit = partial(_expand, problem.loss, problem.coupled, share, coef)
-    loss, gradient, grams, curvature = problem.blocks.sweep(visit)
-    hessian = from_pairs(grams, problem.outputs) if problem.coupled else grams
-    if not np.isfinite(loss + grams.sum()):
-        return objective.at(coef)
-    inverse = objective.conditioner.kind(hessian, ridge, 0.0)
-    inverse.outputs, inverse.balanced = problem.outputs, problem.coupled
-    point = ModelPoint(objective, coef.ravel() - inverse((gradient + ridge * coef).ravel()), None)
-    if not point.value <= (loss + np.vdot(ridge * coef, coef) / 2) * (1 + 1e-12):
-        point = objective.at(coef)
-    anchor = Anchor(hessian, coef, coef, gradient, curvature, share * problem.rows, single=False)
+    anchor, cost = None, np.inf
+    for _ in range(MOST_STEPS if share == 1 else 1):
+        visit = partial(_expand, problem.loss, problem.coupled, share, coef)
+        loss, gradient, grams, curvature = problem.blocks.sweep(visit)
+        value = loss + np.vdot(ridge * coef, coef) / 2
+        if not (value < cost and np.isfinite(grams).all()):
+            return objective.at(coef if anchor is None else anchor.coef)
+        hessian = from_pairs(grams, problem.outputs) if problem.coupled else grams
+        anchor = Anchor(hessian, coef, coef, gradient, curvature, share * problem.rows, False)
+        inverse = objective.conditioner.kind(hessian, ridge, 0.0)
+        inverse.outputs, inverse.balanced = problem.outputs, problem.coupled
+        step = inverse(slope := (gradient + ridge * coef).ravel())
+        coef, cost = coef - step.reshape(coef.shape), value
+        if not (slope @ step / 2 / value) ** 2 > objective.tol:
+            break
+    assert anchor is not None
+    point = ModelPoint(objective, coef.ravel(), None)
+    if not point.value <= cost * (1 + 1e-12):
+        point = objective.at(anchor.coef)
     objective.conditioner.offer(anchor, point)
     return point
 
