@@ -106,9 +106,10 @@ def describe(row):
         )
 
     start = f"| {row['name']} | {row['shape'][0]:,} × {row['shape'][1]:,} | {cells(row['ogive'])}"
-    if not (peer := row["peer"]):
-        return f"{start} | none reached the gap in {PATIENCE} times as long | | | | | {row['target']:g} |"
-    return f"{start} | {peer['library']} {peer['solver']} | {cells(peer)} | **{ratio(row):.1f}** | {row['target']:g} |"
+    middle = "none reached the gap in time | | | |"
+    if peer := row["peer"]:
+        middle = f"{peer['library']} {peer['solver']} | {cells(peer)} | **{ratio(row):.1f}**"
+    return f"{start} | {middle} | {row['target']:g} |"
 
 
 def main():
@@ -153,9 +154,8 @@ def main():
             with arguments.json.open("a") as file:
                 print(json.dumps(row), file=file)
     if ratios := [ratio(row) for row in rows if row["peer"]]:
-        print(
-            f"\nGeometric mean of {len(ratios)}: {geometric_mean(ratios):.1f}; least: {min(ratios):.1f}"
-        )
+        mean = geometric_mean(ratios)
+        print(f"\nGeometric mean of {len(ratios)}: {mean:.1f}; least: {min(ratios):.1f}")
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def gap(model, X, y, lam=1.0, **options):
 
 
 def table(rows=300, columns=5, classes=2, seed=0, wild=True):
-    """Correlated columns, on very different scales if `wild`, with overlapping classes or numbers."""
+    """Correlated columns, on very different scales if `wild`, and classes or, for 0, numbers."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, columns)) + 0.7 * rng.normal(size=(rows, 1))
     scores = X @ rng.normal(size=(columns, max(classes, 1))) / np.sqrt(columns)

@@ -9,9 +9,9 @@ from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.compensated import precise_gradient
 from ogive.glm.conditioning import HEALTHY_DOUBLE
-from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.objective import NEGLIGIBLE_COST
-from ogive.glm.preconditioners import Cholesky, plus_ridge
+from ogive.glm.plans import MOST_ENTRIES
+from ogive.glm.preconditioners import Cholesky
 from ogive.glm.problem import LARGEST_VALUE, Problem
 from ogive.glm.rank import Basis, find_basis
 from ogive.glm.result import Fit

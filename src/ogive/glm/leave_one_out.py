@@ -8,11 +8,11 @@ from scipy.linalg import eigh, solve_triangular
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.curvature import Coupled, weighted
 from ogive.glm.hessians import output_grams, softmax_hessian
 from ogive.glm.least_squares import measure_moments
 from ogive.glm.penalty import Penalty
+from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.preconditioners import LEAST_CURVATURE, Cholesky, WholeSoftmax, plus_ridge
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit

@@ -55,15 +55,15 @@ def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
     costs, width = _Costs(problem, effort), problem.width
     outputs, by_face = costs.outputs, effort is Effort.BY_FACE
     worth = DENSE_WORTH if problem.dense else SPARSE_WORTH
-    # Without a penalty, nothing but a whole Hessian can vouch for the optimum.
-    # A wide table is fitted without error, though, and a cost of zero vouches for itself.
+    # Without a penalty only a whole Hessian can vouch for the optimum, unless the table is so
+    # wide that it is fitted without error.
     if effort is Effort.EXACT or not (penalised or by_face or problem.rows < width):
         worth = inf
     if problem.coupled and (width * outputs) ** 2 <= MOST_ENTRIES:
         whole = costs.whole_softmax()
-        if (by_face and width * outputs <= SMALL_FACE) or whole.price <= worth * (
-            3 if by_face else 0.7 if problem.dense else 0.3
-        ):
+        # Blocks by class are a close second, except on a face, where they must be iterated.
+        share = 3 if by_face else 0.7 if problem.dense else 0.3
+        if whole.price <= share * worth or (by_face and width * outputs <= SMALL_FACE):
             return whole
     if not (problem.dense or by_face) and width > FEWEST_BESIDE_FACTOR:
         first, last = problem.exclusive_columns

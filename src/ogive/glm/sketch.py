@@ -16,9 +16,9 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.curvature import Curvature
 from ogive.glm.hessians import from_pairs, pair_grams
-from ogive.glm.losses import Loss
+from ogive.glm.losses import Loss, Softmax
 from ogive.glm.preconditioners import ByOutput, Preconditioner, WholeSoftmax
-from ogive.optimize import Status, Vector, drive, lbfgs
+from ogive.optimize import Status, Vector, drive, lazy, lbfgs
 from ogive.sources import Batch
 
 # Single precision cannot resolve a Hessian more finely than this.
@@ -30,6 +30,12 @@ NOISE_GAP = 3e-7
 # coefficient. On fewer, the calls cost more than the arithmetic and the fit is mostly noise.
 FEWEST_ROWS, ROWS_PER_COEFFICIENT = 1_200, 25
 LEAST_STRIDE, GREATEST_STRIDE = 4, 12
+# A Hessian costs a pass for each so many columns. From the second price on, one must do.
+COLUMNS_PER_PASS, ONE_HESSIAN_PRICE = 20, 20
+# A step with a new Hessian about raises the gap to this power, or multiplies it by this factor.
+NEWTON_ORDER, NEW_HESSIAN_GAIN = 1.9, 1e-3
+# The flat model's cost on all the rows may be this many times what a sample makes it.
+SAMPLING_ERROR = 1.2
 
 
 class Start(NamedTuple):
@@ -43,51 +49,53 @@ class Start(NamedTuple):
 
 
 class Sketch:
-    """Rows in the solvers' coordinates, with the ridge that suits their total weight."""
+    """Rows in the solvers' coordinates, a ridge that suits their weight, and a gap to aim at."""
 
-    def __init__(self, rows: Batch, loss: Loss, ridge: Array, coupled: bool) -> None:
-        self.rows, self.loss, self.ridge, self.coupled = rows, loss, ridge, coupled
+    def __init__(self, rows: Batch, loss: Loss, ridge: Array, tol: float) -> None:
+        self.rows, self.loss, self.ridge, self.tol = rows, loss, ridge, tol
         self.shape = outputs, width = loss.outputs, len(ridge)
+        self.coupled = isinstance(loss, Softmax)
         self.flat_ridge = np.tile(ridge, outputs) if outputs > 1 else ridge
-        # The dearer a Hessian is beside a pass, the further the scores may move before the next.
-        self.price = price = max(width * (outputs - 1 if coupled else 1) / 20, 1)
-        self.tolerance = 0.1 * price if price < 20 else inf
-        self.slowest, self.flatness = 1e-3 ** (1 / price), 0.9 if price < 2 else 0.4
+        # The dearer a Hessian is in passes, the further the scores may move before the next, and
+        # the more it pays to search each line well.
+        self.price = price = max(width * (outputs - 1 if self.coupled else 1) / COLUMNS_PER_PASS, 1)
+        self.tolerance = 0.1 * price if price < ONE_HESSIAN_PRICE else inf
+        self.flatness = 0.9 if price < 2 else 0.4
 
-    def solve(self, null: Array, tol: float) -> Start | None:
-        """Fit to within a relative gap of about `tol`, without checking the last step."""
-        self.tol, count = tol, self.rows.design.shape[0]
-        stride = count // max(FEWEST_ROWS, ROWS_PER_COEFFICIENT * null.size)
-        inner = (
-            self._thinned(min(stride, GREATEST_STRIDE), null) if stride >= LEAST_STRIDE else None
-        )
-        point = None if inner is None else SketchPoint(self, inner.coef.ravel())
-        if point is None or inner is None or not point.value < inner.ceiling:
-            inner, point = None, SketchPoint(self, null.ravel())
-        if not isfinite(point.value):
+    def solve(self, null: Array) -> Start | None:
+        """Fit to within about the gap that is aimed at, without checking the last step."""
+        if begun := self._from_fewer_rows(null):
+            point, ceiling = begun
+        else:
+            point = SketchPoint(self, null.ravel())
+            ceiling = SAMPLING_ERROR * point.value
+        if not isfinite(ceiling):
             return None
-        point, status, history = drive(
-            partial(lbfgs, flatness=self.flatness), point, tol, MOST_ITERATIONS
-        )
+        solver = partial(lbfgs, flatness=self.flatness)
+        point, status, _ = drive(solver, point, self.tol, MOST_ITERATIONS)
         x = point.x + point.descent if status is Status.CONVERGED else point.x
-        anchor = point.anchor
-        ceiling = 1.2 * history[0] if inner is None else inner.ceiling
-        measured_at = anchor.x.reshape(self.shape)
-        return Start(x.reshape(self.shape), anchor.hessian, measured_at, anchor.curvature, ceiling)
-
-    def _thinned(self, stride: int, null: Array) -> Start | None:
-        """Fit every few rows, as closely as their own noise warrants."""
-        rows = self.rows.take(slice(None, None, stride))
-        rows = rows._replace(
-            design=rows.design.centred(None, np.float32), target=rows.target.copy()
+        hessian, _, measured_at, _, curvature = point.anchor
+        return Start(
+            x.reshape(self.shape), hessian, measured_at.reshape(self.shape), curvature, ceiling
         )
-        sketch = Sketch(rows, self.loss, self.ridge / stride, self.coupled)
-        start = sketch.solve(null, noise_gap(null.size, rows.design.shape[0]))
-        return start and start._replace(ceiling=start.ceiling * stride)
+
+    def _from_fewer_rows(self, null: Array) -> tuple[SketchPoint, float] | None:
+        """Fit every few rows as closely as their noise warrants, and return where that leads."""
+        fewest = max(FEWEST_ROWS, ROWS_PER_COEFFICIENT * null.size)
+        stride = min(self.rows.design.shape[0] // fewest, GREATEST_STRIDE)
+        if stride < LEAST_STRIDE:
+            return None
+        design, target, weight, offset = self.rows.take(slice(None, None, stride))
+        rows = Batch(design.centred(None, np.float32), target.copy(), weight, offset)
+        tol = noise_gap(null.size, design.shape[0])
+        if (start := Sketch(rows, self.loss, self.ridge / stride, tol).solve(null)) is None:
+            return None
+        point, ceiling = SketchPoint(self, start.coef.ravel()), start.ceiling * stride
+        return (point, ceiling) if point.value < ceiling else None
 
 
 def noise_gap(coefficients: int, rows: int) -> float:
-    """Return the gap at which to leave a sample, whose own optimum misses the table's by as much."""
+    """Return the gap at which to leave a sample: a part of what it misses the whole table by."""
     return min(coefficients / rows / 8, 0.003)
 
 
@@ -101,6 +109,11 @@ class _Anchor(NamedTuple):
 
 class SketchPoint:
     """A sketch's cost at one place, with as few calls as will do."""
+
+    anchor: _Anchor
+    preconditioner: Preconditioner
+    descent: Vector
+    promise: float
 
     def __init__(self, sketch: Sketch, x: Vector, origin: SketchPoint | None = None) -> None:
         rows, self.sketch, self.x = sketch.rows, sketch, x
@@ -116,27 +129,27 @@ class SketchPoint:
     def at(self, x: Vector) -> SketchPoint:
         return SketchPoint(self.sketch, x, self)
 
-    @property
+    @lazy
     def gap(self) -> float:
-        """Settle on a step, and return the gap that is expected to be left after it."""
+        """The gap that is expected after the next step. Asking for it settles that step."""
         sketch = self.sketch
         if self._before is not None:
             anchor, promised = self._before
             drift = (self.x - anchor.x).dot(self.gradient - anchor.gradient)
             if drift <= sketch.tolerance**2 * anchor.curvature:
                 rate = self._step(anchor) / promised
-                if self.promise < NOISE_GAP or self.promise * rate**sketch.price < sketch.tol:
-                    return 0.0 if self.promise < NOISE_GAP else self.promise * rate
-                if rate < sketch.slowest:
+                if self.promise < NOISE_GAP:
+                    return 0.0
+                # For the price of a new Hessian, the old one would gain this much.
+                if rate**sketch.price < max(NEW_HESSIAN_GAIN, sketch.tol / self.promise):
                     return self.promise * rate
-        return self._step(self._measure(self._curvature)) ** 1.9
+        return self._step(self._measure(self._curvature)) ** NEWTON_ORDER
 
     def _step(self, anchor: _Anchor) -> float:
         self.anchor, self.preconditioner = anchor, anchor.inverse
         self.descent = -anchor.inverse(self.gradient)
-        self.promise = (
-            abs(float(self.gradient.dot(self.descent)) / 2 / (self.value or 1.0)) + 1e-300
-        )
+        fall = -float(self.gradient.dot(self.descent)) / 2
+        self.promise = abs(fall / (self.value or 1.0)) + 1e-300
         return self.promise
 
     def _measure(self, curvature: Curvature) -> _Anchor:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.plans import Effort
 from ogive.glm.conditioning import FEW_ROWS
 from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.plans import Effort
 from ogive.glm.preconditioners import WholeSoftmax
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings

@@ -8,10 +8,10 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.least_squares import least_squares
 from ogive.glm.losses import Squared
 from ogive.glm.penalty import Penalty
+from ogive.glm.plans import MOST_ENTRIES
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.glm.separation import guard_fit

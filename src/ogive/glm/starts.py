@@ -1,7 +1,5 @@
 """Where a fit starts. A poor start costs passes, and never changes the answer."""
 
-import numpy as np
-
 from ogive.design import Array, DenseDesign
 from ogive.glm.conditioning import Anchor
 from ogive.glm.far_starts import affords_hessian, after_newton_step, fit_held
@@ -62,8 +60,8 @@ def from_sketch(objective: Objective) -> ModelPoint | None:
         tol = noise_gap(problem.width * problem.outputs, sample.rows)
     else:
         return None
-    sketch = Sketch(sample.in_single_precision, problem.loss, objective.ridge, problem.coupled)
-    start = sketch.solve(problem.null_start(sketch.rows), tol)
+    sketch = Sketch(sample.in_single_precision, problem.loss, objective.ridge, tol)
+    start = sketch.solve(problem.null_start(sketch.rows))
     if start is None:
         return None
     point = ModelPoint(objective, start.coef.ravel(), None)

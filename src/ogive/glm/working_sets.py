@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.objective import ModelPoint, Objective
 from ogive.glm.far_starts import SAMPLE_ITERATIONS, held_problem
+from ogive.glm.objective import ModelPoint, Objective
 from ogive.glm.penalty import Penalty
 from ogive.glm.plans import Effort
 from ogive.glm.problem import Problem
@@ -53,7 +53,7 @@ def follow_lasso(
         fits = list(trail.follow(columns, stretch if roomy else stretch[:1], limits))
         coefs = np.array([problem.from_user(fit.coef, fit.intercept) for fit in fits])
         pulls = _pulls(problem, coefs) if len(columns) < problem.width else 0 * coefs[:, 0]
-        for fit, coef, pull, lasso in zip(fits, coefs, pulls, lassos, strict=False):  # noqa: B007
+        for fit, coef, pull, lasso in zip(fits, coefs, pulls, lassos, strict=False):
             left_out = pull > lasso
             left_out[columns] = False
             fit.history = np.concatenate([earlier, fit.history])
@@ -146,7 +146,7 @@ class _Trail:
 
 
 def _warm(objective: Objective, lasso: Array, coef: Array) -> ModelPoint | None:
-    """Where rows abound and the penalty is light, start cold fits from a sample's smooth optimum."""
+    """If rows abound and the penalty is light, start from a sample's smooth optimum."""
     problem = objective.problem
     if (
         coef[:, problem.intercept :].any()

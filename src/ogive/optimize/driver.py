@@ -2,11 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from ogive.optimize.point import Diverged, Point, Stalled
+from ogive.optimize.point import Diverged, Stalled
 
-Iterate = TypeVar("Iterate", bound=Point)
+
+class Measured(Protocol):
+    """All that the driver needs of an iterate."""
+
+    value: float
+
+    @property
+    def gap(self) -> float:
+        """A cautious estimate of (value − minimum) / value."""
+
+
+Iterate = TypeVar("Iterate", bound=Measured)
 
 
 class Status(Enum):
@@ -31,7 +42,7 @@ class Outcome(NamedTuple, Generic[Iterate]):
 
 
 def drive(
-    solver: Callable[[Iterate], Iterator[Point]],
+    solver: Callable[[Iterate], Iterator[Any]],
     start: Iterate,
     tol: float | None,
     max_iter: int,
@@ -44,7 +55,7 @@ def drive(
     point, status = start, Status.EXHAUSTED
     history: list[float] = []
     try:
-        for point in solver(start):  # type: ignore[assignment]
+        for point in solver(start):
             if watch is not None and history:
                 watch(len(history), point)
             history.append(point.value)

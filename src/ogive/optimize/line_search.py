@@ -1,9 +1,11 @@
 """How far to go along a direction."""
 
 from math import inf, isfinite, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ogive.optimize.point import Point, Stalled, Vector
+
+AnyPoint = TypeVar("AnyPoint", bound=Point)
 
 SUFFICIENT_DECREASE = 1e-4
 # Close to a minimum, costs differ by rounding alone while slopes still tell the truth.
@@ -18,8 +20,8 @@ class _Trial(NamedTuple):
 
 
 def wolfe_search(
-    start: Point, direction: Vector, step: float = 1.0, flatness: float = 0.9
-) -> Point:
+    start: AnyPoint, direction: Vector, step: float = 1.0, flatness: float = 0.9
+) -> AnyPoint:
     """Return a lower point at which the slope has fallen to `flatness` of what it was."""
     low = origin = _Trial(0.0, start.value, float(start.gradient @ direction))
     if not (origin.slope < 0 < step):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ogive.optimize.line_search import wolfe_search
-from ogive.optimize.point import Operator, Point, Vector
+from ogive.optimize.point import CurvedPoint, Operator, Point, Vector
 
 MOST_PRODUCTS = 250
 # The share of the gradient that one step may leave behind: much at first, when the quadratic
@@ -13,14 +13,14 @@ MOST_PRODUCTS = 250
 LOOSEST, TIGHTEST = 0.3, 0.03
 
 
-def newton(point: Point) -> Iterator[Point]:
+def newton(point: CurvedPoint) -> Iterator[Point]:
     """Yield the iterates of Newton's method, with a search that keeps it from overshooting."""
     while True:
         yield point
         point = wolfe_search(point, point.newton_step())
 
 
-def newton_cg(point: Point) -> Iterator[Point]:
+def newton_cg(point: CurvedPoint) -> Iterator[Point]:
     """Yield the iterates of truncated Newton, which needs only products with the Hessian."""
     while True:
         yield point

@@ -33,6 +33,10 @@ class Point(Protocol):
     def at(self, x: Vector) -> Self:
         """Evaluate the same function somewhere else."""
 
+
+class CurvedPoint(Point, Protocol):
+    """A point that also knows its second derivatives, as Newton's methods need."""
+
     def hessian_times(self, vector: Vector) -> Vector:
         """Return H vector."""
 
@@ -40,7 +44,7 @@ class Point(Protocol):
         """Return −H⁻¹ gradient."""
 
 
-Solver: TypeAlias = Callable[[Point], Iterator[Point]]
+Solver: TypeAlias = Callable[[CurvedPoint], Iterator[Point]]
 
 
 class Stalled(ArithmeticError):
