@@ -28,6 +28,8 @@ HERE = Path(__file__).parent
 PLANS = HERE / "peers.json"
 # In a search, a peer that takes this many times as long as ogive is given up on.
 PATIENCE = 100
+HEADER = "| workload | size | ogive | gap | MB | fastest peer | time | gap | MB | ratio | aim |\n"
+HEADER += "| --- " * 11 + "|"
 
 
 @cache
@@ -75,6 +77,7 @@ def race(name, plan, peers, pythons, folder):
     job["plan"], job["best"] = plan, 600 if plan else max(PATIENCE * ours["seconds"], 2)
     theirs = []
     for peer in [plan["library"]] if plan else peers:
+        peer, _, job["only"] = peer.partition(":")
         theirs += run_worker(folder, peer, pythons.get(peer, sys.executable), job)
         job["best"] = min([job["best"], *(result["seconds"] for result in theirs)])
     peer = min(theirs, key=lambda result: result["seconds"], default=None)
@@ -122,16 +125,12 @@ def main():
     parser.add_argument(
         "--python", action="append", default=[], metavar="PEER=PATH", help="a peer's own Python"
     )
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="those to search")
+    parser.add_argument("--peers", nargs="+", default=PEERS, help="to search: PEER or PEER:SOLVER")
     parser.add_argument("--json", type=Path, help="append each result to this file")
     arguments = parser.parse_args()
     pythons = dict(each.split("=", 1) for each in arguments.python)
     plans, rows = json.loads(PLANS.read_text()) if PLANS.exists() else {}, []
-    print(
-        "| workload | size | ogive | gap | MB | fastest peer | time | gap | MB | ratio | aim |\n"
-        + "| --- " * 11
-        + "|"
-    )
+    print(HEADER)
     for name in [n for n, w in WORKLOADS.items() if {n, w.group} & set(arguments.names)]:
         with TemporaryDirectory() as folder:
             rows.append(

@@ -23,9 +23,9 @@ from benchmarks import contenders
 from benchmarks.costs import costs, gap
 
 PEER_GAP = 1e-6
-TOLERANCES = [float(f"1e-{digits}") for digits in range(1, 13)]
+TOLERANCES = [float(f"1e-{digits}") for digits in range(2, 13)]
 # Calls are repeated for this long, or this many times, and the best time counts.
-SECONDS, FEWEST_CALLS, LONGEST_REPEATED = 0.3, 3, 4.0
+SECONDS, FEWEST_CALLS, LONGEST_REPEATED = 0.3, 2, 2.0
 WARM_UP_ROWS, SMALL_JOB = 3_000, 5_000_000
 
 
@@ -130,8 +130,9 @@ def run(folder, library):
     else:
         # Threads can slow a small job badly, but a large one seldom by much.
         first, second = (1, os.cpu_count()) if matrix.size < SMALL_JOB else (os.cpu_count(), 1)
-        for solver in ways:
-            if result := attempt(solver, first, TOLERANCES):
+        for solver in [way for way in ways if job["only"] in ("", way)]:
+            result = attempt(solver, first, TOLERANCES)
+            if result and result["seconds"] < LONGEST_REPEATED:
                 attempt(solver, second, [result["tol"]])
     return results
 

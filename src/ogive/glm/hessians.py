@@ -1,6 +1,6 @@
 """Passes that measure the Hessian of the loss, exactly or from a sample of the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -118,7 +118,7 @@ def compact_rows(rows: Blocks[Curved], count: int, coefficients: int) -> Blocks[
 
 
 def _sweep_sample(rows: Blocks[Curved], sample: Sample, visit: Callable[[Curved], Array]) -> Array:
-    def pool(blocks: list[Curved]) -> Curved:
+    def pool(blocks: Sequence[Curved]) -> Curved:
         designs, curvatures = zip(*(_draw(block, sample) for block in blocks), strict=True)
         values = [design.to_dense() for design in designs]
         joined = np.concatenate(values) if len(values) > 1 else values[0]

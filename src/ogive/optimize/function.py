@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ogive.errors import InputError
 from ogive.optimize.newton import solve_linear
-from ogive.optimize.point import Vector, lazy
+from ogive.optimize.point import Operator, Vector, lazy
 
 CostFunction: TypeAlias = Callable[[Any], tuple[Any, ArrayLike]]
 
@@ -44,7 +44,7 @@ class _Run:
 class FunctionPoint:
     """A function that returns (value, gradient), seen from `x`."""
 
-    preconditioner = staticmethod(np.positive)
+    preconditioner: Operator = staticmethod(np.positive)
 
     def __init__(self, run: _Run, x: Vector, origin: FunctionPoint | None = None) -> None:
         self.run, self.x = run, x

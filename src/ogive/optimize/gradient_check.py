@@ -77,10 +77,10 @@ def numerical_gradient(
     value: Callable[[Vector], float], x: Vector, step: float = DIFFERENCE_STEP
 ) -> Vector:
     """Return the gradient of `value` at x by central differences."""
-    gradient = np.empty(x.shape)
+    gradient, steps = np.empty(x.shape), step * np.maximum(np.abs(x), 1)
     for index in np.ndindex(x.shape):
         ahead, behind = x.copy(), x.copy()
-        ahead[index] += step * max(abs(x[index]), 1)
-        behind[index] -= step * max(abs(x[index]), 1)
+        ahead[index] += steps[index]
+        behind[index] -= steps[index]
         gradient[index] = (value(ahead) - value(behind)) / (ahead[index] - behind[index])
     return gradient

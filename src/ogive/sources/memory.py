@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import reduce
 from math import ceil
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class MemoryBlocks(Generic[Item]):
             return total, MemoryBlocks([only], self.threads)
         kept: dict[int, Kept] = {}
 
-        def work(indices: Iterator[int]) -> Total | None:
+        def work(indices: Iterator[int]) -> Any:
             total = None
             for index in indices:
                 part, kept[index] = visit(self.items[index])
