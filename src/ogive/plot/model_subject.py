@@ -96,7 +96,7 @@ class ModelSubject(Subject):
 
     def strengths(self, count: int) -> Floats:
         with numerics():
-            top = strongest(self._problem(self._batch), self._penalty)
+            top, _ = strength_range(self._problem(self._batch), self._penalty)
         bottom = top / 10 ** (_LASSO_DECADES if self._penalty.l1_ratio else _RIDGE_DECADES)
         return np.geomspace(
             max(top, self.penalty()), min(bottom, self.penalty() / 10 or top), count
