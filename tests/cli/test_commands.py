@@ -152,3 +152,10 @@ def test_small_files_load_no_slow_library(fitted, command):
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert run.returncode == 0
     assert not loaded & {"sklearn", "numba", "pandas", "pyarrow", "matplotlib", "scipy.stats"}
+
+
+@pytest.mark.parametrize("command", ["fit", "predict", "evaluate", "export", "infer", "compare"])
+def test_help_shows_no_python_types(ogive, command):
+    status, out, _ = ogive(command, "--help")
+    assert status == 0 and "Arguments:" in out
+    assert not {"<", "{"} & set(out)

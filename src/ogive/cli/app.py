@@ -8,17 +8,24 @@ import atexit
 import gc
 import io
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from ogive import __version__
-from ogive.cli import compare, evaluate, export, fit, infer, predict
+from ogive.cli.compare import compare
+from ogive.cli.evaluate import evaluate
+from ogive.cli.export import export
+from ogive.cli.fit import fit
+from ogive.cli.infer import infer
 from ogive.cli.messages import note
+from ogive.cli.predict import predict
 from ogive.errors import InputError, OgiveWarning
 
 app = typer.Typer(
@@ -28,12 +35,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(no_args_is_help=True)(fit.fit)
-app.command(no_args_is_help=True)(predict.predict)
-app.command(no_args_is_help=True)(evaluate.evaluate)
-app.command(no_args_is_help=True)(export.export)
-app.command(no_args_is_help=True)(compare.compare)
-app.command(no_args_is_help=True)(infer.infer)
+
+
+class _Command(TyperCommand):
+    """A command whose help names its arguments as a shell user would, with no Python types."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [re.sub("[{}]", "", piece) for piece in super().collect_usage_pieces(ctx)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        arguments = [each for each in self.params if isinstance(each, TyperArgument)]
+        with formatter.section("Arguments"):
+            formatter.write_dl([(each.metavar, each.help) for each in arguments])
+        super().format_options(ctx, formatter)
+
+
+for command in (fit, predict, evaluate, export, infer, compare):
+    app.command(cls=_Command, no_args_is_help=True)(command)
 
 
 def _show_version(asked: bool) -> None:

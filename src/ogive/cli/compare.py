@@ -3,19 +3,24 @@
 import os
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from ogive.cli import options as shared
+from ogive.cli import paths
 from ogive.cli.messages import note, progress
-from ogive.cli.options import option
+from ogive.cli.options import option, passed
 from ogive.errors import InputError
 
 if TYPE_CHECKING:
     from ogive.workflows.compare import Comparison
 
 _STYLES = {"converged": "green", "diverged": "red"}
+_RACING = {
+    "lam": passed(float, "The L2 penalty. [default: 1]", "X", "--lambda"),
+    "max_iter": passed(int, "The most iterations of each. [default: 400]", "N"),
+    "standardize": passed(bool, "Centre and scale numeric columns. [default: yes]", ""),
+}
 
 
+@shared.forwarding(_RACING, shared.COLUMNS, shared.DEGREE, shared.THREADS, shared.READING)
 def compare(
     data: shared.Data,
     target: shared.Target = None,
@@ -24,23 +29,8 @@ def compare(
         list[str] | None, option("Steps for gradient descent. [default: 0.01 0.1 1]", "X...")
     ] = None,
     plot: Annotated[str | None, option("Draw the costs in a .png, .svg or .pdf.", "FILE")] = None,
-    lam: Annotated[float, option("The L2 penalty. [default: 1]", "X", "--lambda")] = 1.0,
-    max_iter: Annotated[int, option("The most iterations of each. [default: 400]", "N")] = 400,
-    standardize: Annotated[bool, Option(help="Centre and scale numeric columns.")] = True,
-    positive: shared.Positive = None,
-    family: shared.Family = None,
-    ignore: shared.Ignore = None,
-    categorical: shared.Categorical = None,
-    weights: shared.Weights = None,
-    degree: shared.Degree = 1,
-    threads: shared.Threads = None,
-    encoding: shared.Encoding = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
     json: shared.Json = False,
+    **options: Any,
 ) -> None:
     """Race gradient descent against the methods that need no learning rate.
 
@@ -52,41 +42,20 @@ def compare(
       ogive compare examples/exams.csv --target admitted --plot solvers.png
       ogive compare exams.txt --target 3 --no-standardize --learning-rate 0.001 0.01 0.1
     """
-    shared.limit_threads(threads)
     from ogive.cli import display
-    from ogive.workflows import compare as workflow
+    from ogive.workflows.compare import compare as compare_table
 
     data, rates = _split_rates(data, learning_rate or [])
-    data, formula = shared.split_formula(data, formula)
+    data, formula = paths.split_formula(data, formula)
     if plot is not None:
         from ogive.plot.files import image_format
 
         image_format(plot)
-        shared.guard_output(plot, data)
-    with progress("Reading") as report:
-        comparison = workflow.compare(
-            data,
-            target,
-            formula=formula,
-            learning_rate=rates or workflow.LEARNING_RATES,
-            lam=lam,
-            max_iter=max_iter,
-            standardize=standardize,
-            positive=positive,
-            family=family,
-            degree=degree,
-            weights=weights,
-            ignore=ignore or (),
-            categorical=categorical or (),
-            threads=threads,
-            progress=report,
-            encoding=encoding,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            dates=dates,
-            sheet=sheet,
-        )
+        paths.guard_output(plot, data)
+    if rates:
+        options["learning_rate"] = rates
+    with progress("Reading") as tell:
+        comparison = compare_table(data, target, formula=formula, progress=tell, **options)
     for each in comparison.notes:
         note(each)
     if json:

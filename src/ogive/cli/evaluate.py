@@ -1,26 +1,22 @@
 """``ogive evaluate``."""
 
+from typing import Any
+
 from ogive.cli import options as shared
+from ogive.cli import paths
 from ogive.cli.messages import note, progress
 from ogive.errors import InputError
 
 
+@shared.forwarding(shared.RESOURCES, shared.READING)
 def evaluate(
     model_file: shared.ModelFile,
     data: shared.Data,
     report: shared.Report = None,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    threads: shared.Threads = None,
-    encoding: shared.Encoding = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
     json: shared.Json = False,
+    **options: Any,
 ) -> None:
     """Measure a saved model on a table that has the outcome.
 
@@ -32,29 +28,17 @@ def evaluate(
       ogive evaluate model.json test.csv
       ogive evaluate model.json test.csv --cost fn=5,fp=1 --json
     """
-    shared.limit_threads(threads)
     from ogive.cli import display
     from ogive.model import load
     from ogive.model.parts import evaluate_parts
 
     model = load(model_file).with_threshold(threshold, cost=cost)
-    shared.guard_report(report, data, model_file)
-    if report and "-" in data and memory:
+    paths.guard_report(report, data, model_file)
+    if report and "-" in data and "memory" in options:
         raise InputError("A report reads the rows again, so streamed data must be in a file.")
     notes: list[str] = []
     with progress("Scoring") as tell:
-        parts = model.open(
-            data,
-            memory,
-            scheduler,
-            tell,
-            encoding=encoding,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            dates=dates,
-            sheet=sheet,
-        )
+        parts = model.open(data, progress=tell, **options)
         evaluation = evaluate_parts(model.scorer, parts, notes)
     for each in notes:
         note(each)

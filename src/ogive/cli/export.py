@@ -4,6 +4,7 @@ import sys
 from typing import Annotated
 
 from ogive.cli import options as shared
+from ogive.cli import paths
 from ogive.cli.messages import note
 from ogive.cli.options import option
 from ogive.errors import InputError, check_choice, listing
@@ -17,7 +18,7 @@ def export(
         str | None, option("sqlite (the default), postgres or duckdb.", "NAME")
     ] = None,
     table: Annotated[str | None, option("The table to score. [default: data]", "NAME")] = None,
-    keep: Annotated[list[str] | None, option("Copy these to the result: a,b,c.", "COLUMNS")] = None,
+    keep: shared.Keep = None,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
 ) -> None:
@@ -31,13 +32,17 @@ def export(
       ogive export model.json --to onnx -o model.onnx
     """
     from ogive.model import load
-    from ogive.tables.columns import Date
+    from ogive.tables.columns import Date, Number
     from ogive.tables.writing import replacing
 
     to = to or ("onnx" if str(output).lower().endswith(".onnx") else "sql")
     check_choice("--to", to, ("sql", "onnx"))
     model = load(model_file).with_threshold(threshold, cost=cost)
-    shared.guard_output(output, [model_file])
+    paths.guard_output(output, [model_file])
+    columns = model.record.encoder.columns
+    numbers = [each for each in columns if isinstance(each, Number)]
+    if dressed := [each.name for each in numbers if each.unit or each.decimal == ","]:
+        note(f"Give {listing(dressed)} as numbers: an export reads no units or decimal commas.")
     if to == "sql":
         kept = [
             part
@@ -52,7 +57,7 @@ def export(
         if output is None:
             raise InputError("An ONNX model is a binary file. Name it, as in -o model.onnx.")
         content = model.to_onnx().SerializeToString()
-        if dated := [each.name for each in model.record.encoder.columns if isinstance(each, Date)]:
+        if dated := [each.name for each in columns if isinstance(each, Date)]:
             note(f"ONNX has no dates, so give {listing(dated)} as days since 1970-01-01.")
     if output is None or output == "-":
         sys.stdout.buffer.write(content)

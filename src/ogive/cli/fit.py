@@ -1,52 +1,37 @@
 """``ogive fit``."""
 
-from typing import Annotated
-
-from typer import Option
+from typing import Annotated, Any
 
 from ogive.cli import options as shared
+from ogive.cli import paths
 from ogive.cli.messages import note, progress
-from ogive.cli.options import option
+from ogive.cli.options import option, passed
 from ogive.errors import InputError
 
+_FITTING = {
+    "lam": passed(float, "The penalty. [default: tuned]", "X", "--lambda"),
+    "l1_ratio": passed(float, "From 0 (ridge, the default) to 1 (lasso).", "X"),
+    "standardize": passed(bool, "Penalise columns on a common scale. [default: yes]", ""),
+    "multi_class": passed(str, "multinomial (the default) or ovr.", "NAME"),
+    "solver": passed(str, "auto, gd, cg, bfgs, lbfgs, newton, newton-cg or normal.", "NAME"),
+    "learning_rate": passed(float, "A fixed step for --solver gd.", "X"),
+    "max_iter": passed(int, "The most iterations of each fit.", "N"),
+}
 
+
+@shared.forwarding(
+    shared.COLUMNS, shared.EXPOSURE, shared.DEGREE, _FITTING, shared.RESOURCES, shared.READING
+)
 def fit(
     data: shared.Data,
     target: shared.Target = None,
     formula: shared.Formula = None,
     output: Annotated[str | None, option("Save the model here.", "FILE", "--output", "-o")] = None,
     report: shared.Report = None,
-    positive: shared.Positive = None,
-    family: shared.Family = None,
-    ignore: shared.Ignore = None,
-    categorical: shared.Categorical = None,
-    weights: shared.Weights = None,
-    trials: shared.Trials = None,
-    offset: shared.Offset = None,
-    degree: shared.Degree = 1,
-    lam: Annotated[float | None, option("The penalty. [default: tuned]", "X", "--lambda")] = None,
-    l1_ratio: Annotated[float, option("From 0 (ridge, the default) to 1 (lasso).", "X")] = 0.0,
-    standardize: Annotated[bool, Option(help="Penalise columns on a common scale.")] = True,
-    multi_class: Annotated[
-        str, option("multinomial (the default) or ovr.", "NAME")
-    ] = "multinomial",
-    solver: Annotated[
-        str, option("auto, gd, cg, bfgs, lbfgs, newton, newton-cg or normal.", "NAME")
-    ] = "auto",
-    learning_rate: Annotated[float | None, option("A fixed step for --solver gd.", "X")] = None,
-    max_iter: Annotated[int | None, option("The most iterations of each fit.", "N")] = None,
+    json: shared.Json = False,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    threads: shared.Threads = None,
-    encoding: shared.Encoding = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    json: shared.Json = False,
+    **options: Any,
 ) -> None:
     """Fit a model that predicts one column from the others.
 
@@ -60,47 +45,17 @@ def fit(
       ogive fit loans.csv "status ~ log(amount) + spline(age, 4) + region * member"
       ogive fit exams.txt --target 3 --degree 6 --lambda 1
     """
-    shared.limit_threads(threads)
     from ogive.cli import display
     from ogive.workflows.fit import fit as fit_table
 
-    data, formula = shared.split_formula(data, formula)
+    data, formula = paths.split_formula(data, formula)
     if output == "-":
         raise InputError("A model is saved to a file. For results on standard output, use --json.")
-    shared.guard_output(output, data)
-    shared.guard_report(report, data, output)
+    paths.guard_output(output, data)
+    paths.guard_report(report, data, output)
     with progress("Reading") as tell:
         model = fit_table(
-            data,
-            target,
-            formula=formula,
-            positive=positive,
-            family=family,
-            lam=lam,
-            l1_ratio=l1_ratio,
-            degree=degree,
-            multi_class=multi_class,
-            solver=solver,
-            learning_rate=learning_rate,
-            max_iter=max_iter,
-            standardize=standardize,
-            weights=weights,
-            trials=trials,
-            offset=offset,
-            ignore=ignore or (),
-            categorical=categorical or (),
-            cost=cost,
-            threshold=threshold,
-            memory=memory,
-            scheduler=scheduler,
-            threads=threads,
-            encoding=encoding,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            dates=dates,
-            sheet=sheet,
-            progress=tell,
+            data, target, formula=formula, cost=cost, threshold=threshold, progress=tell, **options
         )
     if output:
         model.save(output)

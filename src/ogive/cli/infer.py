@@ -9,69 +9,42 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from ogive.cli import options as shared
+from ogive.cli import paths
 from ogive.cli.messages import note, progress
-from ogive.cli.options import option
+from ogive.cli.options import option, passed
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
 
 if TYPE_CHECKING:
     from ogive.inference import Inference
 
 _ENDINGS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html", ".csv": "csv"}
+_OUTPUT = f"Save the model (.json) or the tables ({' '.join(_ENDINGS)})."
+_ESTIMATING = {
+    "reference": passed(list[str], "A category's or the outcome's base level.", "COLUMN=LEVEL"),
+    "firth": passed(bool, "Firth's estimator, always finite.", "", "--firth"),
+    "robust": passed(str, "Sandwich errors: HC0, HC1, HC2 or HC3.", "KIND"),
+    "cluster": passed(str, "Let rows depend within these groups.", "COLUMN"),
+    "intervals": passed(str, "wald or profile. [default: wald; profile with --firth]", "KIND"),
+    "level": passed(float, "The intervals' coverage. [default: 0.95]", "P"),
+    "frequency": passed(bool, "Weights count observations. [default: if whole]", ""),
+}
 
 
+@shared.forwarding(_ESTIMATING, shared.COLUMNS, shared.EXPOSURE, shared.RESOURCES, shared.READING)
 def infer(
     data: shared.Data,
     target: shared.Target = None,
     formula: shared.Formula = None,
-    positive: shared.Positive = None,
-    family: shared.Family = None,
-    reference: Annotated[
-        list[str] | None, option("A category's or the outcome's base level.", "COLUMN=LEVEL")
-    ] = None,
-    firth: Annotated[bool, Option("--firth", help="Firth's estimator, always finite.")] = False,
-    robust: Annotated[str | None, option("Sandwich errors: HC0, HC1, HC2 or HC3.", "KIND")] = None,
-    cluster: Annotated[str | None, option("Let rows depend within these groups.", "COLUMN")] = None,
-    intervals: Annotated[
-        str | None, option("wald or profile. [default: wald; profile with --firth]", "KIND")
-    ] = None,
-    level: Annotated[float, option("The intervals' coverage. [default: 0.95]", "P")] = 0.95,
     tests: Annotated[bool, Option("--tests", help="Test each whole term.")] = False,
     effects: Annotated[bool, Option("--effects", help="Add average marginal effects.")] = False,
     vif: Annotated[bool, Option("--vif", help="Add variance inflation.")] = False,
-    weights: shared.Weights = None,
-    frequency: Annotated[
-        bool | None,
-        Option(
-            "--frequency/--no-frequency", help="Weights count observations. [default: if whole]"
-        ),
-    ] = None,
-    trials: shared.Trials = None,
-    offset: shared.Offset = None,
-    ignore: shared.Ignore = None,
-    categorical: shared.Categorical = None,
     form: Annotated[
         str | None, option("text (the default), markdown, latex, html or csv.", "NAME", "--format")
     ] = None,
-    output: Annotated[
-        str | None,
-        option(
-            "Save the model (.json) or the tables (.md .tex .html .csv .txt).",
-            "FILE",
-            "--output",
-            "-o",
-        ),
-    ] = None,
+    output: Annotated[str | None, option(_OUTPUT, "FILE", "--output", "-o")] = None,
     report: shared.Report = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    threads: shared.Threads = None,
-    encoding: shared.Encoding = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
     json: shared.Json = False,
+    **options: Any,
 ) -> None:
     """Estimate a model that explains, with standard errors, intervals and tests.
 
@@ -85,46 +58,17 @@ def infer(
       ogive infer births.csv "low ~ age + smoke" --cluster clinic -o table.tex
       ogive infer trial.csv --target cured --firth
     """
-    shared.limit_threads(threads)
     from ogive.tables.writing import replacing
     from ogive.workflows.infer import infer as infer_table
 
-    data, formula = shared.split_formula(data, formula)
+    data, formula = paths.split_formula(data, formula)
     output, extras = None if output == "-" else output, (tests, effects, vif)
     saved = _saved_form(output, form, json, sum(extras))
-    shared.guard_output(output, data)
-    shared.guard_report(report, data, output)
+    paths.guard_output(output, data)
+    paths.guard_report(report, data, output)
     with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the result's notes.
-        result = infer_table(
-            data,
-            formula,
-            target=target,
-            positive=positive,
-            family=family,
-            reference=reference or (),
-            firth=firth,
-            robust=robust,
-            cluster=cluster,
-            intervals=intervals,
-            level=level,
-            weights=weights,
-            frequency=frequency,
-            trials=trials,
-            offset=offset,
-            ignore=ignore or (),
-            categorical=categorical or (),
-            memory=memory,
-            scheduler=scheduler,
-            threads=threads,
-            encoding=encoding,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            dates=dates,
-            sheet=sheet,
-            progress=tell,
-        )
+        result = infer_table(data, formula, target=target, progress=tell, **options)
         shown = _written(result, "json" if json else form or "text", extras)
     if output and saved is None:
         result.model.save(output)

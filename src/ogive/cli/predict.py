@@ -6,30 +6,24 @@ from functools import partial
 from typing import Annotated, Any
 
 from ogive.cli import options as shared
+from ogive.cli import paths
 from ogive.cli.messages import note, progress
 from ogive.cli.options import option
 
 
+@shared.forwarding(shared.RESOURCES, shared.READING)
 def predict(
     model_file: shared.ModelFile,
     data: shared.Data,
     output: Annotated[
         str | None, option("Write a .csv, .tsv, .parquet or .json file.", "FILE", "--output", "-o")
     ] = None,
-    keep: Annotated[list[str] | None, option("Copy these to the output: a,b,c.", "COLUMNS")] = None,
+    keep: shared.Keep = None,
     reasons: Annotated[int, option("Add the N columns that move each score most.", "N")] = 0,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    threads: shared.Threads = None,
-    encoding: shared.Encoding = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
     json: shared.Json = False,
+    **options: Any,
 ) -> None:
     """Score each row of a table with a saved model.
 
@@ -42,28 +36,16 @@ def predict(
       ogive predict model.json "2026-*.parquet" --cost fn=10,fp=1 -o scored.parquet
       cat new.csv | ogive predict model.json - | head
     """
-    shared.limit_threads(threads)
     from ogive.model import load
     from ogive.model.frames import prediction_frame
     from ogive.model.parts import score_parts
     from ogive.tables.table import count
 
     model = load(model_file).with_threshold(threshold, cost=cost)
-    shared.guard_output(output, data, model_file)
+    paths.guard_output(output, data, model_file)
     notes: list[str] = []
     with progress("Scoring") as tell:
-        parts = model.open(
-            data,
-            memory,
-            scheduler,
-            tell,
-            encoding=encoding,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            dates=dates,
-            sheet=sheet,
-        )
+        parts = model.open(data, progress=tell, **options)
         finish = partial(prediction_frame, model.scorer, keep=keep or (), reasons=reasons)
         rows = _write(score_parts(model.scorer, parts, finish, notes), output, json)
     for each in notes:

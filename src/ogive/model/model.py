@@ -204,13 +204,14 @@ class Model:
         data: Any,
         memory: int | str | None = None,
         scheduler: str | None = None,
+        threads: int | None = None,
         progress: Callable[[str], None] | None = None,
         **reading: Any,
     ) -> Table | Parts[Table]:
         """Return data in parts if it is too large, or is on a cluster, and otherwise `read` it."""
         if isinstance(data, Stream | Partitions):
             return data
-        resources = Resources(memory, scheduler, progress=progress)
+        resources = Resources(memory, scheduler, threads, progress)
         parts = read_parts(data, ReadOptions(**reading), self._expected, resources)
         return self.read(data, **reading) if parts is None else parts
 
