@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 from datetime import date
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pytest
 import xlsxwriter
 
+import ogive
 from ogive import InputError
 from ogive.tables import ReadOptions, Request, prepare, read
 from tests.tables.loans import grid, lines, loans, saved
@@ -295,3 +297,19 @@ def test_absent_file_suggests_the_nearest(tmp_path):
     saved(tmp_path, "a\n", "loans.csv")
     with pytest.raises(InputError, match=r"Did you mean 'loans\.csv'"):
         read(tmp_path / "lons.csv")
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#NAME?", "#VALUE!", "#REF!"])
+def test_an_error_in_a_workbook_is_refused_where_it_is_used(tmp_path, error):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Cover").write_formula(5, 27, "=1/0", None, "#NUM!")
+        sheet = book.add_worksheet("Loans")
+        sheet.write_row(2, 25, ["y", "gappy", "ratio"])
+        for row in range(3, 40):
+            sheet.write_row(row, 25, [row % 2, row % 5, row / 7])
+        sheet.write_formula(6, 26, "=NA()", None, "#N/A")
+        sheet.write_formula(8, 27, "=1/0", None, error)
+    with pytest.raises(InputError, match=rf"'ratio' has '{re.escape(error)}' in row 9 of"):
+        ogive.fit(tmp_path / "a.xlsx", "y")
+    model = ogive.fit(tmp_path / "a.xlsx", "y", ignore="ratio")
+    assert "missing(gappy)" in model.coefficients["term"]

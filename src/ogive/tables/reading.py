@@ -4,7 +4,6 @@ import csv
 import glob
 import gzip
 import io
-import logging
 import os
 import re
 import sys
@@ -19,15 +18,14 @@ import numpy as np
 import polars as pl
 
 from ogive.errors import InputError, listing, suggestion
-from ogive.tables import delimited
-from ogive.tables.dialect import HEAD_ROWS, Layout, ReadOptions, find_layout
-from ogive.tables.frames import from_memory, named, plain
-from ogive.tables.table import Table, count, name_key
+from ogive.tables import delimited, workbooks
+from ogive.tables.dialect import Layout, ReadOptions
+from ogive.tables.frames import from_memory, named
+from ogive.tables.table import Table, count
 from ogive.tables.totals import without_totals
 
 SVMLIGHT_TARGET = "label"
 
-_EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SVMLIGHT = re.compile(
     rb"(#.*\n|[-+.\d]*[ \t\r]*\n)*[-+.\deE]+([ \t]+qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t\r]*(#|\n|$)"
 )
@@ -90,7 +88,7 @@ def _read_file(path: str, options: ReadOptions, expected: Collection[str]) -> Ta
             data = gzip.decompress(data)
         if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
             table = _parquet(data)
-        elif data.startswith(_EXCEL_SIGNATURES):
+        elif data.startswith(workbooks.SIGNATURES):
             table = _excel(data, options, expected)
         else:
             table = _text(delimited.as_utf8(data, options.encoding), options, expected)
@@ -112,7 +110,7 @@ def blaming(name: str) -> Iterator[None]:
 
 def is_whole_format(head: bytes, options: ReadOptions) -> bool:
     """Say whether a file that begins so is Excel's or svmlight's, which are read all at once."""
-    return head.startswith(_EXCEL_SIGNATURES) or _is_svmlight(head, options)
+    return head.startswith(workbooks.SIGNATURES) or _is_svmlight(head, options)
 
 
 def _is_svmlight(data: bytes, options: ReadOptions) -> bool:
@@ -134,39 +132,8 @@ def _text(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table
 
 
 def _excel(data: bytes, options: ReadOptions, expected: Collection[str]) -> Table:
-    import fastexcel
-
-    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # It frets at empty columns.
-    try:
-        book = fastexcel.read_excel(data)
-        sheet = options.sheet or _likeliest_sheet(book, expected)
-        if sheet not in book.sheet_names:
-            raise InputError(f"There is no sheet {sheet!r}. It has {listing(book.sheet_names)}.")
-        layout = find_layout(_sheet_head(book, sheet), options, expected)
-        # Read again, because numbers that are read as text are rounded.
-        body = book.load_sheet(
-            sheet, header_row=None, skip_rows=layout.start, schema_sample_rows=None
-        )
-        table = assemble([plain(cells) for cells in body.to_polars()], layout)
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"It is not a workbook that can be opened: {error}") from None
-    if options.sheet is None and len(book.sheet_names) > 1:
-        return table.noting(f"Read the sheet {sheet!r}; --sheet chooses another.")
-    return table
-
-
-def _sheet_head(book: Any, sheet: str) -> list[list[str]]:
-    top = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
-    return [[(cell or "").strip() for cell in row] for row in top.to_polars().rows()]
-
-
-def _likeliest_sheet(book: Any, expected: Collection[str]) -> str:
-    """Pass over cover sheets to the first that has one of the expected names."""
-    wanted = {name_key(name) for name in expected if not name.isdigit()}
-    for sheet in book.sheet_names if wanted and len(book.sheet_names) > 1 else ():
-        if any(wanted.intersection(map(name_key, row)) for row in _sheet_head(book, sheet)):
-            return sheet
-    return next(iter(book.sheet_names), "")
+    columns, layout, notes = workbooks.read_sheet(data, options, expected)
+    return assemble(columns, layout).noting(*notes)
 
 
 def _svmlight(data: bytes) -> Table:
