@@ -238,3 +238,14 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_calibration_intervals_count_trials():
+    dose, cured = np.arange(8.0), np.array([3, 6, 11, 17, 24, 30, 33, 37])
+    grouped = {"dose": dose, "cured": cured, "treated": [40] * 8}
+    single = {"dose": dose.repeat(40), "cured": (np.arange(40) < cured[:, None]).ravel() * 1}
+    bars = []
+    for data, trials in ((grouped, "treated"), (single, None)):
+        model = ogive.fit(data, formula="cured ~ dose", trials=trials, lam=1)
+        bars.append(plot.calibration(model, data).collections[0].get_segments())
+    np.testing.assert_allclose(*bars, atol=1e-5)

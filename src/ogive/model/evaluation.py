@@ -40,6 +40,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     Attributes
     ----------
     rows : int
+    trials : float or None
+        The trials behind the rows, if the outcome counts successes.
     method : str
         How the rows were held out, if this is a fit's own estimate.
     metrics : dict
@@ -57,6 +59,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """
 
     rows: int
+    trials: float | None = None
     method: str = ""
     metrics: dict[str, float | None]
     baseline: dict[str, float | None]
@@ -75,6 +78,11 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         shown = (f"{name}={value:.4g}" for name, value in self.metrics.items() if value is not None)
         return f"Evaluation(rows={self.rows}, {', '.join(shown)})"
+
+    @property
+    def observations(self) -> float:
+        """How many independent outcomes were seen, which decides what chance can do."""
+        return self.trials or self.rows
 
     @property
     def table(self) -> pl.DataFrame:
@@ -213,6 +221,7 @@ def report_classes(tally: ClassTally, outcome: Outcome, threshold: float) -> Eva
         metrics["recall"] = float(hits / n) if (n := counts[positive].sum()) else None
     return Evaluation(
         rows=tally.rows,
+        trials=float(total) if outcome.trials else None,
         metrics=metrics,
         baseline=baseline,
         classes=outcome.classes,

@@ -68,7 +68,7 @@ def calibration(evaluation: Evaluation) -> Finding:
     shares = weight / weight.sum()
     gap, rate = shares @ np.abs(seen - said), shares @ seen
     # One row's worth of slack keeps a single surprise among near certainties from deciding.
-    rows = shares * evaluation.rows
+    rows = shares * evaluation.observations
     statistic = np.sum((rows * (seen - said)) ** 2 / (rows * said * (1 - said) + 1))
     evidence = (
         "In groups of like rows, the predicted and the observed shares differ by "
@@ -106,7 +106,7 @@ def overfitting(before: Evaluation, after: Evaluation, trained: bool) -> Finding
 def _rarest(evaluation: Evaluation) -> float:
     """Return the number of rows outside the commonest class, or of all rows if it is linear."""
     totals = np.sum(evaluation.counts or [[0]], axis=1)
-    return max(evaluation.rows * (1 - totals.max() / (totals.sum() or 1)), 1)
+    return max(evaluation.observations * (1 - totals.max() / (totals.sum() or 1)), 1)
 
 
 def threshold(evaluation: Evaluation, record: Record) -> Finding:

@@ -138,7 +138,7 @@ def calibration(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     """
     evaluation, source = evaluation_of(model, X, y)
     ax, (weight, said, seen) = style.axes(ax), evaluation.calibration.to_numpy().T
-    pull = _Z**2 / (weight * evaluation.rows / weight.sum())
+    pull = _Z**2 / (weight * evaluation.observations / weight.sum())
     centre = (seen + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * (seen * (1 - seen)).clip(0) + pull**2 / 4) / (1 + pull)
     top = min(1.0, 1.1 * max(said.max(), (centre + reach).max()))
