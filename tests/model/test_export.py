@@ -251,3 +251,32 @@ def test_what_a_target_cannot_express_is_refused_by_name(tmp_path):
     for export in (sparse.to_sql, sparse.to_onnx):
         with pytest.raises(InputError, match="svmlight"):
             export()
+
+
+def test_an_export_reads_the_spellings_of_training_and_of_east_asian_keyboards(exported):
+    rng = np.random.default_rng(0)
+    rare = ["office", "oﬃce", "ÉcOlE", "école", "New\u2009York", "New York", "m²", "m2", "m\u200b2"]
+    data = pl.DataFrame(
+        {
+            "place": rng.choice(rare, 200),
+            "shop": rng.choice(["ガスト", "ABC 1", "東京"], 200),
+            "y": rng.normal(size=200),
+        }
+    )
+    new = {
+        "place": ["\ufeffoffice", "office\u200b", "new\u202fyork", "M²"],
+        "shop": ["ｶﾞｽﾄ", "ＡＢＣ\u3000１", "ａｂｃ １", "東京\u3000"],
+    }
+    rows = pl.concat([data.drop("y"), pl.DataFrame(new)])
+    model = ogive.fit(data, "y", lam=1)
+    model.predict(rows)  # It would warn of any level that it took for unseen.
+    assert_same(exported, model, rows)
+
+
+@pytest.mark.parametrize("exported", ["sqlite", "duckdb", "postgres"], indirect=True)
+def test_sql_does_not_take_a_mark_of_thousands_for_a_decimal_point(exported):
+    data = {"amount": ["1.250,5", "900", "2.100", "30,5"], "y": [1.0, 2.5, 0.5, 3.5]}
+    model = ogive.fit(data, "y", lam=1)
+    found = exported(model, pl.DataFrame({"amount": ["1.250", "900", None]}))["prediction"]
+    assert found[0] is None
+    np.testing.assert_allclose(found[1:], model.predict({"amount": [900, None]}))

@@ -8,12 +8,19 @@ import string
 from dataclasses import dataclass
 
 from ogive.errors import InputError
-from ogive.model.portable import BLANKS
+from ogive.model.portable import BLANKS, INVISIBLES
 from ogive.tables.cells import MISSING_VALUES
 from ogive.tables.outcome import Label
 
-_BLANKS = "'[ ' || " + " || ".join(f"chr({ord(blank)})" for blank in BLANKS) + " || ']+'"
-_SINGLE_SPACED = f"trim(regexp_replace(coalesce(CAST({{0}} AS text), ''), {_BLANKS}, ' ', 'g'))"
+
+def _any_of(characters: str) -> str:
+    """Write a regular expression for a run of some characters, which need not be printable."""
+    return "'[' || " + " || ".join(f"chr({ord(each)})" for each in characters) + " || ']+'"
+
+
+_TEXT = "coalesce(CAST({0} AS text), '')"
+_VISIBLE = f"regexp_replace({_TEXT}, {_any_of(INVISIBLES)}, '', 'g')"
+_SINGLE_SPACED = f"trim(regexp_replace({_VISIBLE}, {_any_of(' ' + BLANKS)}, ' ', 'g'))"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +33,8 @@ class Dialect:
         A column as a double, or as days since 1970. NULL if it is missing.
     text : str
         A column with single spaces and A to Z in lower case, which sorts by code point.
+    is_text : str
+        Whether a cell is stored as text.
     missing : str or None
         Whether a cell means "missing", where `number` and `date` are NULL for nonsense too.
     fence : str
@@ -36,6 +45,7 @@ class Dialect:
     number: str = "nullif(CAST({0} AS double precision), CAST('NaN' AS double precision))"
     date: str = "CAST(extract(epoch FROM {0}) AS double precision) / 86400"
     text: str
+    is_text: str
     missing: str | None = None
     infinity: str = "CAST('Infinity' AS double precision)"
     greatest: str = "greatest"
@@ -77,9 +87,9 @@ class Dialect:
 
 def _sqlite_text() -> str:
     """With no regular expressions, mark the end of each space and drop those that follow a mark."""
-    text = "coalesce(CAST({0} AS text), '')"
-    for blank in BLANKS:
-        text = f"replace({text}, char({ord(blank)}), ' ')"
+    text = _TEXT
+    for old, new in (dict.fromkeys(INVISIBLES, "") | dict.fromkeys(BLANKS, " ")).items():
+        text = f"replace({text}, char({ord(old)}), '{new}')"
     for old, new in (("' '", "' ' || char(1)"), ("char(1) || ' '", "''"), ("char(1)", "''")):
         text = f"replace({text}, {old}, {new})"
     return f"lower(trim({text}))"
@@ -94,6 +104,7 @@ DIALECTS = {
         number="CASE WHEN CAST({0} AS numeric) = {0} THEN CAST({0} AS real) END",
         date="CASE WHEN {0} GLOB '[0-9][0-9][0-9][0-9]-*' THEN julianday({0}) - 2440587.5 END",
         text=_sqlite_text(),
+        is_text="typeof({0}) = 'text'",
         missing=f"lower(trim(coalesce({{0}}, ''))) IN ({_MISSING_WORDS})",
         infinity="9e999",
         greatest="max",
@@ -103,6 +114,7 @@ DIALECTS = {
     "postgres": Dialect(
         title="PostgreSQL",
         text=f'lower({_SINGLE_SPACED} COLLATE "C")',
+        is_text="CAST(pg_typeof({0}) AS text) IN ('text', 'character varying')",
         fence=" OFFSET 0",
         escapes=True,
         most_columns=1664,
@@ -111,5 +123,6 @@ DIALECTS = {
     "duckdb": Dialect(
         title="DuckDB",
         text=f"translate({_SINGLE_SPACED}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')",
+        is_text="typeof({0}) = 'VARCHAR'",
     ),
 }

@@ -9,7 +9,14 @@ import numpy as np
 
 from ogive import __version__
 from ogive.errors import InputError, import_extra, listing
-from ogive.model.portable import BLANKS, cell_keys, refuse_sparse, required_columns, spellings
+from ogive.model.portable import (
+    BLANKS,
+    INVISIBLES,
+    cell_keys,
+    refuse_sparse,
+    required_columns,
+    spellings,
+)
 from ogive.model.scoring import Scorer
 from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
 from ogive.tables.encoder import NO_CELL, Factor
@@ -137,6 +144,8 @@ class _Scores:
         for text, code in list(known.items()):  # It splits at plain spaces alone.
             for blank in BLANKS:
                 known |= dict.fromkeys((text + blank, text.replace(" ", blank)), code)
+            for mark in INVISIBLES:
+                known |= dict.fromkeys((mark + text, text + mark), code)
         size = max(text.count(" ") for text in known) + 2  # The last holds any excess.
         lower = add("StringNormalizer", column.name, case_change_action="LOWER", locale="C")
         blanks = add("Expand", [[""] * size], add("Shape", self.graph.column(column.name)))

@@ -1,7 +1,7 @@
 """What the exports share: a model's rules restated as tables that need no Python."""
 
 import math
-import string
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -12,11 +12,20 @@ from ogive.tables.cells import MISSING_LEVELS
 from ogive.tables.columns import UNSEEN, Category
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import leaves
-from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, level_key
+from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, ascii_key, level_key
 
-BLANKS = "\t\n\r\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"  # These count as spaces.
+# These count as spaces.
+BLANKS = "\t\n\r\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
+# And these as nothing. They come with text that was pasted, or that began a file.
+INVISIBLES = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_CLEANED = str.maketrans(BLANKS, " " * len(BLANKS), INVISIBLES)
+# East Asian keyboards also type ASCII at full width, and katakana at half width.
+_FULL_WIDTH, _HALF_WIDTH = (
+    {ord(unicodedata.normalize("NFKC", chr(code))): code for code in codes}
+    for codes in (range(0xFF01, 0xFF5F), range(0xFF61, 0xFFA0))
+)
+_EAST_ASIAN = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff01-\uff9f]")
 
 
 def refuse_sparse(scorer: Scorer, target: str) -> None:
@@ -35,15 +44,19 @@ def required_columns(encoder: Encoder) -> list[str]:
 
 
 def spellings(column: Category) -> dict[str, int]:
-    """Return the code of each text that is not unseen, with single spaces and A to Z in lower case.
+    """Return the code of each `ascii_key` that is not unseen.
 
-    Databases and runtimes agree on no more than that, so the other forms that a level takes in
-    practice are written out. The model's own reading decides what each means.
+    Databases and runtimes agree on no more than that key, so the other forms that a level had in
+    training or takes in practice are written out. The model's own reading decides what each means.
     """
-    texts = {*MISSING_LEVELS, *(form for level in column.levels for form in _forms(level))}
+    seen = [text for text in column.spellings if "\0" not in text]
+    texts = {*MISSING_LEVELS, *seen, *(form for level in column.levels for form in _forms(level))}
     if column.boolean:
         texts |= TRUE_WORDS | FALSE_WORDS | {"1.0", "0.0"}
-    folded = sorted({text.translate(_ASCII_LOWER) for text in texts})
+    if _EAST_ASIAN.search("".join([*column.levels, *seen])):
+        texts |= {text.translate(width) for text in texts for width in (_FULL_WIDTH, _HALF_WIDTH)}
+    texts |= {text.translate(_CLEANED) for text in texts}
+    folded = sorted(set(map(ascii_key, texts)))
     return {text: code for text in folded if (code := column.code(text)) != UNSEEN}
 
 
@@ -53,8 +66,9 @@ def _forms(level: str) -> Iterator[str]:
         yield from (key.lstrip("0") or "0", f"{key}.0", f"{key}.00")
     elif key.isalpha():
         yield f"{key}."
-    for text in (key, level, level.lower(), level.upper(), level.title(), level.capitalize()):
-        yield from (text, unicodedata.normalize("NFD", text))
+    for base in {level, unicodedata.normalize("NFKC", level)}:
+        for text in (key, base, base.lower(), base.upper(), base.title(), base.capitalize()):
+            yield from (text, unicodedata.normalize("NFD", text))
 
 
 def cell_keys(encoder: Encoder, factor: Factor) -> tuple[list[int], list[int]]:

@@ -7,7 +7,7 @@ from ogive.model.dialects import DIALECTS
 from ogive.model.portable import cell_keys, refuse_sparse, required_columns, spellings
 from ogive.model.query import Query, Sql
 from ogive.model.scoring import Scorer
-from ogive.tables.columns import MISSING, UNSEEN, Category, Date
+from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import (
     Call,
@@ -57,6 +57,10 @@ class _Scores:
             self.conditions.append(
                 query.write(f"({{1}} IS NOT NULL OR {dialect.missing})", cell, number)
             )
+        if isinstance(column, Number) and column.decimal == ",":
+            # To this model the text 1.250 is over a thousand, and to a database it is under two.
+            grouped = f"{dialect.is_text} AND coalesce(CAST({{0}} AS text), '') LIKE '%_.___'"
+            self.conditions.append(query.write(f"NOT ({grouped})", cell))
         return query.define(number, "number")
 
     def all(self) -> list[Sql]:

@@ -54,12 +54,16 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         The index of the level that missing cells take.
     boolean : bool
         Whether true, yes, y, t and 1 are one level, and their opposites another.
+    spellings : list of str
+        Other forms of the levels in training, beyond plain spaces and the case of A to Z. An export
+        cannot work out every such form, so it is told these.
     """
 
     name: str
     levels: list[str]
     missing: int | None = None
     boolean: bool = False
+    spellings: list[str] = []
 
     @cached_property
     def _codes(self) -> dict[str, int]:

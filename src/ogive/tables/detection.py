@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ogive.errors import InputError
 from ogive.tables.cells import date_readings, distinct, glimpse, numeral
 from ogive.tables.columns import Category, Column, Date, Number, describe_merges, refuse_strays
-from ogive.tables.levels import find_levels
+from ogive.tables.levels import ascii_key, find_levels
 from ogive.tables.quantities import Quantities, read_dates, read_numbers
 from ogive.tables.table import Floats, Table, count
 
@@ -139,9 +139,11 @@ def _category(table: Table, name: str, wanted: bool, fill: bool) -> Detected:
     if isinstance(cells.dtype, pl.Enum):
         rank = {text.strip(): at for at, text in enumerate(cells.dtype.categories)}
         levels.sort(key=lambda level: rank.get(level, len(rank)))
-    column = Category(name, levels, boolean=boolean)
+    plain = {"", *map(ascii_key, levels)}
+    rare = sorted({ascii_key(text) for text in set(texts).difference(levels)} - plain)
+    column = Category(name, levels, None, boolean, rare)
     if fill and missing is not None:
-        column = Category(name, [*levels, missing], len(levels), boolean)
+        column = Category(name, [*levels, missing], len(levels), boolean, rare)
     codes = np.array([column.code(text) for text in texts], dtype=np.int32)[rows]
     useless = "empty" if not levels else "constant" if len(column.levels) == 1 else None
     return Detected(column, codes, (describe_merges(merged),) if merged else (), useless)

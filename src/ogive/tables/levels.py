@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,6 +15,7 @@ FALSE_WORDS = frozenset({"false", "no", "n", "f", "0"})
 
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
 _RUN = re.compile(r"((?:^-)?\d+(?:\.\d+)?)", re.ASCII)
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _CODE = re.compile(r"[A-Z]{2,5}")
 
 
@@ -36,6 +38,11 @@ def level_key(text: str, boolean: bool = False) -> str:
     if boolean:
         return "true" if key in TRUE_WORDS else "false" if key in FALSE_WORDS else key
     return key
+
+
+def ascii_key(text: str) -> str:
+    """Return text with single spaces and A to Z in lower case, which any database can do too."""
+    return " ".join(filter(None, text.split(" "))).translate(_ASCII_LOWER)
 
 
 def natural_order(level: str) -> tuple[list[str | float], int]:
