@@ -126,12 +126,15 @@ def marginal_effects(
     if not names:
         raise InputError("The model has no named columns to take the effects of.")
     weight, blocks = study.rows.scan(partial(_score, fit.finite, fit.problem.dense))
-    unknown = (fit.infinite | ~fit.fitted.any(axis=0)).any(axis=0)
-    labels, estimates, errors = [], [], []
+    unknown = {"separated": fit.infinite.any(axis=0), "aliased": ~fit.fitted.any(axis=0)}
+    labels, estimates, errors, notes = [], [], [], []
     for name in names:
         variable = Variable(study, fit, name)
         for contrast, (total, gradient, touched) in _contrasts(study, variable, blocks, discrete):
-            share = np.nan if unknown[variable.places][touched != 0].any() else 1 / weight
+            moved = variable.places[touched != 0]
+            note = next((word for word, lacks in unknown.items() if lacks[moved].any()), None)
+            share = np.nan if note else 1 / weight
+            notes.append(note)
             labels.append((study.labels.get(name, name), contrast))
             estimates.append(total * share)
             errors.append(
@@ -143,7 +146,8 @@ def marginal_effects(
         {"class": np.repeat(study.outcome.classes, len(labels))} if classes > 1 else {}
     )
     columns["term"], columns["contrast"] = map(list, zip(*labels * classes, strict=True))
-    return frame(columns | spread.columns(np.ravel(estimates, "F"), np.ravel(errors, "F")))
+    columns |= spread.columns(np.ravel(estimates, "F"), np.ravel(errors, "F"))
+    return frame(columns | {"note": pl.Series(notes * classes, dtype=pl.String)})
 
 
 def _score(coef: Array, dense: bool, rows: Rows) -> tuple[float, Scored]:

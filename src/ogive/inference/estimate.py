@@ -35,9 +35,9 @@ from ogive.sources import Batch
 MOST_COEFFICIENTS = 5_000
 # At this relative gap only rounding is left.
 ROUNDING_GAP = 1e-18
-# On a table of more entries than this, the Hessian is taken at a looser gap. The passes saved would
-# change only the eighth or ninth digit of the standard errors.
-LARGE_ENTRIES, LOOSER_GAP = 1e7, 2.5e-14
+# A row's curvature changes by no larger a share than its log odds move, and a standard error by
+# half of that. The gap cannot see this, because a rare level adds next to nothing to the cost.
+STILL_SCORES = 2e-8
 # A fit that ends further than this from its optimum, in log-likelihood, is reported as unfinished.
 UNFINISHED_GAP = 1e-8
 # Plain steps are far cheaper than Firth's, and the first few go the same way.
@@ -198,8 +198,7 @@ def _plain(problem: Problem) -> Estimate | None:
     if problem.rows <= problem.width:
         return None
     # Passes are far cheaper than Hessians, so the solver goes on until one Hessian is enough.
-    enough = LOOSER_GAP if problem.rows * problem.width > LARGE_ENTRIES else ROUNDING_GAP
-    outcome = _approach(problem, Settings(tol=SAMPLE_SLACK * enough / 2, max_iter=FIRST_LOOK))
+    outcome = _approach(problem, Settings(tol=SAMPLE_SLACK * ROUNDING_GAP / 2, max_iter=FIRST_LOOK))
     point = outcome.point
     if (polished := final_coefficients(outcome)) is not point.coef:
         point = point.at(polished.ravel())
@@ -209,9 +208,14 @@ def _plain(problem: Problem) -> Estimate | None:
     gap = -float(np.vdot(step, point.loss_gradient)) / 2
     if not (overlaps_surely(problem, point.curved, gap) or overlaps_plainly(problem, point.coef)):
         return None
-    if gap > enough * point.value:
+    if _largest_move(problem, step) > STILL_SCORES:
         return _finish(problem, point.coef + step, point.value)
     return Estimate(problem, point.coef + step, inverse.root, point.value, point.value)
+
+
+def _largest_move(problem: Problem, step: Array) -> float:
+    """Return the most that a step changes any row's scores."""
+    return max(problem.blocks.sweep(lambda b: [np.abs(b.design.apply(step)).max(initial=0)]))
 
 
 def _careful(problem: Problem) -> Estimate:

@@ -95,13 +95,9 @@ class Inference:
         """The statistic of `tests`."""
         if self._study.linear:
             return "F"
-        return (
-            "Wald χ²"
-            if self.method.sandwich
-            else "penalised LR χ²"
-            if self.method.firth
-            else "LR χ²"
-        )
+        if self.method.sandwich:
+            return "Wald χ²"
+        return "penalised LR χ²" if self.method.firth else "LR χ²"
 
     @cached_property
     def model(self) -> Model:
@@ -144,7 +140,8 @@ class Inference:
         -------
         polars.DataFrame
             ``class`` (with three or more), ``term``, ``contrast``, and ``estimate`` to
-            ``conf_high`` as in `table`. An effect through a separated or aliased term is null.
+            ``conf_high`` and ``note`` as in `table`. An effect through a separated or aliased term
+            is null.
         """
         with numerics():
             return marginal_effects(self._study, self._fit, self._spread, discrete)

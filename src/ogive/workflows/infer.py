@@ -123,9 +123,7 @@ def infer(
     if "target" in roles and is_matrix(data) and not (ignore or categorical):
         try:
             result = Inference(array_study(data, plan), method)
-        except (
-            UnusableColumn
-        ):  # Missing values show in the first pass, so clean data needs no other.
+        except UnusableColumn:  # Gaps show in the first pass, so clean data needs no other.
             result = Inference(array_study(data, plan, has_gaps=True), method)
     else:
         options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
