@@ -134,6 +134,7 @@ def penalty_scales(encoder: Encoder, deviations: Floats) -> Floats:
 def _deviation(values: Floats, share: Floats) -> float:
     """Return a standard deviation that is exactly zero for a constant."""
     shifted = values - values[0]
-    shifted -= share @ shifted
+    # BLAS would wake its threads for each column, which costs more than the sum.
+    shifted -= np.einsum("i,i", share, shifted)
     with np.errstate(over="ignore"):
-        return float(np.sqrt(share @ np.square(shifted, out=shifted)))
+        return float(np.sqrt(np.einsum("i,i,i", share, shifted, shifted)))

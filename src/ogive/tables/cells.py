@@ -38,6 +38,7 @@ _DIGITS = {
 }
 _PLAIN = {".": str.maketrans("", "", ",'’ "), ",": str.maketrans(",", ".", ".'’ ")}
 _LONGEST_VALUE = 100  # Longer text is prose, and not worth a pattern's time.
+_SHORT_COLUMN = 5_000  # Listing so few cells is quicker than a query to polars.
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = re.compile(
@@ -126,7 +127,9 @@ def distinct(cells: pl.Series) -> tuple[list[str], Codes]:
 def glimpse(cells: pl.Series, most: int = 200) -> list[str]:
     """Return some of a text column's values, from all along it."""
     present = cells.drop_nulls() if cells.has_nulls() else cells
-    spread = (present if len(present) <= most else present[:: len(present) // most + 1]).to_list()
+    step = 1 if len(present) <= most else len(present) // most + 1
+    short = len(present) <= _SHORT_COLUMN
+    spread = present.to_list()[::step] if short else present.gather_every(step).to_list()
     texts = [text for text in spread if not is_missing(text)]
     if texts or len(spread) == len(present):
         return texts

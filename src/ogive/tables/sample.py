@@ -315,4 +315,6 @@ def _describe(found: Detected, table: Table) -> ColumnNote:
 
 
 def _show(value: float, dated: bool) -> str:
-    return str(np.datetime64(int(value // 1), "D")) if dated else f"{value:.6g}"
+    if dated:
+        return str(np.datetime64(int(value // 1), "D"))
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
