@@ -61,8 +61,7 @@ def test_multiclass(multi_class):
     if multi_class == "ovr":
         each = np.column_stack([oracle(2, X, y == k).predict_proba(X)[:, 1] for k in model.classes])
         expected = each / each.sum(axis=1, keepdims=True)
-    # A relative gap of 1e-8 promises probabilities to about its square root.
-    np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-4)
+    np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-6)
     np.testing.assert_array_equal(model.predict(frame), model.classes[expected.argmax(axis=1)])
 
 
