@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive.design import Array, DenseDesign, Design, SparseDesign
-from ogive.design.device import DeviceDesign, is_device_array
+from ogive.design.device import DeviceDesign, is_device_array, to_host
 from ogive.errors import AliasWarning, InputError, check_choice, listing
 from ogive.estimators.elsewhere import reroute
 from ogive.estimators.frames import FrameLayout, frame_library, read_frame
@@ -60,7 +60,7 @@ class LinearModel(BaseEstimator):
         return tags
 
     def get_coef_names(self) -> Array:
-        """Return a name for each column of `coef_`, with "column=level" for a frame's categories."""
+        """Return a name for each column of `coef_`: "column=level" for a frame's categories."""
         check_is_fitted(self, "n_features_in_")
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
         return np.array(names, object) if self._layout is None else self._layout.names(list(names))
@@ -187,6 +187,14 @@ class LinearModel(BaseEstimator):
         if coef.dtype == np.float32 and result.dtype == np.float64 and _is_single(design):
             return result.astype(np.float32)
         return result
+
+    def _measure(
+        self, metric: Callable[..., float], X: Any, y: Any, weight: Any, offset: Any
+    ) -> float:
+        """Give a metric NumPy arrays. Predictions for a device's design come back on the host."""
+        X = DeviceDesign.of(X) if is_device_array(X) else X
+        predictions = self.predict(X) if offset is None else self.predict(X, offset=to_host(offset))
+        return metric(to_host(y), predictions, sample_weight=to_host(weight))
 
 
 def _is_single(design: Design) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.design.device import DeviceDesign, is_device_array, to_device, to_host
+from ogive.design.device import is_device_array, to_device, to_host
 from ogive.sources.dask import is_dask
 
 Method = Callable[..., Any]
@@ -30,8 +30,6 @@ def reroute(estimator: Any) -> None:
     """Wrap those of a class's own methods that take X."""
     for name in STAND_INS.keys() & vars(estimator).keys():
         setattr(estimator, name, _rerouted(getattr(estimator, name), STAND_INS[name]))
-    if "predict" in vars(estimator):
-        estimator.score = _scored_on_host(estimator.score)
 
 
 def _rerouted(method: Method, stand_in: str) -> Method:
@@ -56,14 +54,3 @@ def _on_device(
     result = method(model, X, *map(to_host, arguments), **on_host)
     numeric = isinstance(result, np.ndarray) and result.dtype.kind in "biuf"
     return to_device(result, X) if numeric else result
-
-
-def _scored_on_host(method: Method) -> Method:
-    """Give scikit-learn's metrics NumPy arrays. Predictions for a design stay on the host."""
-
-    @wraps(method)
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        X = DeviceDesign.of(X) if is_device_array(X) else X
-        return method(self, X, to_host(y), to_host(sample_weight))
-
-    return score

@@ -12,6 +12,8 @@ from ogive.errors import InputError, listing
 
 # Whether a text column is meant to hold numbers is judged by this many of its distinct values.
 LABELS_JUDGED = 200
+FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
+FRAME_CLASSES = ("DataFrame", "Table", "RecordBatch")
 
 
 class _Factor(NamedTuple):
@@ -48,11 +50,7 @@ def frame_library(X: Any) -> str | None:
     """Return the name of the library whose frame this is, if it is one."""
     for base in type(X).__mro__:
         library = base.__module__.partition(".")[0]
-        if library in ("pandas", "polars", "pyarrow") and base.__name__ in (
-            "DataFrame",
-            "Table",
-            "RecordBatch",
-        ):
+        if library in FRAME_LIBRARIES and base.__name__ in FRAME_CLASSES:
             return library
     return None
 
@@ -119,17 +117,11 @@ def _read_polars(column: Any, as_factor: bool) -> Array | _Factor:
         return column.cast(pl.Float64).to_numpy()
     if column.dtype != pl.Enum:
         labels = column.unique().drop_nulls().cast(pl.String).sort()
-        column = (column if column.dtype == pl.Categorical else column.cast(pl.String)).cast(
-            pl.Enum(labels)
-        )
+        column = column if column.dtype == pl.Categorical else column.cast(pl.String)
+        column = column.cast(pl.Enum(labels))
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return _text(
-        column.name,
-        codes,
-        column.dtype.categories.to_list(),
-        as_factor or not is_text,
-        ordered=True,
-    )
+    labels = column.dtype.categories.to_list()
+    return _text(column.name, codes, labels, as_factor or not is_text, ordered=True)
 
 
 def _text(
@@ -169,10 +161,12 @@ def _recode(factor: _Factor, levels: list[Any]) -> Array:
     """Return each row's place among `levels`, or −1 for a label that is not among them."""
     if factor.labels == levels:
         return factor.codes
-    places = {level: place for place, level in enumerate(levels)}
-    return np.array([places.get(label, -1) for label in [*factor.labels, None]], np.int32)[
-        factor.codes
-    ]
+    # One library may hand over as text the very labels that another gave as numbers.
+    places: dict[Any, int]
+    places = {str(level): place for place, level in enumerate(levels) if level is not None}
+    places |= {level: place for place, level in enumerate(levels)}
+    found = [places.get(label, places.get(str(label), -1)) for label in factor.labels]
+    return np.array([*found, places.get(None, -1)], np.int32)[factor.codes]
 
 
 def _unusable(column: Any) -> InputError:

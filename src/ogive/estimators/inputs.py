@@ -4,14 +4,16 @@ Clean NumPy input takes a short road. Anything else goes through scikit-learn's 
 so that it is converted, or refused, in the usual words.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from ogive.design import Array
-from ogive.errors import InputError, check_choice, listing
+from ogive.errors import InputError, OgiveWarning, check_choice, listing
 
 # Whole-number labels within this span are counted, not sorted.
 COUNTABLE_SPAN = 1 << 16
@@ -43,9 +45,9 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
-    weight = read_numbers("sample_weight", sample_weight, rows)
-    if weight.ndim != 1:
+    if np.asarray(sample_weight).ndim > 1:
         raise InputError("Sample weights must be 1D array or scalar.")
+    weight = read_numbers("sample_weight", sample_weight, rows)
     if weight.min() < 0:
         raise InputError(
             f"Negative values in sample_weight: row {weight.argmin()} has {weight.min():g}."
@@ -72,11 +74,13 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's place among them."""
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
-    y = np.asarray(y) if getattr(y, "ndim", None) == 1 else column_or_1d(y, warn=True)
+    flat = getattr(y, "ndim", None) == 1 and not issparse(y)
+    y = np.asarray(y) if flat else column_or_1d(y, warn=True)
     classes, codes = _count_labels(check_rows("y", y, rows)) or _sort_labels(y)
     if len(classes) < 2:
         raise InputError(
-            f"y has only one class, {classes.tolist()[0]!r}. A classifier needs samples of at least 2 classes."
+            f"y has only one class, {classes.tolist()[0]!r}. "
+            "A classifier needs samples of at least 2 classes."
         )
     return classes, codes
 
@@ -116,26 +120,27 @@ def _sort_labels(y: Array) -> tuple[Array, Array]:
 
 
 def weigh_classes(
-    class_weight: Any, classes: Array, codes: Array, weight: Array | None
+    class_weight: Any, classes: Array, codes: Array, weight: Array | None, needed: int = 2
 ) -> Array | None:
-    """Combine class and sample weights, and refuse a class that is left with none."""
+    """Combine class and sample weights. At least `needed` classes must be left with some."""
     if class_weight is not None:
         if not isinstance(class_weight, dict):
             check_choice("class_weight", class_weight, ["balanced"])
-        _check_class_totals(classes, codes, weight)
-        factors = compute_class_weight(
-            class_weight, classes=classes, y=classes[codes], sample_weight=weight
-        )
+        with np.errstate(divide="ignore"):
+            factors = compute_class_weight(
+                class_weight, classes=classes, y=classes[codes], sample_weight=weight
+            )
+        if class_weight == "balanced":  # As if a class without weight were not there at all.
+            finite = np.isfinite(factors)
+            factors = np.where(finite, factors, 0) / finite.mean()
         if not np.all((factors >= 0) & np.isfinite(factors)):
             raise InputError(f"class_weight must be finite and not negative: {class_weight!r}.")
         weight = factors[codes] * (1 if weight is None else weight)
-    _check_class_totals(classes, codes, weight)
-    return weight
-
-
-def _check_class_totals(classes: Array, codes: Array, weight: Array | None) -> None:
     if weight is not None and not (totals := np.bincount(codes, weight, len(classes))).all():
-        raise InputError(
-            f"The weights of class {listing(classes[totals == 0].tolist())} add up to zero, so "
-            "there is nothing to learn it from. Give it weight, or drop its rows."
-        )
+        fault = f"The weights of class {listing(classes[totals == 0].tolist())} add up to zero, so"
+        if np.count_nonzero(totals) < needed:
+            raise InputError(
+                f"{fault} there is nothing to learn it from. Give it weight, or drop its rows."
+            )
+        warnings.warn(f"{fault} the model will not predict it.", OgiveWarning, stacklevel=2)
+    return weight

@@ -28,6 +28,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
         """Return the predicted target, or targets, of each row."""
         return self._score(X, offset, lambda s: s[0] if np.ndim(self.coef_) == 1 else s.T)
 
+    def score(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, offset: Any = None
+    ) -> float:
+        """Return R², the share of the variance that the predictions explain."""
+        from sklearn.metrics import r2_score
+
+        return self._measure(r2_score, X, y, sample_weight, offset)
+
     def _regression(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
         design = self._read(X, fitting=True)
         target = np.ascontiguousarray(read_numbers("y", y, design.shape[0]).T)
@@ -157,7 +165,7 @@ class LinearRegression(Regressor):
             if problem.dense and (gram is not None or problem.rows < problem.columns):
                 self._describe_rank(problem, fit, gram)
         self._keep_regression(fit, problem, flat=problem.source.pilot.target.ndim == 1)
-        self.n_iter_ = fit.iterations
+        self.n_iter_ = min(fit.iterations, settings.limit)
         return self
 
     def _describe_rank(self, problem: Problem, fit: Fit, gram: Array | None) -> None:
@@ -239,16 +247,18 @@ class Ridge(Regressor):
         settings, problem = self._settings(), self._regression(X, y, sample_weight, offset)
         fit = self._solve_each(problem, read_alphas("alpha", self.alpha), self.l1_ratio, settings)
         self._keep_regression(fit, problem, flat=problem.outputs == 1)
-        self.n_iter_ = np.full(problem.outputs, fit.iterations, np.int32)
+        self.n_iter_ = np.full(problem.outputs, min(fit.iterations, settings.limit), np.int32)
         self.solver_ = self.solver
         return self
 
 
-def read_alphas(name: str, alphas: Any) -> Array:
-    """Return one or more strengths, each finite and not negative."""
+def read_alphas(name: str, alphas: Any, zero: bool = True) -> Array:
+    """Return one or more finite strengths, each above zero or, if that is allowed, `zero`."""
     values = np.ravel(alphas)
-    if not (
-        values.size and values.dtype.kind in "iuf" and 0 <= values.min() <= values.max() < np.inf
-    ):
+    if not (values.size and values.dtype.kind in "iuf"):
         raise InputError(f"{name} must be finite numbers of zero or more, not {alphas!r}.")
+    for place, value in enumerate(values.tolist()):
+        if not (0 < value < np.inf or (zero and value == 0)):
+            which = f"{name}[{place}]" if np.ndim(alphas) else name
+            raise InputError(f"{which} == {value}, must be {'>=' if zero else '>'} 0.0 and finite.")
     return values.astype(np.float64)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ogive.design import Array
 from ogive.errors import InputError, OgiveWarning, check_choice
+from ogive.estimators.absent_classes import ABSENT_INTERCEPT, PresentClasses
 from ogive.estimators.base import LinearModel
 from ogive.estimators.inputs import read_labels, read_weights, weigh_classes
 from ogive.glm import Logistic, OneVsAll, Problem, Softmax, solve
@@ -46,6 +47,14 @@ class Classifier(ClassifierMixin, LinearModel):
     def predict_log_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
         """Return the logarithms of the probabilities, which are finite however extreme."""
         return self._score(X, offset, lambda s: self._loss(len(s)).log_probabilities(s))
+
+    def score(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, offset: Any = None
+    ) -> float:
+        """Return the accuracy."""
+        from sklearn.metrics import accuracy_score
+
+        return self._measure(accuracy_score, X, y, sample_weight, offset)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
@@ -81,7 +90,10 @@ class Classifier(ClassifierMixin, LinearModel):
             raise InputError("l1_ratio must be specified when penalty is elasticnet.")
         implied = {"l1": 1.0, "l2": 0.0, None: 0.0}.get(self.penalty, given or 0.0)
         if given and given != implied:
-            message = f"l1_ratio={given} is ignored, because penalty={self.penalty!r}."
+            message = (
+                f"Inconsistent values: penalty={self.penalty} with l1_ratio={given}. "
+                "The l1_ratio is ignored."
+            )
             warnings.warn(message, OgiveWarning, stacklevel=3)
         return implied
 
@@ -215,14 +227,22 @@ class LogisticRegression(Classifier):
         """
         settings, strength = self._settings(), strength_of(self.C)
         problem = self._classification(X, y, sample_weight, offset)
+        if self.penalty is None and strength not in (0, 1):
+            message = f"Setting penalty=None will ignore the C of {self.C}."
+            warnings.warn(message, OgiveWarning, stacklevel=3)
         penalty = self._penalty(strength if self.penalty else 0.0, self._l1_ratio(self.l1_ratio))
-        start = None
-        if self.warm_start and np.shape(getattr(self, "coef_", ())) == (
-            problem.outputs,
-            problem.columns,
-        ):
-            start = (self._in_design_order(), self.intercept_)
-        fit = solve(problem, penalty, settings, start)
+        start = self._last_fit(problem) if self.warm_start else None
+        if problem.source.pilot.weight is None:
+            fit = solve(problem, penalty, settings, start)
+        else:
+            fit = PresentClasses(problem).solve(penalty, settings, start)
         self._keep(fit, problem)
         self.n_iter_ = np.array([min(fit.iterations, settings.limit)], np.int32)
         return self
+
+    def _last_fit(self, problem: Problem) -> tuple[Array, Array] | None:
+        """Return the last fit's slopes and intercepts, if they are a start for this problem."""
+        fits = np.shape(getattr(self, "coef_", ())) == (problem.outputs, problem.columns)
+        if not fits or np.any(self.intercept_ == ABSENT_INTERCEPT):
+            return None
+        return self._in_design_order(), self.intercept_

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from ogive.design import Array
 from ogive.errors import InputError
+from ogive.estimators.absent_classes import ABSENT_INTERCEPT, PresentClasses
 from ogive.estimators.logistic import Classifier, LogisticRegression, strength_of
-from ogive.estimators.search import Metadata, Searcher
-from ogive.glm import Fit, Penalty, Problem, Settings, numerics, solve
+from ogive.estimators.search import Metadata, Searcher, knowing_classes, with_offset
+from ogive.glm import Fit, Penalty, Problem, Settings, numerics
 from ogive.glm.path import follow_path, strength_range
 from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
 
@@ -22,16 +27,25 @@ from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
 LASSO_DECADES, RIDGE_SPAN_PER_ROW = 4, 100
 # It grows at an edge by this many values at a time, at most this many times.
 WIDENING, MOST_WIDENINGS = 2, 6
-# Fits that are only scored may stop this many times further from the optimum.
-FOLD_SLACK = 100
+# Fits that are only scored may stop this many times further from the optimum, up to this gap.
+FOLD_SLACK, LOOSEST_FOLD_TOL = 100, 1e-6
+
+# Follows a path under a penalty, strengths and settings, and returns the fits and their scores.
+Run = Callable[[Penalty, Array, Settings], tuple[list[Fit], Any]]
 
 
 class _Trials(NamedTuple):
-    """Scores as (folds, strengths, ratios), with the coefficients and iterations behind them."""
+    """Scores as (folds, strengths, ratios), and the fits behind them."""
 
     scores: Array
     coefs: Array
     iterations: Array
+    gaps: Array
+    converged: Array
+
+    def take(self, strengths: Array) -> _Trials:
+        """Return the trials of some strengths, given by their places."""
+        return _Trials(*(part[:, strengths] for part in self))
 
 
 class LogisticRegressionCV(Searcher, Classifier):
@@ -122,48 +136,46 @@ class LogisticRegressionCV(Searcher, Classifier):
         **params: Any,
     ) -> Self:
         """Choose the penalty and fit. `params` go to the splitter and scorer, as `groups` does."""
-        settings, metadata = self._settings(), self._route(sample_weight, params)
+        settings, metadata = self._settings(), self._route("fit", sample_weight, params)
         problem = self._classification(X, y, sample_weight, offset)
-        ratios = self._ratios()
+        present, ratios = PresentClasses(problem), self._ratios()
         penalties = [self._penalty(1.0, ratio) for ratio in ratios]
-        codes = problem.source.pilot.target
-        folds = (
-            None
-            if self._leaves_one_out()
-            else self._folds(problem, X, self.classes_[codes], metadata)
-        )
-
-        in_folds = replace(
-            settings, tol=settings.tol * (FOLD_SLACK if self.refit else 1), certified=not self.refit
-        )
-
-        def attempt(lambdas: Array) -> _Trials:
-            runs = [self._try(problem, folds, p, lambdas, in_folds, X, metadata) for p in penalties]
-            return _Trials(*(np.stack(parts, axis=2) for parts in zip(*runs, strict=True)))
-
+        slack = max(settings.tol, min(FOLD_SLACK * settings.tol, LOOSEST_FOLD_TOL))
+        in_folds = replace(settings, tol=slack, certified=False) if self.refit else settings
+        runs: list[Run]
+        if self._leaves_one_out():
+            runs = [partial(_leave_one_out, present)]
+        else:
+            labels = self.classes_[problem.source.pilot.target]
+            folds = self._folds(self.cv, problem, X, labels, metadata)
+            runs = [partial(self._hold_out, fold, X, labels, metadata) for fold in folds]
         with numerics():
-            lambdas = self._grid(problem, penalties)
-            trials = attempt(lambdas)
-            for _ in range(MOST_WIDENINGS if isinstance(self.Cs, Integral) else 0):
-                if (more := _beyond_edge(lambdas, trials.scores)) is None:
-                    break
-                lambdas, order = np.unique(-np.r_[lambdas, more], return_index=True)
-                pairs = zip(trials, attempt(more), strict=True)
-                lambdas, trials = (
-                    -lambdas,
-                    _Trials(*(np.concatenate(p, axis=1)[:, order] for p in pairs)),
-                )
-            strength, ratio, fit = self._choose(problem, lambdas, ratios, trials, settings)
+            attempt = partial(_attempt, runs, penalties, in_folds)
+            lambdas = self._grid(present.problem, penalties)
+            lambdas, trials = _search(attempt, lambdas, widen=isinstance(self.Cs, Integral))
+            strength, ratio, fit = self._choose(lambdas, ratios, trials)
+            if self.refit:
+                start = None if _lacking(trials).all() else (fit.coef, fit.intercept)
+                fit = present.solve(self._penalty(strength, ratio), settings, start)
+        self._warn_of_folds(trials.converged)
         self._keep(fit, problem)
         self._describe(lambdas, ratios, trials, strength, ratio)
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, **params: Any) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: Any = None,
+        **params: Any,
+    ) -> float:
         """Return the accuracy, or the value of `scoring` if one was given."""
-        if self.scoring is None:
-            return super().score(X, y, sample_weight, **params)
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self._scorer()(self, X, y, **weights, **params)
+        if self.scoring is None and not params:
+            return super().score(X, y, sample_weight, offset=offset)
+        metadata = self._route("score", sample_weight, params)
+        return self._scorer()(with_offset(self, offset), X, y, **metadata.score)
 
     def _leaves_one_out(self) -> bool:
         if isinstance(self.cv, str) and self.cv == "loo":
@@ -194,59 +206,39 @@ class LogisticRegressionCV(Searcher, Classifier):
         spans = [10**LASSO_DECADES if penalty.l1_ratio else ridge_span for penalty in penalties]
         return np.geomspace(max(tops), min(*np.divide(tops, spans), *bottoms), int(self.Cs))
 
-    def _try(
-        self,
-        problem: Problem,
-        folds: list[Fold] | None,
-        penalty: Penalty,
-        lambdas: Array,
-        settings: Settings,
-        X: Any,
-        metadata: Metadata,
-    ) -> _Trials:
-        """Follow one path in each fold, and score every fit on it."""
-        paths: list[list[Fit]] = []
-        scores: list[Any] = []
-        if folds is None:
-            paths.append(list(follow_path(problem, penalty, lambdas, settings)))
-            pairs = zip(lambdas, paths[0], strict=True)
-            scores.append(
-                [-left_out_loss(problem, replace(penalty, strength=s), f) for s, f in pairs]
-            )
-        for fold in folds or []:
-            paths.append(list(follow_path(fold.problem, penalty, lambdas, settings)))
-            if self.scoring is None:
-                scores.append(-np.divide(*fold_losses(fold, paths[-1]).T))
-            else:
-                labels = self.classes_[problem.source.pilot.target]
-                stand_in = LogisticRegression(multi_class=self.multi_class)
-                scores.append(self._judge(stand_in, paths[-1], fold, X, labels, metadata))
-        coefs = [[np.column_stack([fit.coef, fit.intercept]) for fit in path] for path in paths]
-        iterations = [[fit.iterations for fit in path] for path in paths]
-        return _Trials(np.array(scores), np.array(coefs), np.array(iterations, np.int32))
+    def _hold_out(
+        self, fold: Fold, X: Any, labels: Array, metadata: Metadata, *path: Any
+    ) -> tuple[list[Fit], Any]:
+        """Follow a path on a fold's training rows, and score each fit on the others."""
+        present = PresentClasses(fold.problem)
+        fits = list(present.follow(*path))
+        if self.scoring is not None:
+            scorer = knowing_classes(self._scorer(), self.classes_)
+            stand_in = LogisticRegression(multi_class=self.multi_class)
+            return fits, self._judge(scorer, stand_in, fits, fold, X, labels, metadata)
+        if not present.mask.all():
+            # A class that was never seen has an endless loss at every strength, and a class
+            # that was alone has none, so neither helps to choose.
+            telling = present.mask[fold.held_out.target] & (present.mask.sum() > 1)
+            fold = copy(fold)
+            fold.held_out = fold.held_out.reweighted(telling.astype(np.float64))
+        return fits, -np.divide(*fold_losses(fold, fits).T)
 
     def _choose(
-        self,
-        problem: Problem,
-        lambdas: Array,
-        ratios: list[float],
-        trials: _Trials,
-        settings: Settings,
+        self, lambdas: Array, ratios: list[float], trials: _Trials
     ) -> tuple[float, float, Fit]:
-        """Return the best strength and ratio, and the final fit."""
-        folds = np.arange(len(trials.scores))
-        scores = (
-            _mean_scores(trials.scores)[None]
-            if self.refit
-            else np.nan_to_num(trials.scores, nan=-np.inf)
-        )
-        at, by = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), scores.shape[1:])
-        coef = trials.coefs[folds, at, by].mean(axis=0)
+        """Return the best strength and ratio, and the mean of the folds' fits there."""
+        mean = _mean_scores(trials.scores)
+        lacking = _lacking(trials)  # The intercept of an absent class would swamp the mean.
+        folds = np.flatnonzero(lacking == lacking.min())
+        scores = mean[None] if self.refit else np.nan_to_num(trials.scores[folds], nan=-np.inf)
+        at, by = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), mean.shape)
+        _, coefs, _, gaps, converged = (part[folds, at, by] for part in trials)
         strength, ratio = float(1 / np.mean(1 / lambdas[at])), float(np.mean(np.take(ratios, by)))
-        start = (coef[:, :-1], coef[:, -1])
-        if self.refit:
-            return strength, ratio, solve(problem, self._penalty(strength, ratio), settings, start)
-        return strength, ratio, Fit(*start, np.full(1, np.nan), np.nan, True, "")
+        coef, message = coefs.mean(axis=0), "Some of the fits that it averages fell short."
+        unknown_cost, settled = np.full(1, np.nan), bool(converged.all())
+        fit = Fit(coef[:, :-1], coef[:, -1], unknown_cost, float(gaps.max()), settled, message)
+        return strength, ratio, fit
 
     def _describe(
         self, lambdas: Array, ratios: list[float], trials: _Trials, strength: float, ratio: float
@@ -257,15 +249,12 @@ class LogisticRegressionCV(Searcher, Classifier):
         if not isinstance(self.Cs, Integral):  # Results follow the order of the user's own list.
             self.Cs_ = np.ravel(self.Cs).astype(np.float64)
             places = np.searchsorted(-lambdas, -1 / self.Cs_)
-            trials = _Trials(*(part[:, places] for part in trials))
+            trials = trials.take(places)
             C = self.Cs_[np.isclose(self.Cs_, C, rtol=1e-12, atol=0).argmax()] if self.refit else C
         self.l1_ratios_ = np.array(ratios)
         coefs = self._in_frame_order(trials.coefs[..., :-1])
-        coefs = (
-            np.concatenate([coefs, trials.coefs[..., -1:]], axis=-1)
-            if self.fit_intercept
-            else coefs
-        )
+        if self.fit_intercept:
+            coefs = np.concatenate([coefs, trials.coefs[..., -1:]], axis=-1)
         if not self.use_legacy_attributes:
             self.C_, self.l1_ratio_ = float(C), ratio
             self.scores_, self.coefs_paths_, self.n_iter_ = (
@@ -278,6 +267,51 @@ class LogisticRegressionCV(Searcher, Classifier):
         self.scores_ = dict.fromkeys(labels, trials.scores[:, :, by_ratio])
         self.coefs_paths_ = {label: coefs[:, :, by_ratio, i] for i, label in enumerate(labels)}
         self.n_iter_ = trials.iterations[None, :, :, by_ratio]
+
+
+def _leave_one_out(
+    present: PresentClasses, penalty: Penalty, lambdas: Array, settings: Settings
+) -> tuple[list[Fit], Any]:
+    """Follow a path on all the rows, and score each fit as if each row were left out in turn."""
+    fits = list(follow_path(present.problem, penalty, lambdas, settings))
+    scores = [
+        -left_out_loss(present.problem, replace(penalty, strength=strength), fit)
+        for strength, fit in zip(lambdas, fits, strict=True)
+    ]
+    return [present.widen(fit) for fit in fits], scores
+
+
+def _attempt(
+    runs: list[Run], penalties: list[Penalty], settings: Settings, lambdas: Array
+) -> _Trials:
+    """Try every strength of every penalty, in every fold."""
+    trials = []
+    for run, penalty in product(runs, penalties):
+        for fit, score in zip(*run(penalty, lambdas, settings), strict=True):
+            coef = np.column_stack([fit.coef, fit.intercept])
+            steps = np.int32(min(fit.iterations, settings.limit))
+            trials.append((score, coef, steps, fit.gap, fit.converged))
+    parts, shape = map(np.array, zip(*trials, strict=True)), (len(runs), len(penalties), -1)
+    return _Trials(*(part.reshape(*shape, *part.shape[1:]).swapaxes(1, 2) for part in parts))
+
+
+def _search(
+    attempt: Callable[[Array], _Trials], lambdas: Array, widen: bool
+) -> tuple[Array, _Trials]:
+    """Try some strengths and, if asked to `widen` them, more while the best is at an edge."""
+    trials = attempt(lambdas)
+    for _ in range(MOST_WIDENINGS if widen else 0):
+        if (more := _beyond_edge(lambdas, trials.scores)) is None:
+            break
+        joined = (np.concatenate(pair, axis=1) for pair in zip(trials, attempt(more), strict=True))
+        negated, order = np.unique(-np.r_[lambdas, more], return_index=True)
+        lambdas, trials = -negated, _Trials(*joined).take(order)
+    return lambdas, trials
+
+
+def _lacking(trials: _Trials) -> Array:
+    """Count the classes that each fold's training rows lack."""
+    return (np.abs(trials.coefs[:, 0, 0, :, -1]) == -ABSENT_INTERCEPT).sum(axis=1)
 
 
 def _mean_scores(scores: Array) -> Array:

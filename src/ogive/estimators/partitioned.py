@@ -62,11 +62,12 @@ def classification(method: Method, model: Any, *given: Any) -> Problem:
     labels, totals = (join([getattr(s, part) for s in surveys]) for part in ("classes", "totals"))
     classes, codes = read_labels(labels, len(labels))
     totals = np.bincount(codes, totals)
-    factors = weigh_classes(model.class_weight, classes, np.arange(len(classes)), totals)
+    count = len(classes)
+    factors = weigh_classes(model.class_weight, classes, np.arange(count), totals, needed=count)
     factors = None if model.class_weight is None else factors / totals
     stand_in = copy(model)  # The checks of its options, and its choice of loss, are the model's.
     stand_in.class_weight = None
-    blank = np.zeros((len(classes), 1))
+    blank = np.zeros((count, 1))
     loss = method(stand_in, blank, classes, None, None).loss
     model.classes_ = classes
     encode = partial(_encode, classes)

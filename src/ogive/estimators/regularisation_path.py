@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from ogive.design import Array
 from ogive.errors import InputError, check_choice
+from ogive.estimators.absent_classes import PresentClasses
 from ogive.estimators.linear import Ridge, read_alphas
 from ogive.estimators.logistic import LogisticRegression
 from ogive.glm import Settings, numerics
@@ -99,9 +101,11 @@ def path(
     if family == "linear" or (family is None and _is_amount(y)):
         model = Ridge(**shared)
         problem = model._regression(X, y, sample_weight, offset)
+        follow = partial(follow_path, problem)
     else:
         model = LogisticRegression(multi_class=multi_class, **shared)
-        problem = model._classification(X, y, sample_weight, offset)
+        present = PresentClasses(model._classification(X, y, sample_weight, offset))
+        problem, follow = present.problem, partial(present.follow)
     penalty = model._penalty(1.0, l1_ratio)
     with numerics():
         if lambdas is None:
@@ -111,7 +115,7 @@ def path(
                 raise InputError("n_lambdas must be at least 1, and min_ratio between 0 and 1.")
             lambdas = strength_range(problem, penalty)[0] * np.geomspace(1, min_ratio, n_lambdas)
         lambdas = np.sort(read_alphas("lambdas", lambdas))[::-1]
-        fits = list(follow_path(problem, penalty, lambdas, Settings(tol=tol)))
+        fits = list(follow(penalty, lambdas, Settings(tol=tol)))
     coef, intercept, cost, gap, converged = (
         np.array([getattr(fit, name) for fit in fits])
         for name in ("coef", "intercept", "cost", "gap", "converged")

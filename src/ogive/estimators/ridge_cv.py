@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import KFold
 
 from ogive.design import Array
 from ogive.errors import InputError
@@ -16,6 +18,9 @@ from ogive.glm import Problem, Settings, numerics
 from ogive.glm.curvature import weighted
 from ogive.glm.leave_one_out import ridge_errors
 from ogive.glm.path import follow_path
+from ogive.glm.plans import MOST_ENTRIES
+from ogive.glm.tuning import FOLDS
+from ogive.sources import MemorySource
 
 
 class RidgeCV(Searcher, Regressor):
@@ -30,6 +35,7 @@ class RidgeCV(Searcher, Regressor):
         otherwise.
     cv : int, splitter or iterable of splits, optional
         By default leave-one-out, which costs about as much as a few fits whatever the `alphas`.
+        With more than 5,792 of both rows and columns, five shuffled folds take its place.
     store_cv_results : bool
         Keep each row's leave-one-out squared error, or with `scoring` its prediction.
     alpha_per_target : bool
@@ -70,12 +76,21 @@ class RidgeCV(Searcher, Regressor):
         self.penalty_factor = penalty_factor
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Choose `alpha` and fit. `params` go to the splitter and scorer, as `groups` does."""
-        metadata, alphas = self._route(sample_weight, params), read_alphas("alphas", self.alphas)
-        problem = self._regression(X, y, sample_weight, None)
+        metadata = self._route("fit", sample_weight, params)
+        alphas = read_alphas("alphas", self.alphas, zero=self.cv is not None)
+        problem = self._regression(X, y, sample_weight, offset)
         with numerics():
-            if self.cv is None:
+            if self._leaves_one_out(problem):
                 scores = self._leave_one_out(problem, alphas, metadata)
             else:
                 scores = self._cross_validate(problem, alphas, X, metadata)
@@ -89,13 +104,16 @@ class RidgeCV(Searcher, Regressor):
         )
         return self
 
+    def _leaves_one_out(self, problem: Problem) -> bool:
+        """Say whether to use leave-one-out, which needs a square matrix of X's shorter side."""
+        affordable = min(problem.rows, problem.width) ** 2 <= MOST_ENTRIES
+        return self.cv is None and (affordable or self.store_cv_results or self.alpha_per_target)
+
     def _leave_one_out(self, problem: Problem, alphas: Array, metadata: Metadata) -> Array:
         """Return the scores of the strengths: one row of them, or a row for each target."""
-        if not alphas.all():
-            raise InputError("For leave-one-out, each of the alphas must be > 0.")
         unit = self._penalty(1.0).ridge(problem.columns, problem.intercept)
         by_row = self.store_cv_results or self.scoring is not None
-        squares, errors = ridge_errors(problem, unit, alphas, by_row)
+        squares, errors = ridge_errors(_less_offset(problem), unit, alphas, by_row)
         _, target, weight, _ = problem.source.pilot
         if self.scoring is None or errors is None:
             if errors is not None:
@@ -126,11 +144,26 @@ class RidgeCV(Searcher, Regressor):
             if getattr(self, option):
                 raise InputError(f"cv!=None and {option}=True are incompatible")
         y, order = problem.source.pilot.target.T, np.argsort(-alphas)
-        scores = []
-        for fold in self._folds(problem, X, y, metadata):
+        cv, scorer = self.cv, self._scorer()
+        if cv is None:
+            cv = KFold(FOLDS, shuffle=True, random_state=0)
+            scorer = scorer if self.scoring else get_scorer("neg_mean_squared_error")
+        scores, converged = [], []
+        for fold in self._folds(cv, problem, X, y, metadata):
             fits = list(follow_path(fold.problem, self._penalty(1.0), alphas[order], Settings()))
-            scores.append(self._judge(Ridge(), fits, fold, X, y, metadata))
+            scores.append(self._judge(scorer, Ridge(), fits, fold, X, y, metadata))
+            converged.append([fit.converged for fit in fits])
+        self._warn_of_folds(np.array(converged))
         return np.mean(scores, axis=0, keepdims=True)[:, np.argsort(order)]
+
+
+def _less_offset(problem: Problem) -> Problem:
+    """Return the same least squares with the offset taken from the target."""
+    batch = problem.source.pilot
+    if batch.offset is None:
+        return problem
+    target = (batch.target - batch.offset).reshape(batch.target.shape)
+    return problem.on(MemorySource(batch._replace(target=target, offset=None)))
 
 
 class _Echo(RegressorMixin, BaseEstimator):
