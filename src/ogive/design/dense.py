@@ -39,7 +39,7 @@ class DenseDesign:
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         values = self.to_dense()
         if weights is None:
-            return ((values if columns is None else values[:, columns]).T @ values)[None]
+            return _product((values if columns is None else values[:, columns]).T, values)[None]
         weights = weights.astype(self.precision, copy=False)
         if columns is not None:
             return _weighted_products(values[:, columns], weights, values)

@@ -36,14 +36,13 @@ class WithIntercept:
         return np.concatenate([totals, products], axis=1)
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
-        weights = np.ones((1, self.shape[0])) if weights is None else weights
         if self.shift is not None:
             return self._written_out().gram(weights, columns)
-        border = self.adjoint(weights)
+        border = self.adjoint(np.ones((1, self.shape[0])) if weights is None else weights)
         wanted = np.arange(self.shape[1]) if columns is None else columns
         slopes = wanted[wanted > 0]
         ones = len(wanted) - len(slopes)
-        grams = np.empty((len(weights), len(wanted), self.shape[1]))
+        grams = np.empty((len(border), len(wanted), self.shape[1]))
         grams[:, :ones] = border[:, None]
         if len(slopes):
             grams[:, ones:, 0] = border[:, slopes]

@@ -91,6 +91,15 @@ def next_columns(starts: Array, indices: Array, out: Array) -> None:
 
 
 @kernel
+def count_repeats(starts: Array, indices: Array, last_row: Array, out: Array) -> None:
+    """Add to `out[0]` the entries whose column has already appeared in their row."""
+    for row in range(starts.size - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            out[0] += last_row[indices[entry]] == row
+            last_row[indices[entry]] = row
+
+
+@kernel
 def tally(columns: Array, rows: Array, out: Array) -> None:
     """Add each of `rows` to `out` at the columns that the row has."""
     for row in range(rows.size):

@@ -25,7 +25,7 @@ class SparseDesign:
     def __init__(self, matrix: Any, rows: slice = slice(None)) -> None:
         self.dtype = matrix.dtype
         matrix = matrix.tocsr().astype(np.float64, copy=False)
-        if not matrix.has_canonical_format:  # Squares and pairs are taken entry by entry.
+        if rows == slice(None) and _has_repeats(matrix):  # Squares are taken entry by entry.
             matrix = matrix.copy()
             matrix.sum_duplicates()
         self._matrix = matrix
@@ -85,7 +85,7 @@ class SparseDesign:
 
     def exclusive_columns(self) -> tuple[int, int]:
         """Return the longest run of columns of which no row has two, such as a factor's dummies."""
-        if self.size > ONE_HOT_ENTRIES * self.shape[0]:
+        if self.size > ONE_HOT_ENTRIES * self.shape[0] or not self._matrix.has_sorted_indices:
             return 0, 0
         ends = np.full(self.shape[1], self.shape[1], np.int64)
         kernels().next_columns(*self._arrays[:2], ends)
@@ -121,6 +121,15 @@ def number_columns(total: int, columns: Array | None) -> tuple[Array, int]:
     slots = np.full(total, -1, np.int32)
     slots[columns] = np.arange(len(columns))
     return slots, len(columns)
+
+
+def _has_repeats(matrix: Any) -> bool:
+    """Say whether some entry is stored in two parts, without the sorting that SciPy would do."""
+    if matrix.has_canonical_format:
+        return False
+    repeats, last_row = np.zeros(1, np.int64), np.full(matrix.shape[1], -1, np.int64)
+    kernels().count_repeats(_unsigned(matrix.indptr), _unsigned(matrix.indices), last_row, repeats)
+    return bool(repeats[0])
 
 
 def _unsigned(indices: Array) -> Array:

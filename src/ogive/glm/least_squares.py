@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ogive.design import Array
+from ogive.design import Array, DenseDesign, WithIntercept
+from ogive.design.dense import CENTRE_ROWS
 from ogive.errors import InputError
 from ogive.glm.compensated import precise_gradient
 from ogive.glm.conditioning import HEALTHY_DOUBLE
@@ -22,6 +23,8 @@ from ogive.sources import Batch
 # these the solution is refined, and past the second with compensated arithmetic.
 REFINE_BELOW, COMPENSATE_BELOW = 1e-3, 1e-5
 MOST_REFINEMENTS = 6
+# Columns within this many standard deviations of zero lose little over a digit to their offset.
+NEAR_ZERO = 5
 
 
 class Moments(NamedTuple):
@@ -54,9 +57,14 @@ def measure_moments(problem: Problem) -> Moments:
         )
     level = np.atleast_2d(problem.source.pilot.target)[:, :1] * float(problem.intercept)
 
+    afterwards = _centres_afterwards(problem)
+
     def visit(batch: Batch) -> tuple[Array, Array, Array]:
         design, target, weight, offset = batch
-        design = design.centred(None, np.float64)
+        if afterwards and isinstance(design, WithIntercept):
+            design = WithIntercept(DenseDesign(design.inner.to_dense()), None)
+        else:
+            design = design.centred(None, np.float64)
         target = target - (level if offset is None else level + offset)
         weighted = target if weight is None else target * weight
         gram = design.gram(None if weight is None else weight[None])[0]
@@ -65,7 +73,19 @@ def measure_moments(problem: Problem) -> Moments:
     gram, cross, squares = problem.blocks.sweep(visit)
     if not gram.trace() + squares.sum() < LARGEST_VALUE**2:
         problem.refuse_values()
+    if afterwards:
+        for moments in (gram, gram.T, cross):
+            moments[:, 1:] -= moments[:, :1] * problem.centre
     return Moments(gram, cross, squares, level[:, 0])
+
+
+def _centres_afterwards(problem: Problem) -> bool:
+    """Say whether the columns lie so near zero that a centred copy of the rows is not worth it."""
+    design = problem.source.pilot.design
+    if problem.small or not (problem.intercept and isinstance(design, DenseDesign)):
+        return False
+    few = design.take(slice(None, None, design.shape[0] // CENTRE_ROWS + 1)).to_dense()
+    return bool(np.all(np.abs(problem.centre) <= NEAR_ZERO * few.std(axis=0)))
 
 
 def least_squares(

@@ -110,7 +110,8 @@ class ModelPoint:
 
     @lazy
     def descent(self) -> Vector:
-        return -self.anchor.preconditioner(self.gradient)
+        step = self.anchor.preconditioner(self.gradient)
+        return np.negative(step, out=step)
 
     @lazy
     def gap(self) -> float:

@@ -81,7 +81,8 @@ class HeavyAndLight(Preconditioner):
 
     def solve(self, rows: Array, inverse: Array | None = None) -> Array:
         heavy = rows[:, self.heavy]
-        step = rows - _each(heavy, self.loadings)
+        step = _each(-heavy, self.loadings)
+        step += rows
         step *= self.inverse if inverse is None else inverse
         step[:, self.heavy] = self._solve_each(heavy) - _each(step, self.loadings.mT)
         return step

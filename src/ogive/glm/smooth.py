@@ -5,12 +5,15 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.conditioning import FEW_ROWS
 from ogive.glm.objective import ModelPoint, Objective
+from ogive.glm.partial_hessians import HeavyAndLight
 from ogive.glm.plans import Effort
 from ogive.glm.preconditioners import WholeSoftmax
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.optimize import METHODS, Outcome, Status, drive
 
+# In sparse rows with fewer entries than this, the loss costs more than reading them does.
+SHORT_ROW = 16
 _EFFORTS = {"auto": Effort.FASTEST, "newton": Effort.EXACT, "newton-cg": Effort.FASTEST}
 
 
@@ -29,14 +32,17 @@ def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
     """Run the named solver, or the fastest, from a point."""
     method, progress = settings.solver, settings.progress
     if method == "auto":
-        conditioner = point.objective.conditioner
-        method = (
-            "newton-cg"
-            if conditioner.compacts and conditioner.kind is not WholeSoftmax
-            else "lbfgs"
-        )
+        method = "newton-cg" if _products_are_cheap(point.objective) else "lbfgs"
     watch = None if progress is None else lambda step, point: progress(step, point.gap)
     return drive(METHODS[method], point, settings.tol, settings.limit, watch)
+
+
+def _products_are_cheap(objective: Objective) -> bool:
+    """Say whether a product with the Hessian costs well under a step of L-BFGS."""
+    conditioner = objective.conditioner
+    if conditioner.kind is HeavyAndLight:
+        return objective.problem.row_entries < SHORT_ROW
+    return conditioner.compacts and conditioner.kind is not WholeSoftmax
 
 
 def finish(outcome: Outcome[ModelPoint]) -> Outcome[ModelPoint]:

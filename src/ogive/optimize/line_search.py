@@ -29,7 +29,7 @@ def wolfe_search(
     high, best = _Trial(inf, inf, inf), start
     ceiling = origin.value + COST_NOISE * abs(origin.value)
     for _ in range(MOST_TRIALS):
-        point = start.at(start.x + step * direction)
+        point = start.at(start.x + (direction if step == 1 else step * direction))
         trial = _Trial(step, point.value, float(point.gradient @ direction))
         lower = -inf < trial.value <= ceiling + SUFFICIENT_DECREASE * step * origin.slope
         if lower and abs(trial.slope) <= -flatness * origin.slope:

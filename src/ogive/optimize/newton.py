@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from ogive.optimize.line_search import wolfe_search
 from ogive.optimize.point import CurvedPoint, Operator, Point, Vector
@@ -38,7 +39,7 @@ def solve_linear(
     most_products: int = MOST_PRODUCTS,
 ) -> Vector:
     """Solve H x = right by conjugate gradients, until the residual shrinks to `leftover`."""
-    solution, residual = np.zeros_like(right), right
+    solution, residual = np.zeros_like(right), right.copy()
     direction = precondition(residual)
     size = first_size = residual @ direction
     for product in range(most_products):
@@ -46,11 +47,11 @@ def solve_linear(
         curvature = direction @ image
         if not curvature > 0:  # The model has no minimum this way, but all so far is downhill.
             return solution if product else direction
-        solution += size / curvature * direction
-        residual = residual - size / curvature * image
+        solution = daxpy(direction, solution, a=size / curvature)
+        residual = daxpy(image, residual, a=-size / curvature)
         preconditioned = precondition(residual)
         last_size, size = size, residual @ preconditioned
         if size <= leftover**2 * first_size:
             break
-        direction = preconditioned + size / last_size * direction
+        direction = daxpy(direction, preconditioned, a=size / last_size)
     return solution

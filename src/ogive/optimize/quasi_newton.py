@@ -60,7 +60,8 @@ def _direction(point: Point, secants: deque[_Secant], scale: float) -> Vector:
     for move, change, curvature in reversed(secants):
         shares.append(move @ vector / curvature)
         vector = daxpy(change, vector, a=-shares[-1])
-    vector = scale * point.preconditioner(vector)
+    vector = point.preconditioner(vector)
+    vector *= scale
     for move, change, curvature in secants:
         vector = daxpy(move, vector, a=shares.pop() - change @ vector / curvature)
     return vector
