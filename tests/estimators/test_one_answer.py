@@ -132,7 +132,7 @@ def test_a_stray_word_does_not_turn_numbers_into_categories():
         LogisticRegression().fit(as_text, y).coef_, LogisticRegression().fit(frame, y).coef_
     )
     as_text.loc[5, "a"] = "n/a"
-    with pytest.raises(InputError, match="'a'.*'n/a'"):
+    with pytest.raises(InputError, match=r"'a'.*'n/a'"):
         LogisticRegression().fit(as_text, y)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm import Fit, Penalty, Problem, Settings, solve
+from ogive.glm import Fit, OneVsAll, Penalty, Problem, Settings, Softmax, solve
 from ogive.glm.path import follow_path
 from ogive.sources import MemorySource
 
@@ -42,7 +42,7 @@ class PresentClasses:
             offset = offset if offset is None or len(offset) == 1 else offset[self.mask]
             batch = source.pilot._replace(target=target, offset=offset)
             narrow = type(source)(batch, source.threads)
-            loss = replace(problem.loss, outputs=kept)  # type: ignore[misc]
+            loss = Softmax(kept) if problem.coupled else OneVsAll(kept)
             self.problem = Problem(narrow, loss, True, problem.name_column)
 
     def solve(self, penalty: Penalty, settings: Settings, start: tuple[Array, Array] | None) -> Fit:

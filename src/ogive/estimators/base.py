@@ -117,7 +117,7 @@ class LinearModel(BaseEstimator):
         return Penalty(strength, l1_ratio, factors)
 
     def _settings(self) -> Settings:
-        solver = self.solver
+        solver: str = self.solver
         if solver not in SOLVERS:
             check_choice("solver", solver, [*SOLVERS, *SOLVER_ALIASES])
         report = _print_progress if getattr(self, "verbose", 0) else None

@@ -100,7 +100,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
 def strength_of(C: Any) -> float:
     """Return λ = 1 / C."""
-    if not (isinstance(C, float | Real) and C > 0):
+    if not (isinstance(C, float | Real) and float(C) > 0):
         raise InputError(f"C must be a positive number, or np.inf for no penalty, not {C!r}.")
     return 1 / float(C)
 

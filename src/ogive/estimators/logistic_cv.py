@@ -83,6 +83,12 @@ class LogisticRegressionCV(Searcher, Classifier):
         As for `LogisticRegression`.
     """
 
+    # Their types depend on `use_legacy_attributes`.
+    C_: Any
+    l1_ratio_: Any
+    scores_: Any
+    coefs_paths_: Any
+
     def __init__(
         self,
         *,

@@ -63,8 +63,8 @@ def classification(method: Method, model: Any, *given: Any) -> Problem:
     classes, codes = read_labels(labels, len(labels))
     totals = np.bincount(codes, totals)
     count = len(classes)
-    factors = weigh_classes(model.class_weight, classes, np.arange(count), totals, needed=count)
-    factors = None if model.class_weight is None else factors / totals
+    weighed = weigh_classes(model.class_weight, classes, np.arange(count), totals, needed=count)
+    factors = None if weighed is None or model.class_weight is None else weighed / totals
     stand_in = copy(model)  # The checks of its options, and its choice of loss, are the model's.
     stand_in.class_weight = None
     blank = np.zeros((count, 1))
@@ -251,7 +251,8 @@ def _survey(
         vstack(X, format="csr") if issparse(X[0]) else np.concatenate(X),
         *(None if each[0] is None else np.concatenate(each) for each in others),
     )
-    return sample, Draw(*map(join, zip(*(s.drawn for s in surveys), strict=True))), surveys
+    draws = zip(*(survey.drawn for survey in surveys), strict=True)
+    return sample, Draw(*(join(list(part)) for part in draws)), surveys
 
 
 def _survey_part(part: _Rows, rate: float, classes: bool) -> _Survey:
