@@ -7,6 +7,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.datasets import load_iris
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer, log_loss, r2_score
@@ -83,6 +84,12 @@ def test_fold_fits_that_fall_short_are_reported(refit):
         model.fit(*table())
     assert "in 5 of the 5 fits" in str(caught[0].message)
     assert not model.converged_ and model.gap_ > 1e-8 and model.n_iter_.max() == 1
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4])
+def test_a_loose_tolerance_converges_on_nearly_separated_classes(tol):
+    model = LogisticRegressionCV(tol=tol, Cs=4, cv=2, max_iter=100, refit=False)
+    assert model.fit(*load_iris(return_X_y=True)).n_iter_.max() < 20
 
 
 def test_an_offset_is_routed_to_fit_and_score():

@@ -32,6 +32,8 @@ MISSING_ROWS = 20
 FEWEST_ROWS, ROWS_PER_COEFFICIENT = 2_000, 20
 # One outlier can hide another, each a thousand times smaller.
 MOST_OUTLIER_ROUNDS = 6
+# Above this gap a long step is no sign of an outlier, and the solver had better just take it.
+OUTLIER_GAP = 1e-8
 
 
 Estimate: TypeAlias = Callable[[Anchor], tuple[float, Array]]
@@ -83,6 +85,8 @@ def _look_ahead(
     for _ in range(MOST_OUTLIER_ROUNDS):
         if gap > tol or _change(point, step, rows) <= exp(STEADY_MOVE):
             return gap
+        if gap > OUTLIER_GAP:
+            return inf
         rows = rows.map(partial(_steady, step.reshape(point.coef.shape)))
         anchor = point.objective.conditioner.take(point, rows)
         gap, step = estimate(anchor)
