@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ogive.errors import OgiveWarning, listing
-from ogive.tables.table import count
+from ogive.tables.table import count, loss_notes
 
 _MOST_NOTES = 100  # Each chunk may word its own.
 
@@ -53,10 +53,7 @@ class Doubts:
             message = f"No prediction for {rows_named} in {listing(self.lacking)}."
             warnings.warn(message, OgiveWarning, stacklevel=5)
         if notes is not None:
-            lost = (
-                f"Left out {count(n, 'row')} with no {name!r}." for name, n in self.lost.items()
-            )
-            notes[:] = _union(notes, [*self.notes, *lost])
+            notes[:] = _union(notes, [*self.notes, *loss_notes(self.lost)])
 
 
 def warn_of_unseen(name: str, levels: list[str], rows: int) -> None:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from ogive.errors import InputError, listing
 from ogive.model.scoring import Scorer
 from ogive.tables import Encoded, Table
-from ogive.tables.columns import Category
 from ogive.tables.expressions import Call, Expression, IsLevel, Values, leaves
 from ogive.tables.table import Floats
 
@@ -93,8 +92,7 @@ def _explained_class(scorer: Scorer, scores: Floats, of: object) -> NDArray[np.i
         return None
     if of is None:
         return scores.argmax(axis=0)
-    named = Category(outcome.name, [str(each) for each in outcome.classes]).find(of)
-    return np.full(scores.shape[1], named)
+    return np.full(scores.shape[1], outcome.find(of))
 
 
 class _Ledger:

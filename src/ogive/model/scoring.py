@@ -24,7 +24,7 @@ from ogive.tables import Encoded, Outcome, Table
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Category
 from ogive.tables.encoder import lacking
-from ogive.tables.table import Floats
+from ogive.tables.table import Floats, count_gaps
 
 Tally = ClassTally | NumberTally
 
@@ -102,6 +102,10 @@ class Scorer:
             raise InputError("A linear model has no probabilities. Use predict.")
         return self._in_class_order(self.loss.probabilities(scores))
 
+    def log_probabilities(self, scores: Floats) -> Floats:
+        """Return the logarithms of `probabilities`, which are finite at any score."""
+        return self._in_class_order(self.loss.log_probabilities(scores))
+
     def _in_class_order(self, columns: Floats) -> Floats:
         return columns[:, ::-1] if self.outcome.positive == 0 else columns
 
@@ -127,14 +131,14 @@ class Scorer:
         """Add up what the measures need of some rows."""
         if not self.outcome.classes:
             return tally_numbers(scores[0], target, weight)
-        logs = self._in_class_order(self.loss.log_probabilities(scores))
+        logs = self.log_probabilities(scores)
         return tally_classes(logs, target, weight, self.outcome, self.record.threshold)
 
     def tally_table(self, table: Table) -> tuple[Tally | None, Doubts]:
         """Score a table and tally the rows that can be measured, if there are any."""
         target, weight, gaps = self.outcome.read(table)
         scores, doubts = self.score_quietly(table)
-        doubts.lost.update({name: int(gap.sum()) for name, gap in gaps.items() if gap.any()})
+        doubts.lost.update(count_gaps(gaps))
         keep = ~np.any([np.isnan(scores[0]), *gaps.values()], axis=0)
         if weight is not None:
             keep &= weight > 0

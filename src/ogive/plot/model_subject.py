@@ -59,10 +59,7 @@ class ModelSubject(Subject):
         return self._finish(self.scores)
 
     def _finish(self, scores: Floats) -> Floats:
-        if not self.outcome.classes:
-            return scores[0]
-        logs = self.scorer.loss.log_probabilities(scores)
-        return logs[:, ::-1] if self.outcome.positive == 0 else logs
+        return self.scorer.log_probabilities(scores) if self.outcome.classes else scores[0]
 
     def plane(self, features: Features) -> Plane:
         numeric = [each.name for each in self.encoder.columns if isinstance(each, Number)]

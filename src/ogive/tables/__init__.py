@@ -4,11 +4,12 @@
 two are plain data, and encode any later batch of rows without learning anything from it.
 """
 
+from ogive.tables.account import ColumnNote
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoder import Encoded, Encoder
 from ogive.tables.outcome import Outcome
 from ogive.tables.reading import read
-from ogive.tables.sample import ColumnNote, Request, Sample, prepare
+from ogive.tables.sample import Request, Sample, prepare
 from ogive.tables.table import Table
 
 __all__ = [

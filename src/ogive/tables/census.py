@@ -35,7 +35,7 @@ from ogive.tables.sample import (
     find_columns,
     prepare,
 )
-from ogive.tables.table import Floats, Table, count, name_key
+from ogive.tables.table import Floats, Table, loss_notes, name_key
 
 # Text that hardly repeats in a sample of this many rows has some 500,000 levels or more.
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 100_000, 1_000
@@ -119,10 +119,7 @@ class Survey:
         plan, table = make_plan(self.table, request, list(needed), rows_each, self.room)
         found = self.packed.sweep(plan.count)
         losses = {name: found.lost[name] for name in plan.sieve.names if found.lost[name]}
-        notes = [
-            f"Left out {count(rows, 'row')} {f'with no {name!r}' if name else 'of zero weight'}."
-            for name, rows in losses.items()
-        ]
+        notes = loss_notes(losses)
         if not found.parts:
             raise InputError(f"No row is left to fit. {' '.join(notes)}")
         witnesses = found.witnesses.table()

@@ -88,6 +88,10 @@ class Outcome(Struct, frozen=True, dict=True):
             return f"P(success), from {self.name} out of {self.trials.name}"
         return f"P({self.name} = {self.classes[self.positive]})"
 
+    def find(self, label: object) -> int:
+        """Return the index of a class that the user named, or suggest the nearest."""
+        return Category(self.name, [str(each) for each in self.classes]).find(label)
+
     def read(self, table: Table) -> Observed:
         """Read each row's outcome and weight. A table with no weights column counts rows alike."""
         values = _read(table, self.name, self.column, self.expression)

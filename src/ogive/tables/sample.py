@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
-from ogive.tables.columns import Category, Date
+from ogive.tables.account import ColumnNote, account
 from ogive.tables.detection import Detected, detect
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoder import Encoded, Encoder, lacking
 from ogive.tables.formula import Formula, column_atom, mentioned, parse
-from ogive.tables.learning import learn_encoder, level_counts
+from ogive.tables.learning import learn_encoder
 from ogive.tables.outcome import Observed, Outcome, learn_outcome
 from ogive.tables.reading import SVMLIGHT_TARGET, read
-from ogive.tables.table import Floats, Table, count
+from ogive.tables.table import Floats, Table, count_gaps
 from ogive.tables.totals import without_totals
 
 _ROWS_FOR_THREADS = 50_000  # Below this, starting threads costs more than they save.
@@ -55,14 +54,6 @@ class Request:
     fill: bool = True
     references: Mapping[str, object] | None = None
     guess_positive: bool = True
-
-
-class ColumnNote(Struct, frozen=True):
-    """What was done with a column: its `role`, such as "number" or "left out", and the details."""
-
-    name: str
-    role: str
-    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,7 +117,7 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
         formula.intercept,
         rows_read,
         lost,
-        list(_account(table, formula, request, encoder, found)),
+        list(account(table, encoder, found, _roles(formula, request), request.ignore)),
     )
 
 
@@ -211,16 +202,10 @@ def _usable_rows(
             needed = [] if request.fill else without_useless(formula, found).terms
             atoms = chain(formula.offsets, *needed)
             gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
-        losses = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
-        if not losses and not weightless.any():
+        usable = table.complete(gaps | {"": weightless})
+        if usable is table:
             return table, outcome, observed, found, lost
-        notes = [f"Left out {count(n, 'row')} with no {name!r}." for name, n in losses.items()]
-        if weightless.any():
-            notes.append(f"Left out {count(int(weightless.sum()), 'row')} of zero weight.")
-        table = table.filter(~np.any([weightless, *gaps.values()], axis=0)).noting(*notes)
-        if not len(table):
-            raise InputError(f"No row is left to fit. {' '.join(notes)}")
-        lost |= losses
+        table, lost = usable, lost | count_gaps(gaps)
 
 
 def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, Detected]:
@@ -274,47 +259,8 @@ def _check_memory(rows: int, features: int) -> None:
             )
 
 
-def _account(
-    table: Table, formula: Formula, request: Request, encoder: Encoder, found: dict[str, Detected]
-) -> Iterable[ColumnNote]:
-    """Say what became of each column."""
+def _roles(formula: Formula, request: Request) -> dict[str, str]:
+    """Say what each column that is not a predictor is used for."""
     roles = {name: "offset" for atom in formula.offsets for name in atom.columns}
-    roles |= {request.weights: "weights", request.trials: "trials"}  # type: ignore[dict-item]
-    roles[formula.target.columns[0]] = "outcome"
-    for name in table.columns:
-        if name in roles:
-            yield ColumnNote(name, roles[name])
-        elif name in encoder.by_name:
-            yield _describe(found[name], table)
-        elif name in found:
-            yield ColumnNote(name, "left out", found[name].useless or "constant")
-        else:
-            reason = "ignored" if name in request.ignore else "not in the formula"
-            yield ColumnNote(name, "left out", reason)
-    if encoder.sparse is not None:
-        yield ColumnNote(count(len(encoder.sparse), "feature"), "sparse")
-
-
-def _describe(found: Detected, table: Table) -> ColumnNote:
-    column, values = found.column, found.values
-    if isinstance(column, Category):
-        levels = [level for at, level in enumerate(column.levels) if at != column.missing]
-        details = [", ".join(levels) if len(levels) <= 4 else count(len(levels), "level")]
-        if column.missing is not None:
-            gaps = level_counts(table, column, values)[column.missing]
-            details.append(f"{gaps:,} missing, as their own level")
-        role = "boolean" if column.boolean else "category"
-        return ColumnNote(column.name, role, "; ".join([*details, *found.remarks]))
-    dated = isinstance(column, Date)
-    low, high = (_show(end(values), dated) for end in (np.nanmin, np.nanmax))
-    details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
-    gaps = table.census.gaps(column.name, values) if table.census else np.isnan(values).sum()
-    if gaps:
-        details.append(f"{gaps:,} missing, filled and flagged")
-    return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))
-
-
-def _show(value: float, dated: bool) -> str:
-    if dated:
-        return str(np.datetime64(int(value // 1), "D"))
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    roles |= {name: role for role in ("weights", "trials") if (name := getattr(request, role))}
+    return roles | {formula.target.columns[0]: "outcome"}

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -116,6 +116,14 @@ class Table:
             sparse=None if self.sparse is None else self.sparse[keep],
         )
 
+    def complete(self, gaps: Mapping[str, NDArray[np.bool_]]) -> "Table":
+        """Leave out the rows with a gap, and note how many each column costs."""
+        if not (notes := loss_notes(count_gaps(gaps))):
+            return self
+        if not len(table := self.filter(~np.any(list(gaps.values()), axis=0))):
+            raise InputError(f"No row is left to fit. {' '.join(notes)}")
+        return table.noting(*notes)
+
     def noting(self, *notes: str) -> "Table":
         """Return the table with more notes."""
         return replace(self, notes=self.notes + notes)
@@ -138,3 +146,16 @@ class Table:
 def count(number: int, noun: str) -> str:
     """Write a number with its noun, as in "1 row" and "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def loss_notes(lost: Mapping[str, int]) -> list[str]:
+    """Say how many rows were left out for want of each column, or under "" for zero weight."""
+    return [
+        f"Left out {count(rows, 'row')} {f'with no {name!r}' if name else 'of zero weight'}."
+        for name, rows in lost.items()
+    ]
+
+
+def count_gaps(gaps: Mapping[str, NDArray[np.bool_]]) -> dict[str, int]:
+    """Count the rows that lack each column, for the columns that any lacks."""
+    return {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}

@@ -73,7 +73,7 @@ def _errors(data: bytes, name: str) -> dict[int, dict[int, str]]:
     cells = _sheet_xml(data, name)
     for letters, row, text in _ERROR_CELL.findall(cells) if b't="e"' in cells else ():
         if text != b"#N/A":  # That one does mean "missing".
-            column = reduce(lambda sum, letter: 26 * sum + letter - ord("@"), letters, 0)
+            column = reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0)
             errors[column - 1][int(row) - 1] = text.decode()
     return errors
 

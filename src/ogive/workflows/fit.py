@@ -119,14 +119,14 @@ def fit(
     """
     check_choice("multi_class", multi_class, ("multinomial", "ovr"))
     penalty = Penalty(1.0 if lam is None else lam, l1_ratio)
-    report = progress or (lambda _: None)
+    tell = progress or (lambda _: None)
     settings = Settings(
         solver=solver,
         max_iter=max_iter,
         learning_rate=learning_rate,
         progress=partial(_tell_step, progress) if progress else None,
     )
-    report("Reading")
+    tell("Reading")
     request = Request(
         target, formula, positive, family, weights, trials, offset, ignore, categorical, degree
     )
@@ -136,7 +136,7 @@ def fit(
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
-    report("Fitting")
+    tell("Fitting")
     source, means, deviations, class_rows = training_rows(sample, resources)
     loss = loss_for(sample.outcome, multi_class)
     problem = Problem(source, loss, intercept=sample.intercept)
@@ -155,7 +155,7 @@ def fit(
         threshold=0.5 if chosen is None else chosen,
         summary=replace(summary, l1_ratio=float(l1_ratio), standardized=bool(standardize)),
     )
-    report("Measuring")
+    tell("Measuring")
     return Model(_with_held_out(record, tuning.held_out), sample.table)
 
 

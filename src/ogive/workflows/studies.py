@@ -18,14 +18,14 @@ from ogive.model.record import column_moments
 from ogive.model.scoring import loss_for
 from ogive.sources import Batch, Blocks, MemorySource, block_slices
 from ogive.tables import Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare, read
-from ogive.tables.columns import Category, Number
+from ogive.tables.columns import Number
 from ogive.tables.detection import Detected, detect
 from ogive.tables.encoder import Feature, Term, lacking
 from ogive.tables.expressions import Variable
 from ogive.tables.formula import mentioned
 from ogive.tables.frames import from_memory
 from ogive.tables.sample import expected_names, find_columns
-from ogive.tables.table import Floats, count
+from ogive.tables.table import Floats
 from ogive.tables.totals import without_totals
 
 Column = Callable[[str], NDArray[Any]]
@@ -127,7 +127,7 @@ def _sample(
     table, request, cluster, base = settle_roles(table, plan)
     if cluster is not None:
         gaps[cluster.column.name] = lacking(cluster.values)
-    sample = prepare(_complete(table, gaps), request)
+    sample = prepare(table.complete(gaps), request)
     clusters = cluster and cluster.values[np.searchsorted(table.rows, sample.table.rows)]
     return sample, clusters, find_references(sample, request, base)
 
@@ -185,24 +185,13 @@ def _with_roles(table: Table, roles: dict[str, Any]) -> tuple[Table, dict[str, s
     return table, names
 
 
-def _complete(table: Table, gaps: dict[str, NDArray[np.bool_]]) -> Table:
-    """Leave out the rows with a gap, and say how many each column costs."""
-    lost = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
-    if not lost:
-        return table
-    notes = [f"Left out {count(rows, 'row')} with no {name!r}." for name, rows in lost.items()]
-    if not len(table := table.filter(~np.any(list(gaps.values()), axis=0))):
-        raise InputError(f"No row is left to fit. {' '.join(notes)}")
-    return table.noting(*notes)
-
-
 def _reference_class(outcome: Outcome, level: object) -> int:
     if len(outcome.classes) < 3:
         raise InputError(
             f"Only an outcome of three or more classes has a reference, and {outcome.name!r} is "
             "not one. With two, name the other class as positive."
         )
-    return Category(outcome.name, [str(each) for each in outcome.classes]).find(level)
+    return outcome.find(level)
 
 
 def _study(

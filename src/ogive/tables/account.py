@@ -1,0 +1,67 @@
+"""What became of each of a table's columns, in words."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+from msgspec import Struct
+
+from ogive.tables.columns import Category, Date
+from ogive.tables.detection import Detected
+from ogive.tables.encoder import Encoder
+from ogive.tables.learning import level_counts
+from ogive.tables.table import Table, count
+
+
+class ColumnNote(Struct, frozen=True):
+    """What was done with a column: its `role`, such as "number" or "left out", and the details."""
+
+    name: str
+    role: str
+    detail: str = ""
+
+
+def account(
+    table: Table,
+    encoder: Encoder,
+    found: Mapping[str, Detected],
+    roles: Mapping[str, str],
+    ignored: Collection[str],
+) -> Iterator[ColumnNote]:
+    """Yield a note for each column. `roles` names those that are not predictors."""
+    for name in table.columns:
+        if name in roles:
+            yield ColumnNote(name, roles[name])
+        elif name in encoder.by_name:
+            yield _describe(found[name], table)
+        elif name in found:
+            yield ColumnNote(name, "left out", found[name].useless or "constant")
+        else:
+            reason = "ignored" if name in ignored else "not in the formula"
+            yield ColumnNote(name, "left out", reason)
+    if encoder.sparse is not None:
+        yield ColumnNote(count(len(encoder.sparse), "feature"), "sparse")
+
+
+def _describe(found: Detected, table: Table) -> ColumnNote:
+    column, values = found.column, found.values
+    if isinstance(column, Category):
+        levels = [level for at, level in enumerate(column.levels) if at != column.missing]
+        details = [", ".join(levels) if len(levels) <= 4 else count(len(levels), "level")]
+        if column.missing is not None:
+            gaps = level_counts(table, column, values)[column.missing]
+            details.append(f"{gaps:,} missing, as their own level")
+        role = "boolean" if column.boolean else "category"
+        return ColumnNote(column.name, role, "; ".join([*details, *found.remarks]))
+    dated = isinstance(column, Date)
+    low, high = (_show(end(values), dated) for end in (np.nanmin, np.nanmax))
+    details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
+    gaps = table.census.gaps(column.name, values) if table.census else np.isnan(values).sum()
+    if gaps:
+        details.append(f"{gaps:,} missing, filled and flagged")
+    return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))
+
+
+def _show(value: float, dated: bool) -> str:
+    if dated:
+        return str(np.datetime64(int(value // 1), "D"))
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
