@@ -100,7 +100,9 @@ def _saved_form(output: str | None, form: str | None, json: bool, extras: int) -
     return saved
 
 
-def _written(result: "Inference", form: str, extras: tuple[bool, ...], notes: bool = False) -> str:
+def _written(
+    result: "Inference", form: str, extras: tuple[bool, bool, bool], notes: bool = False
+) -> str:
     """Write the tables that were asked for. In CSV, an extra one replaces the coefficients."""
     if form == "json":
         import json

@@ -126,7 +126,10 @@ def marginal_effects(
     if not names:
         raise InputError("The model has no named columns to take the effects of.")
     weight, blocks = study.rows.scan(partial(_score, fit.finite, fit.problem.dense))
-    unknown = {"separated": fit.infinite.any(axis=0), "aliased": ~fit.fitted.any(axis=0)}
+    unknown: dict[str, Any] = {
+        "separated": fit.infinite.any(axis=0),
+        "aliased": ~fit.fitted.any(axis=0),
+    }
     labels, estimates, errors, notes = [], [], [], []
     for name in names:
         variable = Variable(study, fit, name)

@@ -128,7 +128,7 @@ def _totals(outcome: Outcome, rows: Rows) -> tuple[float, float, float, float]:
     copies = ones if rows.copies is None else rows.copies
     each, saturated, constant = weight / copies, 0.0, 0.0
     if outcome.family == "linear":
-        constant = copies @ np.log(each) / 2
+        constant = float(copies @ np.log(each)) / 2
     elif outcome.proportion:
         saturated = -weight @ (xlogy(share, share) + xlogy(1 - share, 1 - share))
         ways = gammaln(each + 1) - gammaln(each * share + 1) - gammaln(each * (1 - share) + 1)

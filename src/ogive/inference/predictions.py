@@ -32,21 +32,17 @@ def predict(
     for name, column in encoder.by_name.items():
         unknown |= isinstance(column, Category) and values[name] < 0
     errors[:, unknown] = np.nan
-    odds, errors = odds.ravel("F"), np.hypot(errors.ravel("F"), noise)
-    mean, low, high = odds, odds - spread.critical * errors, odds + spread.critical * errors
+    mean, error = odds.ravel("F"), np.hypot(errors.ravel("F"), noise)
+    low, high = mean - spread.critical * error, mean + spread.critical * error
     if classes:
-        mean, low, high, errors = (
-            expit(odds),
-            expit(low),
-            expit(high),
-            errors * expit(odds) * expit(-odds),
-        )
+        error *= expit(mean) * expit(-mean)
+        mean, low, high = expit(mean), expit(low), expit(high)
     columns: dict[str, Any] = {}
     if len(scores) > 1:
         columns["row"] = np.repeat(np.arange(len(table)), len(classes))
         columns["class"] = np.tile(classes, len(table))
     return frame(
-        columns | {"estimate": mean, "std_error": errors, "conf_low": low, "conf_high": high}
+        columns | {"estimate": mean, "std_error": error, "conf_low": low, "conf_high": high}
     )
 
 

@@ -58,9 +58,8 @@ def test_zero(fit: Estimate, spread: Uncertainty, chosen: Array, wald: bool) -> 
         return spread.test(fit.values, chosen)
     if fit.firth:
         return spread.refer(deviance_at_zero(fit, chosen), int(chosen.sum()))
-    rise = 2 * (
-        lowest_loss(fit.problem, np.flatnonzero(~chosen.any(axis=0)[fit.places])) - fit.loss
-    )
+    others = np.flatnonzero(~chosen[:, fit.places].any(axis=0))
+    rise = 2 * (lowest_loss(fit.problem, others) - fit.loss)
     return spread.refer(rise if rise > NO_RISE else 0.0, int(chosen.sum()))
 
 
@@ -69,7 +68,7 @@ def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
     terms = study.encoder.terms
     slopes = coefficients_of(study, fit, terms) & ~fit.infinite
     root = fit.report(fit.root)[:, slopes]
-    triangle = np.linalg.qr(root / np.linalg.norm(root, axis=0), mode="r")
+    triangle: Any = np.linalg.qr(root / np.linalg.norm(root, axis=0), mode="r")
     factors = (triangle, np.linalg.inv(triangle).T)
     sizes, ratios = np.zeros(len(terms), int), np.full(len(terms), np.nan)
     for at, term in enumerate(terms):
@@ -91,10 +90,8 @@ def culprits(study: Study, fit: Estimate) -> list[str]:
     ranked = sorted(masks, key=lambda name: -strength[masks[name]].max(initial=0))
 
     def suffice(names: Iterable[str]) -> bool:
-        chosen = np.vstack([np.arange(fit.width) == 0, *(masks[name] for name in names)]).any(
-            axis=0
-        )
-        narrow = fit.problem.select(np.flatnonzero(chosen[fit.places]))
+        chosen = np.vstack([np.arange(fit.width) == 0, *(masks[name] for name in names)])
+        narrow = fit.problem.select(np.flatnonzero(chosen[:, fit.places].any(axis=0)))
         separation = find_separation(narrow, narrow.null_start())
         return separation is not None and separation.free is None
 

@@ -1,5 +1,6 @@
 """Figures that follow from estimates and their covariance alone."""
 
+from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
@@ -65,6 +66,6 @@ class Uncertainty(NamedTuple):
         return float(squares / size), float(special.fdtrc(size, self.df, squares / size))
 
 
-def frame(columns: dict[str, Array | list[object]]) -> pl.DataFrame:
+def frame(columns: Mapping[str, object]) -> pl.DataFrame:
     """Make a table in which what is not defined is null."""
     return pl.DataFrame(columns).fill_nan(None)

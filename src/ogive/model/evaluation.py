@@ -134,7 +134,7 @@ def tally_numbers(predicted: Floats, target: Floats, weight: Floats | None) -> N
     weight = np.ones(len(target)) if weight is None else weight
     errors, mean = target - predicted, np.average(target, weights=weight)
     moments = (weight.sum(), mean, np.average((target - mean) ** 2, weights=weight))
-    sums = (weight @ errors**2, weight @ np.abs(errors))
+    sums = float(weight @ errors**2), float(weight @ np.abs(errors))
     return NumberTally(len(target), *sums, Scored(target, weight, weight), [moments])
 
 
@@ -180,7 +180,7 @@ def tally_classes(
     logs = np.ascontiguousarray(log_probabilities.T)
     probabilities = np.exp(logs)
     chosen = choose(probabilities.T, positive, threshold)
-    counts = np.array([np.bincount(chosen, each, size) for each in mass])
+    counts = np.array([np.bincount(chosen, each, size) for each in mass], np.float64)
     judged = range(size) if positive is None else [positive]
     points = max(POINTS // len(judged), FEWEST_POINTS)
     ranked = (
@@ -191,7 +191,8 @@ def tally_classes(
     )
     at = (chosen, np.arange(rows)) if positive is None else positive
     predicted = Scored(probabilities[at], mass[at], weight)
-    return ClassTally(rows, -np.vdot(mass, logs), sum(squares), counts, tuple(ranked), predicted)
+    log_loss = -float(np.vdot(mass, logs))
+    return ClassTally(rows, log_loss, sum(squares), counts, tuple(ranked), predicted)
 
 
 def report_classes(tally: ClassTally, outcome: Outcome, threshold: float) -> Evaluation:

@@ -99,7 +99,8 @@ def class_totals(outcome: Outcome, target: Any, weight: Floats | None) -> Floats
     weight = np.ones(len(target)) if weight is None else weight
     if outcome.positive is not None:
         return np.array([weight @ (1 - target), weight @ target])[:: 1 if outcome.positive else -1]
-    return np.bincount(target, weight, len(outcome.classes)) if outcome.classes else np.empty(0)
+    totals = np.bincount(target, weight, len(outcome.classes)) if outcome.classes else ()
+    return np.asarray(totals, np.float64)
 
 
 def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Floats]:

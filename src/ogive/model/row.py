@@ -83,6 +83,7 @@ class RowScorer:
                 set(date_readings(str(cell)).values()) if isinstance(cell, str | date) else ()
             )
             return next(iter(readings)) if len(readings) == 1 and not column.order else None
-        elif isinstance(cell, _NUMBERS) and not abs(cell) > sys.float_info.max:
-            return float(cell)
+        elif isinstance(cell, _NUMBERS):
+            number: Any = cell
+            return None if abs(number) > sys.float_info.max else float(number)
         return None

@@ -49,7 +49,7 @@ def round_steps(record: Record) -> tuple[list[str], Floats]:
     The effect of one more unit of an income is too small to read; that of 10,000 more is not.
     """
     spreads = penalty_scales(record.encoder, np.array(record.deviations))
-    steps = 10 ** np.round(np.log10(spreads))
+    steps = np.power(10, np.round(np.log10(spreads)), dtype=np.float64)
     pairs = zip(record.encoder.names, steps, strict=True)
     return [name if step == 1 else f"{name}, per {step:,.9g}" for name, step in pairs], steps
 

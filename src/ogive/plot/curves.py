@@ -136,10 +136,10 @@ def _draw_losses(ax: Axes, subject: Subject, places: Any, losses: Floats) -> lis
     means, errors = losses.mean(axis=0).T, losses.std(axis=0).T / np.sqrt(max(len(losses) - 1, 1))
     entries = []
     for at, name in enumerate(("training rows", "held-out rows")):
-        look = {"color": style.COLOURS[at], "marker": "so"[at], "linestyle": ("--", "-")[at]}
-        entries.append((ax.plot(places, means[at], markersize=4, **look)[0], name))
+        colour, look = style.COLOURS[at], ("s--", "o-")[at]
+        entries.append((ax.plot(places, means[at], look, color=colour, markersize=4)[0], name))
         band = means[at] - errors[at], means[at] + errors[at]
-        ax.fill_between(places, *band, color=look["color"], alpha=0.15, linewidth=0)
+        ax.fill_between(places, *band, color=colour, alpha=0.15, linewidth=0)
     flat = _flat_loss(subject)
     entries.append((ax.axhline(flat, color=GREY, linewidth=1, linestyle=":"), "no predictors"))
     # A loss far above that of no model at all would flatten the part that matters.

@@ -15,6 +15,7 @@ from ogive.plot.subject import Subject
 from ogive.tables.table import Floats
 
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": ":"}
+_SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 _UNIT = (-0.02, 1.02)
 _MOST_NAMED_CLASSES = 30
 _MOST_BINS = 40
@@ -179,8 +180,7 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
     places = range(0, size, size // _MOST_NAMED_CLASSES + 1)
     names = [style.short(evaluation.classes[at], 18) for at in places]
     crowded = len(names) * max(map(len, names)) > 36
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(places, names, **slant, **style.literal())
+    ax.set_xticks(places, names, **(_SLANTED if crowded else {}), **style.literal())
     ax.set_yticks(places, names, **style.literal())
     if evaluation.threshold is not None:
         source += f"; threshold {evaluation.threshold:.3g}"

@@ -39,7 +39,7 @@ def boundary(
     if not subject.outcome.classes:
         raise InputError("A linear model has no decision boundary. See residuals.")
     plane = subject.plane(features)
-    placed = np.isfinite(plane.points).all(axis=1)
+    placed: Any = np.isfinite(plane.points).all(axis=1)
     if not placed.any():
         raise InputError("No row has a value in both of the columns.")
     across, up = (_span(cells[placed]) for cells in plane.points.T)
@@ -112,7 +112,8 @@ def _scatter(ax: Axes, points: Floats, strata: Any, subject: Subject) -> tuple[l
         rows = np.flatnonzero(strata == at)
         rows = rows[style.some(len(rows), max(int(share * len(rows)), _FEWEST_POINTS))]
         dots = ax.scatter(
-            *points[rows].T,
+            points[rows, 0],
+            points[rows, 1],
             s=area,
             color=COLOURS[at % len(COLOURS)],
             marker=MARKERS[at % len(MARKERS)],

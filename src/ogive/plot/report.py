@@ -54,10 +54,11 @@ def report(model: "Model", data: Any = None, template: str = "model.html", **mor
     training = None if model.training_rows is None else ModelSubject(model)
     given = None if data is None else ModelSubject(model, data)
     subject = given or training
-    judged = given.evaluation if given else held_out or (training and training.evaluation)
+    fitted = training.evaluation if training else None
+    judged = given.evaluation if given else held_out or fitted
     drivers = _drivers(subject) if subject and model.columns else []
     comparison = {
-        "The rows it was fitted to": training and training.evaluation,
+        "The rows it was fitted to": fitted,
         "Rows held out in fitting": held_out,
         "The rows given": given and given.evaluation,
     }

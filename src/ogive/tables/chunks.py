@@ -108,7 +108,7 @@ class _File:
         return "standard input" if self.path == "-" else self.path
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    def opened(self) -> Iterator[tuple[BinaryIO, Any]]:
         """Yield the file, and its content: the same, unless it is gzipped."""
         with blaming(self.name), ExitStack() as stack:
             raw: Any = sys.stdin.buffer
@@ -165,7 +165,7 @@ class _File:
 
     def _runs(self, head: bytes, content: BinaryIO, size: int) -> tuple[Dialect, int, Any]:
         """Return the dialect, where the rows begin, and the runs of them in UTF-8."""
-        more = content.read
+        more: Callable[[int], bytes] = content.read
         if self.options.encoding is not None:
             more = transcoded(head, more, self.options.encoding)
             head = more(_HEAD_BYTES)

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -150,9 +149,9 @@ progress, **reading
     -------
     Comparison
     """
-    rates: list[Any] = (
-        [learning_rate] if isinstance(learning_rate, Real | str) else [*learning_rate]
-    )  # type: ignore[misc]
+    rates: list[Any] = [learning_rate]
+    if isinstance(learning_rate, Iterable) and not isinstance(learning_rate, str):
+        rates = list(learning_rate)
     for rate in (None, *rates):
         check_limits("gd", _TOLERANCE, max_iter, rate)
     request = Request(
