@@ -64,9 +64,11 @@ class Problem:
     @lazy
     def blocks(self) -> Blocks[Batch]:
         """The rows, in the solvers' coordinates."""
-        # What travels with the rows must not drag this object and its source along.
-        layout = _Layout(self.centre, self.intercept, self._expand, self.small)
-        return self.source.blocks(self.outputs, layout.prepare)
+        return self.source.blocks(self.outputs, self._layout().prepare)
+
+    def _layout(self) -> _Layout:
+        """Return what travels with the rows, without this object and its source."""
+        return _Layout(self.centre, self.intercept, self._expand, self.small)
 
     def evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
         """Return the loss, its gradient and every row's curvature, from one reading of X."""
@@ -106,12 +108,17 @@ class Problem:
     @lazy
     def in_single_precision(self) -> Batch:
         """All the rows together, dense, in the solvers' coordinates."""
+        layout = self._layout()
 
-        def convert(batch: Batch) -> list[tuple[Any, ...]]:
-            values = batch.design.centred(None, np.float32).to_dense()
-            return [(values.T, *batch[1:])]
+        def convert(batch: Batch) -> Batch:
+            return batch._replace(design=batch.design.centred(None, np.float32))
 
-        values, *others = map(_join_single, zip(*self.blocks.sweep(convert), strict=True))
+        if self.small:
+            blocks = self.blocks.map(convert)
+        else:  # Each block is converted as it is cut, so no copy in double precision is kept.
+            blocks = self.source.blocks(self.outputs, lambda batch: convert(layout.prepare(batch)))
+        parts = blocks.sweep(lambda batch: [(batch.design.to_dense().T, *batch[1:])])
+        values, *others = map(_join_single, zip(*parts, strict=True))
         return Batch(DenseDesign(values.T, np.float32), *others)
 
     @lazy
