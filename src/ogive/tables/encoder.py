@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.columns import MISSING, UNSEEN, Category, Column
-from ogive.tables.expressions import Expression, Values, leaves
+from ogive.tables.expressions import Expression, Values, evaluate_sharing, leaves
 from ogive.tables.table import Codes, Floats, Table
 
 if TYPE_CHECKING:
@@ -177,8 +177,9 @@ class Encoder(Struct, frozen=True, dict=True):
         values = self.read(table) if values is None else values
         incomplete = self._incomplete(values, len(table))
         numbers = np.empty((len(table), len(self.features)), order="F")
-        for at, feature in enumerate(self.features):
-            numbers[:, at] = finite(feature.name, feature.expression, values, table, incomplete)
+        shared: dict[Expression, Any] = {}
+        for at, each in enumerate(self.features):
+            numbers[:, at] = finite(each.name, each.expression, values, table, incomplete, shared)
         codes = np.empty((len(table), len(self.factors)), np.int32, order="F")
         for at, factor in enumerate(self.factors):
             codes[:, at] = self._cells(factor, values)
@@ -234,11 +235,16 @@ def lacking(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def finite(
-    name: str, expression: Expression, values: Values, table: Table, excused: NDArray[np.bool_]
+    name: str,
+    expression: Expression,
+    values: Values,
+    table: Table,
+    excused: NDArray[np.bool_],
+    factors: dict[Expression, Any] | None = None,
 ) -> Floats:
     """Evaluate an expression, and name the first row not `excused` where it has no value."""
     with np.errstate(all="ignore"):
-        result = expression.evaluate(values)
+        result = evaluate_sharing(expression, values, {} if factors is None else factors)
     if not (good := np.isfinite(result)).all() and (bad := ~(good | excused)).any():
         row = int(bad.argmax())
         columns = dict.fromkeys(leaf.column for leaf in leaves(expression))

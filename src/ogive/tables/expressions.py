@@ -142,3 +142,18 @@ def leaves(expression: Expression) -> Iterator[Variable | IsMissing | IsLevel]:
         yield from leaves(expression.argument)
     elif not isinstance(expression, Constant):
         yield expression
+
+
+def evaluate_sharing(expression: Expression, values: Values, factors: dict[Expression, Any]) -> Any:
+    """Evaluate an expression, and keep the `factors` of a product, which interactions repeat."""
+
+    def factor(node: Expression) -> Any:
+        if isinstance(node, Call) and node.operator == "*":
+            return np.multiply(*map(factor, node.arguments))
+        if node is expression:
+            return node.evaluate(values)
+        if node not in factors:
+            factors[node] = node.evaluate(values)
+        return factors[node]
+
+    return factor(expression)
