@@ -58,9 +58,10 @@ def main(results):
         groups.setdefault(row["group"], []).append(row)
     bars = headline(groups)
     parts = {name: section(rows) for name, rows in groups.items()}
+    mean, worst, best = geometric_mean(bar[1] for bar in bars), bars[0], bars[-1]
     parts["headline"] = (
-        f"Over these {len(bars)} fits the geometric mean is **{geometric_mean(b[1] for b in bars):.1f}×** "
-        f"the fastest peer, from {bars[0][1]:.1f}× ({bars[0][0]}) to {bars[-1][1]:.1f}× ({bars[-1][0]})."
+        f"Over these {len(bars)} fits the geometric mean is **{mean:.1f}×** the fastest peer, "
+        f"from {worst[1]:.1f}× ({worst[0]}) to {best[1]:.1f}× ({best[0]})."
     )
     page = (DOCS / "performance.md").read_text("utf-8")
     for name, text in parts.items():

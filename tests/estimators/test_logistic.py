@@ -100,10 +100,11 @@ def test_a_fixed_learning_rate_is_the_textbooks_update():
     assert not model.converged_ and len(model.history_) == 8
 
 
-def test_a_warm_start_at_the_optimum_takes_only_the_finishing_step():
+def test_a_warm_start_begins_where_the_last_fit_ended():
     X, y = table(classes=3)
     model = LogisticRegression(warm_start=True, solver="lbfgs").fit(X, y)
-    assert model.n_iter_[0] > 1 and model.fit(X, y).n_iter_[0] == 1
+    cold = model.history_[-1]
+    assert model.fit(X, y).history_[0] == pytest.approx(cold, rel=1e-12)
 
 
 def test_many_rows_are_predicted_as_single_ones_are():

@@ -129,8 +129,9 @@ def test_duplicate_constant_and_collinear_columns(rows, estimator, classes):
         ({}, {"y": np.ones(300, int)}, "only one class"),
     ],
 )
-def test_weights_and_classes_that_cannot_be_fitted(options, change, cause):
-    X, y = table()
+@pytest.mark.parametrize("classes", [2, 3])
+def test_weights_and_classes_that_cannot_be_fitted(options, change, cause, classes):
+    X, y = table(classes=classes)
     with pytest.raises(InputError, match=cause):
         LogisticRegression(**options).fit(**{"X": X, "y": y, **change})
 

@@ -135,6 +135,8 @@ def weigh_classes(
             factors = np.where(finite, factors, 0) / finite.mean()
         if not np.all((factors >= 0) & np.isfinite(factors)):
             raise InputError(f"class_weight must be finite and not negative: {class_weight!r}.")
+        if class_weight != "balanced" and not factors.all():
+            needed = len(classes)  # Only a resampling of the rows may lose a class by chance.
         weight = factors[codes] * (1 if weight is None else weight)
     if weight is not None and not (totals := np.bincount(codes, weight, len(classes))).all():
         fault = f"The weights of class {listing(classes[totals == 0].tolist())} add up to zero, so"

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ogive.design import Array
 from ogive.errors import InputError, OgiveWarning, check_choice
-from ogive.estimators.absent_classes import ABSENT_INTERCEPT, PresentClasses
 from ogive.estimators.base import LinearModel
 from ogive.estimators.inputs import read_labels, read_weights, weigh_classes
 from ogive.glm import Logistic, OneVsAll, Problem, Softmax, solve
+from ogive.glm.absent_classes import ABSENT_INTERCEPT, PresentClasses
 
 PENALTIES = ("auto", "deprecated", "l2", "l1", "elasticnet", None)
 _BINARY = Logistic()

@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.estimators.absent_classes import ABSENT_INTERCEPT, PresentClasses
 from ogive.estimators.logistic import Classifier, LogisticRegression, strength_of
 from ogive.estimators.search import Metadata, Searcher, knowing_classes, with_offset
 from ogive.glm import Fit, Penalty, Problem, Settings, numerics
+from ogive.glm.absent_classes import ABSENT_INTERCEPT, PresentClasses
 from ogive.glm.path import follow_path, strength_range
 from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
 

@@ -15,10 +15,10 @@ from sklearn.utils.multiclass import type_of_target
 
 from ogive.design import Array
 from ogive.errors import InputError, check_choice
-from ogive.estimators.absent_classes import PresentClasses
 from ogive.estimators.linear import Ridge, read_alphas
 from ogive.estimators.logistic import LogisticRegression
 from ogive.glm import Settings, numerics
+from ogive.glm.absent_classes import PresentClasses
 from ogive.glm.path import follow_path, strength_range
 
 # Whole numbers with more distinct values than this are taken for amounts.

@@ -53,8 +53,9 @@ def certify(point: ModelPoint, gap: float, step: Array, tol: float, estimate: Es
         conditioner.sample = inf
     elif isinstance(problem.loss, Squared):
         return gap
-    elif (bound := gap * _change(point, point.coef - point.anchor.coef)) <= tol:
-        return _look_ahead(point, bound, step, tol, estimate)
+    elif gap * (factor := _change(point, point.coef - point.anchor.coef)) <= tol:
+        # An old Hessian understates the step by as much as it may the gap.
+        return _look_ahead(point, gap * factor, step * factor, tol, estimate)
     point.rely_on(conditioner.take(point))
     return _look_ahead(point, *estimate(point.anchor), tol, estimate)
 

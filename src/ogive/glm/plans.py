@@ -54,7 +54,7 @@ def make_plan(problem: Problem, effort: Effort, penalised: bool) -> Plan:
     """Return the best kind of preconditioner that is worth its cost."""
     costs, width = _Costs(problem, effort), problem.width
     outputs, by_face = costs.outputs, effort is Effort.BY_FACE
-    worth = DENSE_WORTH if problem.dense else SPARSE_WORTH
+    worth: float = DENSE_WORTH if problem.dense else SPARSE_WORTH
     # Without a penalty only a whole Hessian can vouch for the optimum, unless the table is so
     # wide that it is fitted without error.
     if effort is Effort.EXACT or not (penalised or by_face or problem.rows < width):

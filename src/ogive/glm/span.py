@@ -5,7 +5,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from ogive.design import Array, DenseDesign, SparseDesign
 from ogive.glm.problem import Problem
-from ogive.sources import MemorySource
+from ogive.sources import MemorySource, block_slices
 
 
 class Span:
@@ -16,15 +16,10 @@ class Span:
 
     def __init__(self, problem: Problem, ridge: Array) -> None:
         batch, ridge = problem.source.pilot, ridge[problem.intercept :]
-        self._design = batch.design.centred(problem.centre, np.float64)
         self._inverse = 1 / ridge if ridge.all() else np.ones(len(ridge))
+        self._design, self._centre = batch.design, problem.centre
         self._has_intercept = problem.intercept
-        if isinstance(self._design, SparseDesign):
-            matrix = self._design.matrix
-            kernel = (matrix.multiply(self._inverse) @ matrix.T).toarray()
-        else:
-            scaled = self._design.to_dense() * np.sqrt(self._inverse)
-            kernel = scaled @ scaled.T
+        kernel = self._kernel(getattr(problem.source, "threads", 1))
         if not np.isfinite(kernel.trace()):
             problem.refuse_values()
         factor, order, rank, _ = lapack.dpstrf(kernel, lower=True)
@@ -41,5 +36,20 @@ class Span:
         duals[:, self._order[:rank]] = solve_triangular(
             self._factor[:rank], slopes.T, lower=True, trans="T"
         ).T
-        slopes = self._design.adjoint(duals) * self._inverse
+        slopes = self._design.adjoint(duals) - duals.sum(axis=1, keepdims=True) * self._centre
+        slopes *= self._inverse
         return np.column_stack([intercept, slopes]) if self._has_intercept else slopes
+
+    def _kernel(self, threads: int | None) -> Array:
+        """Return the centred rows' products with each other, with each column over its ridge."""
+        if isinstance(self._design, SparseDesign):
+            matrix = self._design.centred(self._centre, np.float64).matrix
+            return (matrix.multiply(self._inverse) @ matrix.T).toarray()
+        values = self._design.to_dense()
+
+        def product(columns: slice) -> Array:
+            scaled = values[:, columns] - self._centre[columns]
+            scaled *= np.sqrt(self._inverse[columns])
+            return scaled.dot(scaled.T)
+
+        return block_slices(DenseDesign(values.T), 1, values.shape[1], threads).sweep(product)

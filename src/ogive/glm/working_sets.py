@@ -47,7 +47,7 @@ def follow_lasso(
     while penalties:
         stretch = [p for p in penalties if p.strength >= STRETCH * penalties[0].strength]
         lassos = [p.lasso(problem.columns, problem.intercept) for p in stretch]
-        columns, roomy = _choose(pull, lassos[0], lassos[-1], trail.coef.any(axis=0), tried)
+        columns, roomy = _choose(pull, lassos[0], lassos[-1], trail.coef, tried)
         tol = settings.tol if roomy else max(settings.tol, ROUGH_TOL)
         limits = replace(settings, tol=tol, max_iter=settings.limit - len(earlier))
         fits = list(trail.follow(columns, stretch if roomy else stretch[:1], limits))
@@ -70,13 +70,14 @@ def follow_lasso(
 
 
 def _choose(
-    pull: Array, first: Array, last: Array, active: Array, tried: Array
+    pull: Array, first: Array, last: Array, coef: Array, tried: Array
 ) -> tuple[Array, bool]:
     """Return the working set, and whether it has room for every column that wants to move."""
+    active = coef.any(axis=0)
     kept = active | tried | (last == 0)
     urge = np.where(kept, 0, pull / last)
-    wanting = np.count_nonzero((pull > first) & ~kept)
-    count = np.count_nonzero(active)
+    wanting = int(np.count_nonzero((pull > first) & ~kept))
+    count = int(np.count_nonzero(active))
     room = max(min(wanting, 2 * count) + count // 2, FEW_COLUMNS, int(len(pull) ** 0.6))
     joining = np.flatnonzero(urge > NEARLY)
     if len(joining) > room:

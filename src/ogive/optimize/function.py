@@ -44,8 +44,6 @@ class _Run:
 class FunctionPoint:
     """A function that returns (value, gradient), seen from `x`."""
 
-    preconditioner: Operator = staticmethod(np.positive)
-
     def __init__(self, run: _Run, x: Vector, origin: FunctionPoint | None = None) -> None:
         self.run, self.x = run, x
         self.value, self.gradient = run.evaluate(x)
@@ -67,6 +65,10 @@ class FunctionPoint:
 
     def at(self, x: Vector) -> FunctionPoint:
         return FunctionPoint(self.run, x, self)
+
+    @property
+    def preconditioner(self) -> Operator:
+        return np.positive
 
     @lazy
     def descent(self) -> Vector:

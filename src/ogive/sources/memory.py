@@ -65,7 +65,7 @@ class MemoryBlocks(Generic[Item]):
         total = reduce(add, in_parallel(work, indices, self.threads))
         return total, MemoryBlocks([kept[index] for index in indices], self.threads)
 
-    def grouped(self, count: int) -> MemoryBlocks[list[Item]]:
+    def grouped(self, count: int) -> MemoryBlocks[Any]:
         runs = min(_round_up(len(self.items) / count, self.threads), len(self.items))
         return MemoryBlocks([self.items[first::runs] for first in range(runs)], self.threads)
 

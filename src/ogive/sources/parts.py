@@ -60,7 +60,7 @@ class PartedBlocks(Generic[Item]):
     def scan(self, visit: Callable[[Item], tuple[Total, Kept]]) -> tuple[Total, PartedBlocks[Kept]]:
         return self.sweep(lambda item: visit(item)[0]), self.map(lambda item: visit(item)[1])
 
-    def grouped(self, count: int) -> PartedBlocks[list[Item]]:
+    def grouped(self, count: int) -> PartedBlocks[Any]:
         return PartedBlocks(self.parts.map(lambda blocks: blocks and blocks.grouped(count)))
 
 

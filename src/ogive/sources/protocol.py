@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ogive.design import Array, Design, Rows
@@ -54,8 +54,8 @@ class Blocks(Protocol[Item_co]):
     def scan(self, visit: Callable[[Item_co], tuple[Total, Kept]]) -> tuple[Total, Blocks[Kept]]:
         """Sweep and map in the same pass."""
 
-    def grouped(self, count: int) -> Blocks[Sequence[Item_co]]:
-        """Return runs of at most `count` blocks that are at hand together."""
+    def grouped(self, count: int) -> Blocks[Any]:
+        """Return lists of at most `count` blocks that are at hand together."""
 
 
 class Source(Protocol):

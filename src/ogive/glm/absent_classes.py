@@ -10,8 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm import Fit, OneVsAll, Penalty, Problem, Settings, Softmax, solve
+from ogive.glm.losses import OneVsAll, Softmax
 from ogive.glm.path import follow_path
+from ogive.glm.penalty import Penalty
+from ogive.glm.problem import Problem
+from ogive.glm.result import Fit, Settings
+from ogive.glm.solve import solve
 from ogive.sources import MemorySource
 
 # Stands for −∞: its probability is below 1e-200, yet sums and single precision stay finite.
@@ -35,7 +39,8 @@ class PresentClasses:
         _, target, weight, offset = source.pilot
         if weight is None or not problem.intercept or not isinstance(source, MemorySource):
             return
-        if not weight.all():
+        # Only a class number can be absent: a fraction of successes stands for both classes.
+        if not weight.all() and target.dtype.kind in "iu":
             self.mask = np.bincount(target, weight, len(self.mask)) > 0
         if 1 < (kept := int(self.mask.sum())) < len(self.mask):
             target = (np.cumsum(self.mask) - 1).clip(0)[target]
