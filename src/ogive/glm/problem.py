@@ -80,8 +80,8 @@ class Problem:
             )
             return (value, batch.design.adjoint(residual)), Curved(batch.design, curvature)
 
-        (value, gradient), curved = self.blocks.scan(visit)
-        return value, gradient, curved
+        totals, curved = self.blocks.scan(visit)
+        return (*totals, curved)
 
     def weighted_rows(self) -> Blocks[Curved]:
         """Return the rows with their weights as their curvature, as least squares has them."""

@@ -13,7 +13,7 @@ class Measured(Protocol):
     value: float
 
     @property
-    def gap(self) -> float:
+    def gap(self) -> Any:
         """A cautious estimate of (value − minimum) / value."""
 
 

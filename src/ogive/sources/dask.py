@@ -7,7 +7,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Cluster:
         return max(sum(self.client.nthreads().values()), 1)
 
 
-class Partitions(Generic[Item]):
+class Partitions(Parts[Item]):
     """Parts that `make` builds, where they are needed, from some lazy pieces each."""
 
     def __init__(

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import reduce
 from math import ceil
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ogive.design import Array, Design
-from ogive.sources.protocol import Batch, Kept, Total, add
+from ogive.sources.protocol import Batch, Blocks, Kept, Total, add
 from ogive.sources.sampling import stratified_sample
 from ogive.sources.threads import in_parallel, thread_count
 
@@ -33,7 +33,7 @@ FEWEST_ROWS = 256
 np.empty(30 << 20, np.uint8)
 
 
-class MemoryBlocks(Generic[Item]):
+class MemoryBlocks(Blocks[Item]):
     """A list of blocks, shared out among threads."""
 
     def __init__(self, items: list[Item], threads: int) -> None:

@@ -7,7 +7,7 @@ passes, so memory does not grow with the rows, and a lost part is all that must 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Parts(Protocol[Item_co]):
         """Return `count` parts for each one, taken from it by their number."""
 
 
-class PartedBlocks(Generic[Item]):
+class PartedBlocks(Blocks[Item]):
     """The blocks of every part. What a scan keeps is worked out again when it is wanted."""
 
     def __init__(self, parts: Parts[Blocks[Item] | None]) -> None:
@@ -55,7 +55,7 @@ class PartedBlocks(Generic[Item]):
         return total
 
     def map(self, change: Callable[[Item], Kept]) -> PartedBlocks[Kept]:
-        return PartedBlocks(self.parts.map(lambda blocks: blocks and blocks.map(change)))
+        return PartedBlocks(self.parts.map(lambda blocks: blocks.map(change) if blocks else None))
 
     def scan(self, visit: Callable[[Item], tuple[Total, Kept]]) -> tuple[Total, PartedBlocks[Kept]]:
         return self.sweep(lambda item: visit(item)[0]), self.map(lambda item: visit(item)[1])

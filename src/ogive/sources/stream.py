@@ -12,11 +12,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial, reduce
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ogive.errors import InputError
+from ogive.sources.parts import Parts
 from ogive.sources.protocol import Kept, Total, add
 from ogive.sources.threads import serial_blas
 
@@ -48,7 +49,7 @@ class Meter:
         self.report(words)
 
 
-class Stream(Generic[Item]):
+class Stream(Parts[Item]):
     """Parts that are made on threads, in order, and dropped as soon as they have been visited.
 
     Parameters

@@ -123,4 +123,4 @@ def _lone_columns(problem: Problem) -> Array | None:
     slopes = slopes if problem.coupled else slopes[1:] - slopes[:1]
     direction = problem.from_user(slopes, np.zeros(len(slopes)))
     won, lost, _ = tally(problem, direction, CLEAR_MARGIN)
-    return direction.any(axis=0) if won and not lost else None
+    return np.count_nonzero(direction, axis=0) > 0 if won and not lost else None
