@@ -34,6 +34,8 @@ FEWEST_ROWS, ROWS_PER_COEFFICIENT = 2_000, 20
 MOST_OUTLIER_ROUNDS = 6
 # Above this gap a long step is no sign of an outlier, and the solver had better just take it.
 OUTLIER_GAP = 1e-8
+# A step or two makes up for a Hessian that overstates the curvature by no more than this.
+MILD_STALENESS = 30
 
 
 Estimate: TypeAlias = Callable[[Anchor], tuple[float, Array]]
@@ -56,6 +58,8 @@ def certify(point: ModelPoint, gap: float, step: Array, tol: float, estimate: Es
     elif gap * (factor := _change(point, point.coef - point.anchor.coef)) <= tol:
         # An old Hessian understates the step by as much as it may the gap.
         return _look_ahead(point, gap * factor, step * factor, tol, estimate)
+    elif factor < MILD_STALENESS and conditioner.plan.price > 2 and conditioner.tolerance:
+        return gap * factor  # One more step is cheaper than a new Hessian.
     point.rely_on(conditioner.take(point))
     return _look_ahead(point, *estimate(point.anchor), tol, estimate)
 

@@ -31,6 +31,8 @@ HEALTHY_SINGLE, HEALTHY_DOUBLE = 1e-4, 1e-9
 TRIFLING, COSTLY = 5e4, 1e6
 # Below this many rows the calls cost more than any but a costly Hessian.
 FEW_ROWS = 400
+# So many products on compact rows cost about as much as a pass.
+PRODUCTS_PER_PASS = 4
 # The gap that a fit is presumed to be heading for, in judging whether it is slow.
 AIM = 1e-9
 
@@ -56,6 +58,7 @@ class Conditioner:
         self.problem, self.ridge, self.effort = problem, ridge, effort
         self.plan = plan = make_plan(problem, effort, bool(ridge[-1] or ridge.any()))
         self.kind, self.sample = plan.kind, plan.sample
+        self.products = 0  # With the Hessian, since the last was taken.
         self.caution = 1.0  # How far the last certified gap exceeded its estimate.
         self.basis: Basis | None = None
         self._directions: Directions | None = None
@@ -100,7 +103,9 @@ class Conditioner:
             )
             drift = abs(moved / anchor.curvature) ** 0.5
         sampled = anchor.rows < self.problem.rows
-        if drift > self.tolerance:
+        # Once the products have cost what a new Hessian would, a smaller drift is enough.
+        worn = self.compacts and self.products > PRODUCTS_PER_PASS * self.plan.price
+        if drift > (self.tolerance / 5 if worn else self.tolerance):
             return self.take(point)
         if not (self._is_slow(anchor.gaps) and (drift or sampled)):
             return anchor
@@ -126,7 +131,7 @@ class Conditioner:
 
     def take(self, point: ModelPoint, rows: Blocks[Curved] | None = None) -> Anchor:
         """Take a new Hessian at a point, of its own rows unless others are given."""
-        rows, problem = rows or point.curved, self.problem
+        rows, problem, self.products = rows or point.curved, self.problem, 0
         needs_totals = self.tolerance or self.sample < inf or self.kind is Subspace
         totals = hessians.total_curvature(rows) if needs_totals else np.ones(1)
         while True:

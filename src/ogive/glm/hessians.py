@@ -12,7 +12,7 @@ from ogive.glm.curvature import Coupled, Curvature, Curved, Independent
 from ogive.sources import Blocks, thin
 
 # Sampled rows are pooled over this many blocks, so that each product is a tall one.
-POOLED_BLOCKS = 32
+POOLED_BLOCKS = 13
 # In Hessian products, rows with under this share of the mean curvature are only sampled, and
 # then only so far as leaves this many rows' worth of curvature for each coefficient.
 FAINT_CURVATURE, ROWS_PER_COEFFICIENT = 0.5, 15

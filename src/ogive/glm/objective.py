@@ -83,6 +83,7 @@ class ModelPoint:
         return isfinite(self.value + self.gradient.dot(self.gradient))
 
     def at(self, x: Vector) -> ModelPoint:
+        self.__dict__.pop("_product_rows", None)  # Its step is found, and the copy is large.
         anchor = self.__dict__.get("anchor", self.inherited)
         if anchor is not None and "gap" in self.__dict__:
             anchor = anchor._replace(gaps=(*anchor.gaps, self.gap))
@@ -116,7 +117,10 @@ class ModelPoint:
     @lazy
     def gap(self) -> float:
         """Half of gᵀ H⁻¹ g over the cost, for the worst of the independent problems."""
-        gap, tol = self.preconditioner.slack * self._share(self.descent), self.objective.tol
+        objective = self.objective
+        trusting = not objective.certifies and objective.conditioner.solves_newton
+        gap = self._share(self.descent) * (1.0 if trusting else self.preconditioner.slack)
+        tol = objective.tol
         if gap > tol:
             return gap
         if self.preconditioner.is_partial:
@@ -146,6 +150,7 @@ class ModelPoint:
         return (abs(promise.item()) if len(promise) == 1 else float(np.abs(promise).max())) / 2
 
     def hessian_times(self, vector: Vector) -> Vector:
+        self.objective.conditioner.products += 1
         return self._product(self._product_rows, vector)
 
     def newton_step(self) -> Vector:

@@ -1,5 +1,7 @@
 """Running a solver on a smooth objective."""
 
+from functools import partial
+
 import numpy as np
 
 from ogive.design import Array
@@ -10,7 +12,7 @@ from ogive.glm.plans import Effort
 from ogive.glm.preconditioners import WholeSoftmax
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
-from ogive.optimize import METHODS, Outcome, Status, drive
+from ogive.optimize import METHODS, Outcome, Status, drive, newton_cg
 
 # In sparse rows with fewer entries than this, the loss costs more than reading them does.
 SHORT_ROW = 16
@@ -34,7 +36,8 @@ def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
     if method == "auto":
         method = "newton-cg" if _products_are_cheap(point.objective) else "lbfgs"
     watch = None if progress is None else lambda step, point: progress(step, point.gap)
-    return drive(METHODS[method], point, settings.tol, settings.limit, watch)
+    solver = partial(newton_cg, tol=settings.tol) if method == "newton-cg" else METHODS[method]
+    return drive(solver, point, settings.tol, settings.limit, watch)
 
 
 def _products_are_cheap(objective: Objective) -> bool:

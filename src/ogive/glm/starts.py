@@ -14,9 +14,9 @@ from ogive.glm.smooth import descend, report
 from ogive.glm.span import Span
 from ogive.sources.parts import PartedSource
 
-# A long table is sketched by this share of its rows, and at least this many. Each pass then
-# gains about three digits, so that three or four reach the optimum.
-SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 20, 16_000
+# A long table is sketched by this share of its rows, and at least this many in all and for each
+# column. Each pass then gains about three digits, so that three or four reach the optimum.
+SAMPLED_SHARE, FEWEST_SAMPLED, SAMPLED_PER_COLUMN = 1 / 20, 16_000, 300
 # A sketch of all the rows aims to leave the solver nothing to do but confirm it.
 WHOLE_SKETCH_GAP = 2e-9
 # With this many sampled rows a column, the sample's Hessian serves the whole table too.
@@ -51,7 +51,9 @@ def from_sketch(objective: Objective) -> ModelPoint | None:
     problem, plan = objective.problem, objective.conditioner.plan
     if plan.kind is not (WholeSoftmax if problem.coupled else ByOutput):
         return None
-    rows = int(max(SAMPLED_SHARE * problem.rows, FEWEST_SAMPLED))
+    rows = int(
+        max(SAMPLED_SHARE * problem.rows, FEWEST_SAMPLED, SAMPLED_PER_COLUMN * problem.width)
+    )
     rows = max(min(rows, problem.rows // 6), ROWS_PER_COLUMN * problem.width)
     if problem.small and problem.dense:
         sample, tol = problem, WHOLE_SKETCH_GAP

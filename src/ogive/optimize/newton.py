@@ -21,12 +21,16 @@ def newton(point: CurvedPoint) -> Iterator[Point]:
         point = wolfe_search(point, point.newton_step())
 
 
-def newton_cg(point: CurvedPoint) -> Iterator[Point]:
-    """Yield the iterates of truncated Newton, which needs only products with the Hessian."""
+def newton_cg(point: CurvedPoint, tol: float = 0.0) -> Iterator[Point]:
+    """Yield the iterates of truncated Newton, which needs only products with the Hessian.
+
+    No step is worked out more finely than it takes to bring the gap well within `tol`.
+    """
     while True:
         yield point
         promise = -float(point.gradient @ point.descent) / (abs(point.value) or 1.0)
-        leftover = min(max(abs(promise) ** 0.25, TIGHTEST), LOOSEST)
+        needed = (tol / point.gap / 10) ** 0.5 if tol else 0.0
+        leftover = min(max(abs(promise) ** 0.25, needed, TIGHTEST), LOOSEST)
         step = solve_linear(point.hessian_times, -point.gradient, point.preconditioner, leftover)
         point = wolfe_search(point, step)
 
