@@ -40,8 +40,8 @@ def draw(bars):
     ax = figure.subplots()
     ax.barh(names, [r - 1 for r in ratios], left=1, color="#0072B2", label="measured")
     ax.plot(aims, names, "|", color="#E69F00", markersize=13, markeredgewidth=3, label="aim")
-    for name, value, aim in bars:
-        ax.text(1.06 * max(value, aim), name, f"{value:.1f}", va="center", fontsize=9)
+    for name, value, _ in bars:
+        ax.text(1.03, name, f"{value:.1f}×", va="center", fontsize=9, color="white", weight="bold")
     ax.set(xscale="log", xlim=(1, 1.4 * max(ratios)), xlabel="times as fast as the fastest peer")
     ax.set_xticks(ticks := [1, 2, 5, 10, 20], labels=map(str, ticks))
     ax.margins(y=0.01)
