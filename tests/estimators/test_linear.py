@@ -118,3 +118,13 @@ def test_splitters_and_scorers_are_scikit_learns(options):
     assert_allclose(ours.alpha_, theirs.alpha_)
     assert_allclose(ours.best_score_, theirs.best_score_, rtol=1e-7)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-10)
+
+
+def test_an_exact_fit_is_converged():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 6000)), rng.normal(size=200)
+    model = LinearRegression().fit(X, y)
+    assert model.converged_ and model.rank_ == 199
+    assert_allclose(model.coef_, np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0], atol=1e-12)
+    flat = Ridge(l1_ratio=1.0).fit(X[:, :5], np.full(200, 3.0))
+    assert flat.converged_ and flat.intercept_ == pytest.approx(3) and not flat.coef_.any()

@@ -86,17 +86,19 @@ def _look_ahead(
     point: ModelPoint, gap: float, step: Array, tol: float, estimate: Estimate
 ) -> float:
     """Accept a gap if its step is short for every row, and else leave the other rows out."""
-    rows = point.curved
+    rows, conditioner = point.curved, point.objective.conditioner
     for _ in range(MOST_OUTLIER_ROUNDS):
         if gap > tol or _change(point, step, rows) <= exp(STEADY_MOVE):
             return gap
         if gap > OUTLIER_GAP:
             return inf
         rows = rows.map(partial(_steady, step.reshape(point.coef.shape)))
-        anchor = point.objective.conditioner.take(point, rows)
+        anchor = conditioner.take(point, rows)
         gap, step = estimate(anchor)
-        if point.objective.conditioner.effort is not Effort.BY_FACE:
-            # Its longer step leaves the outlier behind. Without a ridge it might never end.
+        # Its longer step leaves an outlier behind, but overshoots one that holds the optimum in
+        # place, so it is tried only a few times. Without a ridge it might never end.
+        if conditioner.effort is not Effort.BY_FACE and conditioner.leaps < MOST_OUTLIER_ROUNDS:
+            conditioner.leaps += 1
             anchor.preconditioner.exact = False
             point.rely_on(anchor)
     return inf

@@ -59,6 +59,7 @@ class Conditioner:
         self.plan = plan = make_plan(problem, effort, bool(ridge[-1] or ridge.any()))
         self.kind, self.sample = plan.kind, plan.sample
         self.products = 0  # With the Hessian, since the last was taken.
+        self.leaps = 0  # Steps that were taken as if some outliers were not there.
         self.caution = 1.0  # How far the last certified gap exceeded its estimate.
         self.basis: Basis | None = None
         self._directions: Directions | None = None

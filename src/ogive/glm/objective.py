@@ -25,6 +25,8 @@ from ogive.sources import Blocks
 # An exact linear fit has a cost of zero, so gaps are measured against at least this share of
 # the cost at the start. Anything less is rounding.
 NEGLIGIBLE_COST = 1e-16
+# This share of that in turn leaves residuals of a millionth of a millionth of the target.
+EXACT_FIT = 1e-8
 
 
 class Objective:
@@ -118,6 +120,8 @@ class ModelPoint:
     def gap(self) -> float:
         """Half of gᵀ H⁻¹ g over the cost, for the worst of the independent problems."""
         objective = self.objective
+        if self.is_exact_fit(self.value):
+            return 0.0
         trusting = not objective.certifies and objective.conditioner.solves_newton
         gap = self._share(self.descent) * (1.0 if trusting else self.preconditioner.slack)
         tol = objective.tol
@@ -128,6 +132,11 @@ class ModelPoint:
         if gap > tol or self.preconditioner.is_safe:
             return gap
         return certify(self, gap, self.descent, tol, self._estimate)
+
+    def is_exact_fit(self, cost: float) -> bool:
+        """Say whether a cost is rounding alone. No cost is below zero, so it bounds its own gap."""
+        floor = self.objective.floor
+        return cost <= EXACT_FIT * (floor if isinstance(floor, float) else floor.min())
 
     def rely_on(self, anchor: Anchor) -> None:
         """Use another Hessian from here on."""

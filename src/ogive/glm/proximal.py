@@ -45,6 +45,9 @@ class LassoPoint:
         constraints. The gap between the cost here and the dual there is the model's gain.
         """
         smooth, anchor = self.smooth, self.smooth.anchor
+        if smooth.is_exact_fit(self.value):
+            self.proposal = Proposal(self.x, 0.0)
+            return 0.0
         gap, step = self.proposal.gain / self._scale, self.proposal.x - self.x
         if gap <= self.tol and self.caution > 1:
             gap, step = self._estimate(anchor)
