@@ -28,6 +28,7 @@ EXPECTED = {
         lr_penalty_l1ratio_incompatible ridge_fit_intercept_sparse_error
         ridge_fit_intercept_sparse_sag ridge_positive_error_test
         raises_value_error_if_positive_and_sparse""",
+    "a class_weight of zero": "multinomial_logistic_regression_string_inputs",
     "the wording of a message": "max_iter l1_ratio_non_elasticnet ridgecv_alphas_validation",
     "habits of scikit-learn's solvers": """
         liblinear_dual_random_state dtype_match zero_max_iter newton_cholesky_fallback_to_lbfgs
