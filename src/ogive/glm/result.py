@@ -8,6 +8,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import check_choice
 from ogive.optimize import METHODS
+from ogive.optimize.driver import Measured
 from ogive.optimize.methods import check_limits
 
 SOLVERS = ("auto", *METHODS, "normal")
@@ -36,6 +37,12 @@ class Settings:
     def limit(self) -> int:
         """The most iterations to take."""
         return MOST_ITERATIONS if self.max_iter is None else self.max_iter
+
+    @property
+    def watch(self) -> Callable[[int, Measured], object] | None:
+        """`progress`, in the form that the driver calls."""
+        progress = self.progress
+        return None if progress is None else lambda step, point: progress(step, point.gap)
 
 
 def _no_columns() -> Array:

@@ -32,12 +32,11 @@ def make_objective(problem: Problem, ridge: Array, settings: Settings) -> Object
 
 def descend(point: ModelPoint, settings: Settings) -> Outcome[ModelPoint]:
     """Run the named solver, or the fastest, from a point."""
-    method, progress = settings.solver, settings.progress
+    method = settings.solver
     if method == "auto":
         method = "newton-cg" if _products_are_cheap(point.objective) else "lbfgs"
-    watch = None if progress is None else lambda step, point: progress(step, point.gap)
     solver = partial(newton_cg, tol=settings.tol) if method == "newton-cg" else METHODS[method]
-    return drive(solver, point, settings.tol, settings.limit, watch)
+    return drive(solver, point, settings.tol, settings.limit, settings.watch)
 
 
 def _products_are_cheap(objective: Objective) -> bool:

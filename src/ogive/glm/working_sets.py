@@ -103,9 +103,8 @@ class _Trail:
         self, columns: Array, penalties: Sequence[Penalty], settings: Settings
     ) -> Iterator[Fit]:
         """Solve on a working set, and give the fits in terms of all the columns."""
-        whole, progress = self.problem, settings.progress
+        whole = self.problem
         narrow = whole if len(columns) == whole.width else whole.select(columns)
-        watch = None if progress is None else lambda step, point: progress(step, point.gap)
         smooth = None
         for penalty in penalties:
             ridge = penalty.ridge(whole.columns, whole.intercept)[columns]
@@ -122,7 +121,7 @@ class _Trail:
                 smooth = smooth if smooth.preconditioner.exact else smooth.at(guess.ravel())
             start = LassoPoint(smooth, np.tile(lasso, whole.outputs), settings.tol)
             point, status, history = drive(
-                proximal_newton, start, settings.tol, settings.limit, watch
+                proximal_newton, start, settings.tol, settings.limit, settings.watch
             )
             smooth, converged = point.smooth, status is Status.CONVERGED
             self.coef = np.zeros(self.coef.shape)
