@@ -1,11 +1,8 @@
 """The report of an inference: the model's page, led by the estimates and their uncertainty."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import polars as pl
 from markupsafe import Markup
@@ -13,14 +10,12 @@ from msgspec.structs import replace
 
 from ogive.errors import InputError, listing
 from ogive.inference import wording
+from ogive.inference.protocol import Result
 from ogive.model import Model
 from ogive.model.frames import INTERCEPT
 from ogive.plot import effects, files, folds, report
 from ogive.plot.findings import Finding
 from ogive.plot.model_subject import ModelSubject
-
-if TYPE_CHECKING:
-    from ogive.inference.result import Inference
 
 _MOST_TERMS = 25
 _CAPTIONS = {
@@ -38,7 +33,7 @@ _CAPTIONS = {
 }
 
 
-def page(result: Inference, tables: dict[str, pl.DataFrame]) -> str:
+def page(result: Result, tables: dict[str, pl.DataFrame]) -> str:
     """Return the page for a result, with some of its tables."""
     forest = None
     with suppress(InputError):  # A linear model, or one with no terms, has no odds ratios.
@@ -55,7 +50,7 @@ def page(result: Inference, tables: dict[str, pl.DataFrame]) -> str:
     )
 
 
-def _tested(result: Inference) -> Model:
+def _tested(result: Result) -> Model:
     """Return the model with its held-out quality, where plain refits can stand for it."""
     record, rows = result.model.record, result.model.training_rows
     if result.separated:  # Its predictions are certainties, whose measures would mislead.
@@ -66,7 +61,7 @@ def _tested(result: Inference) -> Model:
     return Model(replace(record, summary=summary), rows)
 
 
-def _conclusions(result: Inference) -> Iterator[Finding]:
+def _conclusions(result: Result) -> Iterator[Finding]:
     """Yield the warnings, then the terms whose interval leaves out zero, by their direction."""
     yield from (Finding("Take care.", each, True) for each in result.warnings)
     table = result.table.filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_finite())

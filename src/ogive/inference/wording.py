@@ -1,20 +1,15 @@
 """What a result says in words: its title, its facts, its headings and its cautions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ogive.errors import listing
 from ogive.inference.formats import Text, escape, number, p_value, render, visible
 from ogive.inference.goodness import Statistics
+from ogive.inference.protocol import Result
 from ogive.inference.study import Study
 from ogive.tables.columns import Category
-
-if TYPE_CHECKING:
-    from ogive.inference.result import Inference
 
 # With fewer clusters than this, sandwich errors are known to be too small.
 FEW_CLUSTERS = 30
@@ -44,7 +39,7 @@ def reference_levels(study: Study) -> dict[str, str]:
     }
 
 
-def separation(result: Inference, complete: bool, culprits: list[str]) -> str:
+def separation(result: Result, complete: bool, culprits: list[str]) -> str:
     """Name the terms with no finite estimate, and say what to do."""
     remedy = (
         "Firth's estimator gives finite ones: firth=True, or --firth."
@@ -64,7 +59,7 @@ def separation(result: Inference, complete: bool, culprits: list[str]) -> str:
     )
 
 
-def cautions(result: Inference) -> Iterator[str]:
+def cautions(result: Result) -> Iterator[str]:
     """Yield what else makes the figures less than they seem."""
     statistics = result.statistics
     if not result.converged:
@@ -81,7 +76,7 @@ def remarks(statistics: Statistics) -> Iterator[str]:
         yield "The fit is exact, so its errors and p-values measure only rounding."
 
 
-def facts(result: Inference) -> Iterator[tuple[str, str]]:
+def facts(result: Result) -> Iterator[tuple[str, str]]:
     """Yield the lines that stand above the table."""
     found, method = result.statistics, result.method
     rows = f"{found.rows:,}" + f" of {result.rows_read:,}" * (found.rows < result.rows_read)
@@ -110,7 +105,7 @@ def facts(result: Inference) -> Iterator[tuple[str, str]]:
         yield "all slopes", f"{test}, p {'' if '<' in chance else '= '}{chance}"
 
 
-def headings(result: Inference, table: pl.DataFrame) -> dict[str, str]:
+def headings(result: Result, table: pl.DataFrame) -> dict[str, str]:
     """Return a short heading for the columns of one of a result's tables."""
     tail = 50 * (1 - result.method.level)
     low, high = f"{tail:.10g}%", f"{100 - tail:.10g}%"
@@ -131,7 +126,7 @@ def headings(result: Inference, table: pl.DataFrame) -> dict[str, str]:
     }
 
 
-def summary(result: Inference, tables: dict[str, pl.DataFrame], notes: list[str]) -> Text:
+def summary(result: Result, tables: dict[str, pl.DataFrame], notes: list[str]) -> Text:
     """Set out a result and some of its tables, each under its caption, as text and as HTML."""
     lines = [(name, visible(fact)) for name, fact in facts(result)]
     heading, notes = visible(result.title), [visible(each) for each in notes]

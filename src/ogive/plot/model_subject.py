@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,30 +11,39 @@ from ogive.errors import InputError
 from ogive.glm import Fit, Penalty, Problem, Settings, numerics
 from ogive.glm.path import follow_path, strength_range
 from ogive.glm.tuning import fit_scores
-from ogive.model.record import penalty_scales
+from ogive.model.record import Record, penalty_scales
+from ogive.model.scoring import Scorer
 from ogive.plot.subject import Features, Plane, Refit, Rows, Subject, two_of
 from ogive.sources import Batch, MemorySource
 from ogive.tables import Table
 from ogive.tables.columns import Number
 from ogive.tables.table import Floats, count
 
-if TYPE_CHECKING:
-    from ogive.model import Model
-
 # Finer than a figure can show. The limit ends the refits of few rows that have no optimum.
 _ROUGHLY = Settings(tol=1e-6, max_iter=200)
 _LASSO_DECADES, _RIDGE_DECADES = 3, 7
 
 
+class TableModel(Protocol):
+    """What figures read from a `Model`, which imports this package to write its report."""
+
+    record: Record
+    scorer: Scorer
+    training_rows: Table | None
+
+    def read(self, data: Any) -> Table:
+        """Read data by the model's column types."""
+
+
 class ModelSubject(Subject):
     """The rows of `data` that have an outcome and a score, or else the model's training rows."""
 
-    def __init__(self, model: "Model", data: Any = None) -> None:
+    def __init__(self, model: TableModel, data: Any = None) -> None:
         table = model.training_rows if data is None else model.read(data)
         if table is None:
             raise InputError("This figure needs data, because a saved model keeps no rows.")
         self.scorer, self.record, self.encoder = model.scorer, model.record, model.record.encoder
-        self.outcome, self.threshold = model.record.outcome, model.threshold
+        self.outcome, self.threshold = model.record.outcome, model.record.threshold
         while True:
             self.table, self.values = table, self.encoder.read(table)
             self.encoded = self.encoder.encode(table, self.values)

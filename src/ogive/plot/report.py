@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,8 @@ from ogive.model.explain import explain
 from ogive.model.record import Record
 from ogive.plot import findings, page
 from ogive.plot.findings import Finding, per_thousand
-from ogive.plot.model_subject import ModelSubject
+from ogive.plot.model_subject import ModelSubject, TableModel
 from ogive.tables.table import count
-
-if TYPE_CHECKING:
-    from ogive.model import Model
 
 _MOST_BARS = 12
 _ROWS_FOR_DRIVERS = 20_000  # Enough for a mean size to three digits.
@@ -45,18 +42,18 @@ class Bar(NamedTuple):
     cells: list[str]
 
 
-def report(model: "Model", data: Any = None, template: str = "model.html", **more: Any) -> str:
+def report(model: TableModel, data: Any = None, template: str = "model.html", **more: Any) -> str:
     """Return the page for a model, judged on `data` or else on the rows held out in fitting.
 
     Another `template` may extend that page, with `more` values.
     """
-    record, held_out = model.record, model.summary.held_out
+    record, held_out = model.record, model.record.summary.held_out
     training = None if model.training_rows is None else ModelSubject(model)
     given = None if data is None else ModelSubject(model, data)
     subject = given or training
     fitted = training.evaluation if training else None
     judged = given.evaluation if given else held_out or fitted
-    drivers = _drivers(subject) if subject and model.columns else []
+    drivers = _drivers(subject) if subject and record.encoder.by_name else []
     comparison = {
         "The rows it was fitted to": fitted,
         "Rows held out in fitting": held_out,
@@ -70,7 +67,7 @@ def report(model: "Model", data: Any = None, template: str = "model.html", **mor
         notes=[f"In the rows given: {note}" for note in (_notes(given) if given else ())],
         findings=dict(_findings(record, judged, training, given, drivers)),
         drivers=drivers,
-        figures=_figures(model, judged, subject),
+        figures=_figures(record, judged, subject),
         thresholds=list(_thresholds(judged)) if judged and judged.curve else [],
         comparison=[
             (name, each[findings.loss_name(each)], findings.skill(each))
@@ -193,14 +190,14 @@ def _thresholds(judged: Evaluation) -> Iterator[tuple[float, list[str], bool]]:
 
 
 def _figures(
-    model: "Model", judged: Evaluation | None, subject: ModelSubject | None
+    record: Record, judged: Evaluation | None, subject: ModelSubject | None
 ) -> dict[str, str]:
     """Draw each figure that the model and the rows at hand allow."""
     from ogive.plot import curves, files, quality, regions
 
-    classes = len(model.classes)
+    classes = len(record.outcome.classes)
     wanted: dict[str, Callable[..., Any]] = {
-        "tuning": partial(curves.tuning_curve, model.summary, bool(classes))
+        "tuning": partial(curves.tuning_curve, record.summary, bool(classes))
     }
     if judged and classes:
         wanted |= {
@@ -210,7 +207,7 @@ def _figures(
         wanted |= {name: partial(getattr(quality, name), judged) for name in ("roc", "thresholds")}
     if subject and not classes:
         wanted["residuals"] = partial(quality.residuals, subject)
-    if subject and classes and len(model.columns) == 2:
+    if subject and classes and len(record.encoder.by_name) == 2:
         wanted["boundary"] = partial(regions.boundary, subject)
     figures = {}
     for name, draw in wanted.items():
