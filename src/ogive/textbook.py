@@ -25,8 +25,9 @@ from ogive.optimize import (
     drive,
     fixed_step_descent,
     minimize,
-    numerical_gradient,
 )
+from ogive.optimize.differences import minimize_by_differences
+from ogive.optimize.function import with_args
 from ogive.optimize.methods import check_limits
 from ogive.sources import Batch, MemorySource
 
@@ -192,46 +193,64 @@ def optimset(*pairs: Any, **named: Any) -> dict[str, Any]:
 
 
 def fminunc(
-    cost_function: Callable[[Array], Any], theta: ArrayLike, options: dict[str, Any] | None = None
+    cost_function: Callable[..., Any],
+    theta: ArrayLike,
+    options: dict[str, Any] | None = None,
+    *,
+    args: object = (),
 ) -> tuple[Array, float, int]:
     """Minimise a function by BFGS, as Octave's `fminunc` does.
 
-    With GradObj "on", the function returns (J, gradient). Otherwise J alone is used, and the
-    gradient is taken by finite differences.
+    Parameters
+    ----------
+    cost_function : callable
+        Takes an array shaped like `theta`. With GradObj "on", it returns (J, gradient). Otherwise
+        J alone is used, and the gradient is taken by central differences, whose steps follow the
+        measured curvature and so suit unknowns of any scale.
+    theta : array-like
+        Where to start.
+    options : dict, optional
+        From `optimset`.
+    args : tuple, optional
+        More arguments for `cost_function`, after theta. Anything but a tuple is one argument.
 
     Returns
     -------
     theta : ndarray
+        Where the search ended.
     cost : float
+        J there.
     exit_flag : int
         1 at the optimum, 2 after a step smaller than TolX, 0 on reaching MaxIter or MaxFunEvals,
-        and −3 if no step could lower the cost.
+        and −3 if no step could lower the cost although the optimum was not confirmed.
     """
-    options = optimset(options or {})
+    options, function = optimset(options or {}), with_args(cost_function, args)
     calls, flag, last = 0, 0, np.asarray(theta, np.float64)
 
-    def value(x: Array) -> Any:
+    def counted(x: Array) -> Any:
         nonlocal calls
         calls += 1
-        result = cost_function(x)
-        if options.get("GradObj") == "on":
-            return result
-        return np.asarray(result[0] if isinstance(result, tuple) else result).item()
+        return function(x)
+
+    def cost_alone(x: Array) -> Any:
+        result = counted(x)
+        return result[0] if isinstance(result, tuple) else result
 
     def watch(x: Array) -> None:
         nonlocal flag, last
         step, last = np.linalg.norm(x - last), x
-        flag = 2 if step < options.get("TolX", 0) * np.linalg.norm(x) else 0
+        flag = 2 if 0 < step < options.get("TolX", 0) * np.linalg.norm(x) else 0
         if flag or calls >= options.get("MaxFunEvals", np.inf):
             raise StopIteration
 
-    def differenced(x: Array) -> tuple[float, Array]:
-        return value(x), numerical_gradient(value, x)
-
-    function = value if options.get("GradObj") == "on" else differenced
-    limits = {"tol": options.get("TolFun", 1e-12), "max_iter": options.get("MaxIter", 400)}
-    result = minimize(function, theta, "bfgs", callback=watch, **limits)
-    return result.x, result.fun, {0: 1, 2: -3}.get(result.status, flag)
+    tol, max_iter = options.get("TolFun", 1e-12), options.get("MaxIter", 400)
+    if options.get("GradObj") == "on":
+        result = minimize(counted, theta, "bfgs", tol=tol, max_iter=max_iter, callback=watch)
+        return result.x, result.fun, {0: 1, 2: -3}.get(result.status, flag)
+    check_limits("bfgs", tol, max_iter, None)
+    point, status, _ = minimize_by_differences(cost_alone, theta, tol, max_iter, watch)
+    flag = 1 if point.gap <= tol else -3 if status is Status.STALLED else flag
+    return point.place.reshape(last.shape), point.value, flag
 
 
 def _numbers(name: str, values: ArrayLike) -> Array:

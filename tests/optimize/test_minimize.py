@@ -89,6 +89,28 @@ def test_a_fixed_step_is_exactly_the_textbooks():
     assert not wild.success and "diverged" in wild.message and np.isfinite(wild.x).all()
 
 
+@pytest.mark.parametrize("args", [(3.0,), 3.0, [3.0, 3.0]])
+def test_args_are_passed_as_scipy_does(args):
+    def cost(x, centre):
+        return np.sum((x - centre) ** 2), 2 * (x - centre)
+
+    assert minimize(cost, [0.0, 1.0], args=args).x == pytest.approx([3, 3])
+    assert check_gradient(cost, [0.0, 1.0], args=args)
+
+
+def test_a_huge_first_cost_does_not_excuse_the_gap():
+    result = minimize(lambda x: (np.sum(np.exp(x) - x), np.exp(x) - 1), [100.0])
+    assert result.success and result.fun == pytest.approx(1, rel=1e-11)
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_check_gradient_measures_the_scale_at_zero(unit):
+    def cost(x, error):
+        return np.exp(x[0] / unit), error * np.exp(x / unit) / unit
+
+    assert check_gradient(cost, [0.0], args=1) and not check_gradient(cost, [0.0], args=1.001)
+
+
 def test_shape_is_kept():
     assert minimize(bowl, np.zeros((2, 3))).x == pytest.approx(np.full((2, 3), 5.0))
 

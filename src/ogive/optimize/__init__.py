@@ -3,7 +3,7 @@
 from ogive.optimize.conjugate_gradient import conjugate_gradient
 from ogive.optimize.driver import Outcome, Status, drive
 from ogive.optimize.function import CostFunction, FunctionPoint
-from ogive.optimize.gradient_check import GradientCheck, check_gradient, numerical_gradient
+from ogive.optimize.gradient_check import GradientCheck, check_gradient
 from ogive.optimize.gradient_descent import fixed_step_descent, gradient_descent
 from ogive.optimize.methods import METHODS, minimize
 from ogive.optimize.newton import newton, newton_cg, solve_linear
@@ -33,6 +33,5 @@ __all__ = [
     "minimize",
     "newton",
     "newton_cg",
-    "numerical_gradient",
     "solve_linear",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, isfinite
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from ogive.errors import InputError
 from ogive.optimize.newton import solve_linear
 from ogive.optimize.point import Operator, Vector, lazy
 
-CostFunction: TypeAlias = Callable[[Any], tuple[Any, ArrayLike]]
+CostFunction: TypeAlias = Callable[..., tuple[Any, ArrayLike]]
+Result = TypeVar("Result")
 
 # Balances rounding against truncation in a central difference.
 DIFFERENCE_STEP = 6e-6
@@ -22,6 +23,8 @@ DIFFERENCE_STEP = 6e-6
 FEW_UNKNOWNS = 100
 # When the minimum is zero no gap is small beside it, so this share of the first cost stands in.
 NEGLIGIBLE_COST = 1e-16
+# A first cost above one counts for that only once Newton's step is this share of the unknowns.
+SHORT_STEP = 1e-10
 
 
 @dataclass
@@ -52,12 +55,9 @@ class FunctionPoint:
     @classmethod
     def start(cls, function: CostFunction, x0: ArrayLike, tol: float = 0.0) -> FunctionPoint:
         """Evaluate a function at its starting point, where all must be finite."""
-        x = np.array(x0, np.float64)
-        if x.size == 0 or not np.isfinite(x).all():
-            raise InputError("The starting point must hold one or more finite numbers.")
+        x = check_start(x0)
         point = cls(_Run(function, x.shape, tol, np.abs(x.ravel())), x.ravel())
-        if not isfinite(point.value):
-            raise InputError(f"The cost is {_name(point.value)} at the starting point.")
+        check_first_cost(point.value)
         if not np.isfinite(point.gradient).all():
             raise InputError(f"The gradient has {_name(point.gradient)} at the starting point.")
         point.run.floor = NEGLIGIBLE_COST * abs(point.value) + np.finfo(float).tiny
@@ -105,7 +105,12 @@ class FunctionPoint:
         if step.any() and not step @ self.hessian_times(step) > 0:  # A slope with no end in sight.
             return inf
         settled = np.all(np.abs(step) <= 1e-13 * np.abs(self.x))
-        return 0.0 if settled else self._relative(self.descent @ step)
+        if settled:
+            return 0.0
+        if self.run.floor > NEGLIGIBLE_COST and np.any(np.abs(step) > SHORT_STEP * self._units):
+            # Beside a huge first cost, as of exp(100), any gap would look negligible.
+            return float(self.descent @ step) / 2 / (abs(self.value) + NEGLIGIBLE_COST)
+        return self._relative(self.descent @ step)
 
     def hessian_times(self, vector: Vector) -> Vector:
         if not vector.any():
@@ -143,12 +148,38 @@ def evaluate(function: CostFunction, x: Vector) -> tuple[float, Vector]:
     result = function(x.copy())
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise InputError("The cost function must return two things: (value, gradient).")
-    value, gradient = np.asarray(result[0], np.float64), np.array(result[1], np.float64)
-    if value.size != 1:
-        raise InputError(f"The cost must be one number, not an array of shape {value.shape}.")
+    value, gradient = check_cost(result[0]), np.array(result[1], np.float64)
     if gradient.size != x.size:
         raise InputError(f"The gradient has shape {gradient.shape}, but x has shape {x.shape}.")
-    return value.item(), gradient.ravel()
+    return value, gradient.ravel()
+
+
+def with_args(function: Callable[..., Result], args: object) -> Callable[[Vector], Result]:
+    """Return x ↦ function(x, *args). As in SciPy, anything but a tuple is one argument."""
+    extra = args if isinstance(args, tuple) else (args,)
+    return lambda x: function(x, *extra)
+
+
+def check_start(x0: ArrayLike) -> Vector:
+    """Return a starting point as a new array of finite numbers."""
+    x = np.array(x0, np.float64)
+    if x.size == 0 or not np.isfinite(x).all():
+        raise InputError("The starting point must hold one or more finite numbers.")
+    return x
+
+
+def check_cost(cost: ArrayLike) -> float:
+    """Return what a user's function gave as its cost, which must be one number."""
+    value = np.asarray(cost, np.float64)
+    if value.size != 1:
+        raise InputError(f"The cost must be one number, not an array of shape {value.shape}.")
+    return value.item()
+
+
+def check_first_cost(cost: float) -> None:
+    """Refuse to start where the cost is not finite."""
+    if not isfinite(cost):
+        raise InputError(f"The cost is {_name(cost)} at the starting point.")
 
 
 def _name(values: ArrayLike) -> str:

@@ -1,13 +1,18 @@
-"""Gradients by finite differences, to stand in for a hand-written one or to check it."""
+"""Checking a hand-written gradient against finite differences."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ogive.optimize.function import DIFFERENCE_STEP, CostFunction, FunctionPoint, evaluate
+from ogive.optimize.differences import FIRST_STEP, SHARES, central_difference, search_step
+from ogive.optimize.function import CostFunction, FunctionPoint, evaluate, with_args
 from ogive.optimize.point import Vector
+
+# Multiples of the step that the curvature suggests. The slope is read where it changes least.
+LADDER = 10.0 ** np.arange(3, -6, -1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +45,9 @@ class GradientCheck:
         return "\n".join(lines)
 
 
-def check_gradient(fun: CostFunction, x: ArrayLike, rtol: float = 1e-5) -> GradientCheck:
+def check_gradient(
+    fun: CostFunction, x: ArrayLike, rtol: float = 1e-5, *, args: object = ()
+) -> GradientCheck:
     """Name the entries of a hand-written gradient that are wrong.
 
     Parameters
@@ -51,36 +58,38 @@ def check_gradient(fun: CostFunction, x: ArrayLike, rtol: float = 1e-5) -> Gradi
         Where to check. Zero hides mistakes in a penalty, so prefer somewhere else.
     rtol : float
         The relative disagreement to allow, beyond the error of the differences themselves.
+    args : tuple, optional
+        More arguments for `fun`, after x. As in SciPy, anything but a tuple is one argument.
 
     Returns
     -------
     GradientCheck
         True if all is well. Print it to see which entries are not.
     """
+    fun = with_args(fun, args)
     point = FunctionPoint.start(fun, x)
-    place = point.x.reshape(point.run.shape)
-    # No one step suits every scale, so each entry takes the step at which its estimate settles.
-    steps = 10.0 ** -np.arange(2, 14)
+
+    def cost(place: Vector) -> float:
+        return evaluate(fun, place.reshape(point.run.shape))[0]
+
     with np.errstate(all="ignore"):
-        ladder = np.array(
-            [numerical_gradient(lambda v: evaluate(fun, v)[0], place, s).ravel() for s in steps]
-        )
-    rounding = 4e-16 * abs(point.value) / np.outer(steps[1:], np.maximum(np.abs(point.x), 1))
-    errors = np.nan_to_num(np.abs(np.diff(ladder, axis=0)) + rounding, nan=np.inf)
-    best = errors.argmin(axis=0), np.arange(point.x.size)
-    numerical = ladder[1:][best]
-    agrees = np.abs(point.gradient - numerical) <= rtol * np.abs(numerical) + 10 * errors[best]
+        numerical, errors = np.transpose([_slope(cost, point, i) for i in range(point.x.size)])
+    agrees = np.abs(point.gradient - numerical) <= rtol * np.abs(numerical) + 10 * errors
     return GradientCheck(np.flatnonzero(~agrees), point.gradient, numerical)
 
 
-def numerical_gradient(
-    value: Callable[[Vector], float], x: Vector, step: float = DIFFERENCE_STEP
-) -> Vector:
-    """Return the gradient of `value` at x by central differences."""
-    gradient, steps = np.empty(x.shape), step * np.maximum(np.abs(x), 1)
-    for index in np.ndindex(x.shape):
-        ahead, behind = x.copy(), x.copy()
-        ahead[index] += steps[index]
-        behind[index] -= steps[index]
-        gradient[index] = (value(ahead) - value(behind)) / (ahead[index] - behind[index])
-    return gradient
+def _slope(
+    cost: Callable[[Vector], float], point: FunctionPoint, entry: int
+) -> tuple[float, float]:
+    """Return one entry of the gradient by central differences, and a measure of its error."""
+    axis = 1.0 * (np.arange(point.x.size) == entry)
+    measure = partial(central_difference, cost, point.x, point.value, axis)
+    guess = FIRST_STEP * (abs(point.x[entry]) or 1.0)
+    middle = search_step(measure, guess, SHARES[0] * (abs(point.value) or 1.0)).step
+    # Each step is rounded to one that x can take exactly.
+    steps = (point.x[entry] + middle * LADDER) - point.x[entry]
+    slopes = np.array([measure(step).first for step in steps]) / steps
+    rounding = 4e-16 * abs(point.value) / steps[1:]
+    errors = np.abs(np.diff(slopes)) + rounding
+    best = np.where(np.isnan(errors), np.inf, errors).argmin()
+    return slopes[1 + best], errors[best]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from ogive.errors import InputError, check_choice
 from ogive.optimize.conjugate_gradient import conjugate_gradient
 from ogive.optimize.driver import Status, drive
-from ogive.optimize.function import CostFunction, FunctionPoint
+from ogive.optimize.function import CostFunction, FunctionPoint, with_args
 from ogive.optimize.gradient_descent import fixed_step_descent, gradient_descent
 from ogive.optimize.newton import newton, newton_cg
 from ogive.optimize.point import Solver, Vector
@@ -50,6 +50,7 @@ def minimize(
     x0: ArrayLike,
     method: str = "lbfgs",
     *,
+    args: object = (),
     tol: float = 1e-12,
     max_iter: int = 10_000,
     learning_rate: float | None = None,
@@ -65,6 +66,8 @@ def minimize(
         Where to start.
     method : {"lbfgs", "bfgs", "cg", "gd", "newton", "newton-cg"}
         The two Newton methods take second derivatives from differences of the gradient.
+    args : tuple, optional
+        More arguments for `fun`, after x. As in SciPy, anything but a tuple is one argument.
     tol : float
         Stop once a Newton step would remove less than this share of the cost.
     max_iter : int
@@ -93,7 +96,7 @@ def minimize(
             callback(point.x.reshape(point.run.shape).copy())
 
     with np.errstate(all="ignore"):  # A trial step may overflow; the search then backs off.
-        start = FunctionPoint.start(fun, x0, tol)
+        start = FunctionPoint.start(with_args(fun, args), x0, tol)
         point, status, history = drive(solver, start, tol, max_iter, watch)
         gap = inf if status is Status.DIVERGED else point.measured_gap
     status = Status.CONVERGED if gap <= tol else status
