@@ -37,6 +37,8 @@ class PresentClasses:
         self.problem, self._outputs, source = problem, problem.outputs, problem.source
         self.mask = np.ones(max(problem.outputs, 2), bool)
         _, target, weight, offset = source.pilot
+        if problem.loss.strata is None:
+            return
         if weight is None or not problem.intercept or not isinstance(source, MemorySource):
             return
         # Only a class number can be absent: a fraction of successes stands for both classes.

@@ -1,6 +1,7 @@
 """Leave-one-out scores without refitting: exact for least squares, one Newton step otherwise."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.linalg import eigh, solve_triangular
 
 from ogive.design import Array
 from ogive.errors import InputError
+from ogive.glm.absent_classes import ABSENT_INTERCEPT, PresentClasses
 from ogive.glm.curvature import Coupled, weighted
 from ogive.glm.hessians import output_grams, softmax_hessian
 from ogive.glm.least_squares import measure_moments
@@ -31,6 +33,16 @@ def sweep_left_out(
 
     Under an L1 penalty the step is taken on the coefficients that are not zero.
     """
+    if fit.present is not None:
+        kept, outputs = fit.present, problem.outputs
+        narrow = replace(fit, coef=fit.coef[kept], intercept=fit.intercept[kept], present=None)
+
+        def widened(batch: Batch, scores: Array) -> Total:
+            wide = np.full((outputs, scores.shape[1]), ABSENT_INTERCEPT)
+            wide[kept] = scores
+            return visit(batch._replace(target=np.flatnonzero(kept)[batch.target]), wide)
+
+        return sweep_left_out(PresentClasses(problem).problem, penalty, narrow, widened)
     coef, loss = problem.from_user(fit.coef, fit.intercept), problem.loss
     ridge = penalty.ridge(problem.columns, problem.intercept)
     if penalty.has_l1 and problem.coupled:

@@ -21,6 +21,8 @@ class Penalty:
     l1_ratio: float = 0.0
     factors: Array | None = None
     scales: Array | None = None
+    lower: Array | None = None
+    upper: Array | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.strength, float | Real) and 0 <= self.strength < inf):

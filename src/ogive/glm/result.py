@@ -28,6 +28,7 @@ class Settings:
     learning_rate: float | None = None
     progress: Callable[[int, float], object] | None = None
     certified: bool = True
+    precision: type = np.float64
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, SOLVERS)
@@ -74,6 +75,8 @@ class Fit:
     message: str
     aliased: Array = field(default_factory=_no_columns)
     separated: Array = field(default_factory=_no_columns)
+    present: Array | None = None
+    gram: Array | None = None
 
     @property
     def cost(self) -> float:
