@@ -10,6 +10,7 @@ from ogive.errors import InputError
 
 _FITTING = {
     "lam": passed(float, "The penalty. [default: tuned]", "X", "--lambda"),
+    "rule": passed(str, "Tune to the least loss (min, the default) or by 1se.", "NAME"),
     "l1_ratio": passed(float, "From 0 (ridge, the default) to 1 (lasso).", "X"),
     "standardize": passed(bool, "Penalise columns on a common scale. [default: yes]", ""),
     "multi_class": passed(str, "multinomial (the default) or ovr.", "NAME"),

@@ -5,7 +5,7 @@ from ogive.glm.losses import Logistic, Loss, OneVsAll, Softmax, Squared
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
 from ogive.glm.result import SOLVERS, Fit, Settings
-from ogive.glm.tuning import HeldOut, Tuning, tune
+from ogive.glm.selection import HeldOut, Tuning, tune
 
 __all__ = [
     "ABSENT_INTERCEPT",

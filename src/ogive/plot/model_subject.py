@@ -10,7 +10,7 @@ import numpy as np
 from ogive.errors import InputError
 from ogive.glm import Fit, Penalty, Problem, Settings, numerics
 from ogive.glm.path import follow_path, strength_range
-from ogive.glm.tuning import fit_scores
+from ogive.glm.selection import fit_scores
 from ogive.model.record import Record, penalty_scales
 from ogive.model.scoring import Scorer
 from ogive.plot.subject import Features, Plane, Refit, Rows, Subject, two_of

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from ogive.design import Array
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.glm import HeldOut, Penalty, Problem, Settings, Tuning, tune
+from ogive.glm.selection import RULES
 from ogive.model import Model, Record, Summary
 from ogive.model.decision import Cost, decision_threshold
 from ogive.model.record import penalty_scales
@@ -28,6 +30,7 @@ def fit(
     positive: object = None,
     family: str | None = None,
     lam: float | None = None,
+    rule: str = "min",
     l1_ratio: float = 0.0,
     degree: int = 1,
     multi_class: str = "multinomial",
@@ -70,6 +73,9 @@ def fit(
         By default text and few whole numbers are classes, and other numbers are linear.
     lam : float, optional
         The penalty λ. By default it is tuned on held-out loss.
+    rule : {"min", "1se"}
+        How λ is tuned: to the least held-out loss, or to the strongest value whose loss is within
+        one standard error of that.
     l1_ratio : float, default 0
         The share of the penalty that is L1: 0 is ridge and 1 is the lasso.
     degree : int, default 1
@@ -81,7 +87,7 @@ def fit(
     learning_rate : float, optional
         With ``solver="gd"``, the textbook's fixed step.
     max_iter : int, optional
-        The most iterations of each fit.
+        The most iterations of the fit, and of each fit behind its held-out quality.
     standardize : bool, default True
         Penalise numeric columns as if each had unit variance. Coefficients are in the data's own
         units either way.
@@ -118,6 +124,9 @@ def fit(
         If the data or an option cannot be used. The message names the cause.
     """
     check_choice("multi_class", multi_class, ("multinomial", "ovr"))
+    check_choice("rule", rule, RULES)
+    if lam is not None and rule != "min":
+        raise InputError(f"Give λ, or rule={rule!r} to choose it, but not both.")
     penalty = Penalty(1.0 if lam is None else lam, l1_ratio)
     tell = progress or (lambda _: None)
     settings = Settings(
@@ -142,8 +151,8 @@ def fit(
     problem = Problem(source, loss, intercept=sample.intercept)
     scales = penalty_scales(sample.encoder, deviations)
     penalty = Penalty(penalty.strength, l1_ratio, scales=scales if standardize else None)
-    tuning = tune(problem, penalty, settings, None if lam is None else [lam])
-    summary = _summary(sample, class_rows, tuning, tuned=lam is None)
+    tuning = tune(problem, penalty, settings, None if lam is None else [lam], rule)
+    summary = _summary(sample, class_rows, tuning)
     record = Record(
         outcome=sample.outcome,
         encoder=sample.encoder,
@@ -163,9 +172,9 @@ def _tell_step(progress: Callable[[str], None], step: int, gap: float) -> None:
     progress(f"Fitting: step {step}, gap {gap:.0e}")
 
 
-def _summary(sample: Sample, class_rows: list[float], tuning: Tuning, tuned: bool) -> Summary:
+def _summary(sample: Sample, class_rows: list[float], tuning: Tuning) -> Summary:
     """Record how the fit went, and warn of anything that it left unsettled."""
-    found, names = tuning.fit, sample.encoder.names
+    found, curve, names = tuning.fit, tuning.curve, sample.encoder.names
     if not (np.isfinite(found.coef).all() and np.isfinite(found.intercept).all()):
         raise InputError(found.message)
     message = found.message
@@ -176,18 +185,32 @@ def _summary(sample: Sample, class_rows: list[float], tuning: Tuning, tuned: boo
         )
     if not found.converged:
         warnings.warn(f"The fit did not converge. {message}", OgiveWarning, stacklevel=3)
+    if curve is not None:
+        _warn_of_folds(curve.scores["converged"], "the choice of λ")
+    if tuning.held_out is not None:
+        _warn_of_folds(tuning.held_out.converged, "the held-out quality")
     return Summary.of(
         sample,
         class_rows=class_rows,
         lam=float(tuning.strength),
-        lambdas=[float(each) for each in tuning.lambdas] if tuned else [],
-        losses=[_finite(each) for each in tuning.losses] if tuned else [],
+        lambdas=[] if curve is None else curve.lambdas.tolist(),
+        losses=[] if curve is None else [_finite(each) for each in curve.losses[:, 0]],
         converged=bool(found.converged),
         gap=_finite(found.gap),
         iterations=int(found.iterations),
         message=message,
         history=[cost for cost in found.history.tolist() if math.isfinite(cost)],
     )
+
+
+def _warn_of_folds(converged: Array, result: str) -> None:
+    if not converged.all():
+        warnings.warn(
+            f"{np.sum(~converged)} of the {converged.size} fits behind {result} did not converge, "
+            "so it describes fits that stopped short of an optimum.",
+            OgiveWarning,
+            stacklevel=4,
+        )
 
 
 def _finite(value: float) -> float | None:

@@ -1,0 +1,39 @@
+"""Choosing λ by the loss on rows that a fit has not seen.
+
+A `Validator` scores a path of strengths, by folds or by leave-one-out. `search` runs one over a
+grid and returns a `Curve`, which chooses by a rule. `tune` does all of that unasked.
+"""
+
+from ogive.glm.selection.curve import RULES, Curve, Score
+from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores, with_batch
+from ogive.glm.selection.search import search
+from ogive.glm.selection.tuning import HeldOut, Tuning, tune
+from ogive.glm.selection.validation import (
+    Judge,
+    Validator,
+    cross_validation,
+    held_out_loss,
+    leave_one_out,
+    ridge_leave_one_out,
+)
+
+__all__ = [
+    "FOLDS",
+    "RULES",
+    "Curve",
+    "Fold",
+    "HeldOut",
+    "Judge",
+    "Score",
+    "Tuning",
+    "Validator",
+    "all_rows",
+    "cross_validation",
+    "fit_scores",
+    "held_out_loss",
+    "leave_one_out",
+    "ridge_leave_one_out",
+    "search",
+    "tune",
+    "with_batch",
+]

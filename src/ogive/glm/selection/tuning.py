@@ -1,0 +1,147 @@
+"""A search with nothing to set: its own sample, folds and grid, then the fit and its quality."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.fit import ABSENT_INTERCEPT, numerics, solve, strength_range
+from ogive.glm.penalty import Penalty
+from ogive.glm.problem import Problem
+from ogive.glm.result import Fit, Settings
+from ogive.glm.selection.curve import Curve
+from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores, stratified_folds
+from ogive.glm.selection.search import search
+from ogive.glm.selection.validation import cross_validation, leave_one_out
+from ogive.sources import MemorySource
+
+# The best λ is a fact about the coefficients, not about the number of rows, so a long table is
+# tuned on a sample of this many rows, or of this many a column.
+TUNING_ROWS, TUNING_ROWS_PER_COLUMN = 100_000, 200
+# Leave-one-out beats folds while a Hessian's size is at most this.
+LEAVE_ONE_OUT_SIZE = 100
+# The grid has this many strengths for each factor of ten, and spans at most this many factors.
+RIDGE_STEPS, LASSO_STEPS, DECADES = 2, 6, 10
+# Held-out losses need no more than this of the fits behind them.
+TUNING_TOL = 1e-5
+
+
+class HeldOut(NamedTuple):
+    """Scores, as (outputs, rows), that each come from a fit without that row."""
+
+    score: Array
+    target: Array
+    weight: Array | None
+    method: str
+    converged: Array
+
+
+@dataclass
+class Tuning:
+    """The chosen strength and its fit to all rows.
+
+    `curve` is None if there was nothing to choose, and `held_out` if there were too few rows.
+    """
+
+    strength: float
+    fit: Fit
+    curve: Curve | None
+    held_out: HeldOut | None
+
+
+def tune(
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings = Settings(),  # noqa: B008 (it is frozen)
+    lambdas: Sequence[float] | None = None,
+    rule: str = "min",
+) -> Tuning:
+    """Choose the penalty's strength, repeatably, and fit all the rows with it.
+
+    Without `lambdas`, strengths are tried from one that flattens the model downwards, until the
+    held-out loss stops falling.
+    """
+    with numerics():
+        sample = _tuning_sample(problem)
+        folds, curve, start = stratified_folds(sample), None, None
+        if lambdas is not None and len(lambdas) == 1:
+            strength = float(lambdas[0])
+        else:
+            curve = _search(sample, folds, penalty, settings, lambdas)
+            chosen = curve.choose(rule)[0]
+            strength, near = float(curve.lambdas[chosen]), curve.scores["fit"][chosen, 0, 0]
+            # Fixed steps are defined to start from zero, and a lost class's intercept is no start.
+            if near is not None and near.present is None and settings.learning_rate is None:
+                start = near.coef, near.intercept
+        penalty = replace(penalty, strength=strength)
+        fit = solve(problem, penalty, settings, start)
+        held_out = _hold_out(sample, folds, penalty, settings) if folds else None
+    return Tuning(strength, fit, curve, held_out)
+
+
+def _tuning_sample(problem: Problem) -> Problem:
+    """Return the problem, or as much of it as tuning needs, in memory."""
+    source, rows = problem.source, max(TUNING_ROWS, TUNING_ROWS_PER_COLUMN * problem.width)
+    if isinstance(source, MemorySource) and problem.rows <= 2 * rows:
+        return problem
+    sample = source.sample(rows, None)
+    assert isinstance(sample, MemorySource)
+    batch = MemorySource(sample.pilot, rows=sample.rows).take(slice(0, sample.shape[0]))
+    return problem.on(MemorySource(batch, sample.threads))
+
+
+def _search(
+    problem: Problem,
+    folds: list[Fold],
+    penalty: Penalty,
+    settings: Settings,
+    lambdas: Sequence[float] | None,
+) -> Curve:
+    """Compare the strengths at their optima, whichever solver is to make the last fit."""
+    rough = Settings(tol=TUNING_TOL, progress=settings.progress)
+    by_row = problem.width * problem.outputs <= LEAVE_ONE_OUT_SIZE and not penalty.l1_ratio
+    if by_row or not folds:
+        validate = leave_one_out(problem, rough)
+    else:
+        validate = cross_validation(folds, rough, pooled=True)
+    if lambdas is not None:
+        return search(validate, [penalty], np.sort(lambdas)[::-1])
+    steps = LASSO_STEPS if penalty.l1_ratio else RIDGE_STEPS
+    grid = strength_range(problem, penalty)[0] * np.logspace(0, -DECADES, DECADES * steps + 1)
+    return search(validate, [penalty], grid, "shrinks")
+
+
+def _hold_out(problem: Problem, folds: list[Fold], penalty: Penalty, settings: Settings) -> HeldOut:
+    """Score each fold's rows by a fit that never saw them, not even for a place to start.
+
+    The fits are made as the model's own was, so that one which stops short is judged as such.
+    """
+    settings = replace(settings, tol=max(settings.tol, TUNING_TOL))
+    if settings.learning_rate is not None:
+        # A fixed step follows the mean gradient, in which a fold counts its held-out rows as zeros.
+        settings = replace(settings, learning_rate=settings.learning_rate * FOLDS / (FOLDS - 1))
+    fits = [solve(fold.problem, penalty, settings) for fold in folds]
+    scores = [
+        fit_scores(fold.held_out, _allowing_every_class(fit, problem.rows))
+        for fold, fit in zip(folds, fits, strict=True)
+    ]
+    rows = np.concatenate([fold.rows for fold in folds])
+    _, target, weight, _ = all_rows(problem)
+    return HeldOut(
+        np.hstack(scores),
+        target[..., rows],
+        None if weight is None else weight[rows],
+        f"{FOLDS}-fold cross-validation" if len(folds) > 1 else f"{len(rows):,} held-out rows",
+        np.array([fit.converged for fit in fits]),
+    )
+
+
+def _allowing_every_class(fit: Fit, rows: int) -> Fit:
+    """Give a class that a fold lacked the odds of half a row, lest one row swamp the log loss."""
+    if fit.present is None:
+        return fit
+    certain = np.abs(fit.intercept) == -ABSENT_INTERCEPT
+    intercept = np.where(certain, np.sign(fit.intercept) * np.log(2 * rows), fit.intercept)
+    return replace(fit, intercept=intercept)

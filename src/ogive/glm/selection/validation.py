@@ -1,0 +1,132 @@
+"""Scoring the fits along a path on rows that they have not seen: by folds, or by leave-one-out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.fit import fit_path, numerics
+from ogive.glm.leave_one_out import ridge_errors, sweep_left_out
+from ogive.glm.losses import Loss
+from ogive.glm.penalty import Penalty
+from ogive.glm.problem import Problem
+from ogive.glm.result import Fit, Settings
+from ogive.glm.selection.curve import Curve, Score, mean_and_error
+from ogive.glm.selection.folds import Fold, all_rows, with_batch
+from ogive.sources import Batch
+
+# Scores some of a fold's fits on its held-out rows.
+Judge = Callable[[Fold, list[Fit]], list[Score]]
+
+
+class Validator(Protocol):
+    """A way to estimate the loss on new rows."""
+
+    def __call__(self, penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[list[Score]]:
+        """Yield each fold's score for each of some decreasing strengths.
+
+        If asked to work `lazily`, fit no strength before it is wanted.
+        """
+
+
+def held_out_loss(fold: Fold, fits: list[Fit]) -> list[Score]:
+    """Score fits by their log loss or squared error, from one product with the held-out rows."""
+    batch, loss = fold.held_out, fold.problem.loss
+    scores = batch.design.apply(np.concatenate([fit.coef for fit in fits]))
+    scores = scores.reshape(len(fits), loss.outputs, -1) + [fit.intercept[:, None] for fit in fits]
+    if batch.offset is not None:
+        scores += batch.offset
+    weight = _weights(batch)
+    # A class that the fold never saw has an endless loss at every strength, and a class that was
+    # alone has none, so neither helps to choose.
+    if (present := fits[0].present) is not None:
+        weight = weight * (present[batch.target] if present.sum() > 1 else 0)
+    return [_score(_row_losses(loss, each, batch.target), weight) for each in scores]
+
+
+def cross_validation(
+    folds: list[Fold], settings: Settings, judge: Judge = held_out_loss, pooled: bool = False
+) -> Validator:
+    """Follow the path in every fold (Stone 1974).
+
+    Folds count equally, as in scikit-learn, or if `pooled` by their held-out weight, as in glmnet.
+    """
+
+    def one_fold(fold: Fold, penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[Score]:
+        path = fit_path(fold.problem, penalty, lambdas, settings)
+        # A path that is run to its end frees its solver's memory before the next fold begins.
+        for fits in ([fit] for fit in path) if lazily else [list(path)]:
+            for fit, (loss, error, weight, *_) in zip(fits, judge(fold, fits), strict=True):
+                yield Score(loss, error, weight if pooled else 1.0, fit.converged, fit)
+
+    def validate(penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[list[Score]]:
+        paths = [one_fold(fold, penalty, lambdas, lazily) for fold in folds]
+        return map(list, zip(*paths, strict=True))
+
+    return validate
+
+
+def leave_one_out(problem: Problem, settings: Settings) -> Validator:
+    """Follow the path on all the rows, and score each row as if it had been left out.
+
+    One Newton step stands in for each refit (Rahnama Rad and Maleki 2020).
+    """
+
+    def visit(batch: Batch, scores: Array) -> list[Array]:
+        return [np.array([_row_losses(problem.loss, scores, batch.target), _weights(batch)])]
+
+    def validate(penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[list[Score]]:
+        path = fit_path(problem, penalty, lambdas, settings)
+        for strength, fit in zip(lambdas.tolist(), path, strict=True):
+            blocks = sweep_left_out(problem, replace(penalty, strength=strength), fit, visit)
+            yield [_score(*np.hstack(blocks))._replace(converged=fit.converged, fit=fit)]
+
+    return validate
+
+
+def ridge_leave_one_out(
+    problem: Problem, penalty: Penalty, lambdas: Array, by_target: bool, by_row: bool
+) -> tuple[list[Curve], Array | None]:
+    """Score least squares under every ridge at once, by exact leave-one-out (Allen 1974).
+
+    Return one curve, or one `by_target`, of the weighted squared errors over the number of rows.
+    Asked `by_row`, give them standard errors, and return the errors as (targets, strengths, rows).
+    """
+    batch = all_rows(problem)
+    if batch.offset is not None:
+        target = (batch.target - batch.offset).reshape(batch.target.shape)
+        problem = problem.on(with_batch(problem, batch._replace(target=target, offset=None)))
+    unit = replace(penalty, strength=1.0).ridge(problem.columns, problem.intercept)
+    with numerics():
+        totals, errors = ridge_errors(problem, unit, lambdas, by_row)
+
+    def pool(values: Array) -> Array:
+        return values if by_target else values.sum(axis=0, keepdims=True) / len(values)
+
+    losses = pool(totals) / problem.rows
+    spreads = np.full_like(losses, np.nan)
+    if errors is not None:
+        spreads = mean_and_error(pool(errors**2), batch.weight)[1] * _weights(batch).mean()
+    return [Curve.single(lambdas, *each) for each in zip(losses, spreads, strict=True)], errors
+
+
+def _row_losses(loss: Loss, scores: Array, target: Array) -> Array:
+    """Return each row's squared error, or the log loss of the probabilities that a user gets."""
+    if loss.strata is None:
+        return np.square(scores - target).mean(axis=0)
+    if loss.outputs > 1:
+        return -loss.log_probabilities(scores)[np.arange(len(target)), target]
+    # log(1 + eᶻ) − y·z for a class or a share y, as two terms that cannot cancel.
+    (z,) = scores
+    return np.log1p(np.exp(-np.abs(z))) + np.subtract(z > 0, target, dtype=np.float64) * z
+
+
+def _weights(batch: Batch) -> Array:
+    return np.ones(batch.design.shape[0]) if batch.weight is None else batch.weight
+
+
+def _score(losses: Array, weight: Array) -> Score:
+    mean, error = mean_and_error(losses, weight)
+    return Score(mean, error, weight.sum())
