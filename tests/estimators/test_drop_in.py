@@ -63,6 +63,7 @@ def test_a_fold_that_lacks_a_class_is_scored_on_the_others(multi_class):
 
 
 @pytest.mark.parametrize("refit", [True, False])
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_a_fold_with_one_class_does_not_sway_the_result(refit):
     X, y = table(90, wild=False)
     y[30:] = 0
@@ -126,6 +127,7 @@ def test_ridge_is_tuned_with_an_offset(cv, scoring):
     assert_allclose(model.coef_, expected.coef_)
 
 
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_score_follows_the_scorers_request():
     X, y = table(wild=False)
     with sklearn.config_context(enable_metadata_routing=True):
@@ -143,6 +145,7 @@ def test_ridge_turns_to_folds_where_leave_one_out_is_too_large(monkeypatch):
     assert model.best_score_ == pytest.approx(scores.mean(), rel=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*levels that training lacked")
 def test_a_grid_search_on_categories_matches_one_on_dummies():
     X, y = table(wild=False)
     frame = pd.DataFrame({"x": X[:, 0], "kind": pd.cut(X[:, 1], 4, labels=list("abcd"))})

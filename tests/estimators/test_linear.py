@@ -83,6 +83,7 @@ def test_wide_sparse_ridge_is_at_the_optimum():
 
 @pytest.mark.parametrize(("columns", "wild"), [(4, True), (60, False)])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_leave_one_out_is_exact(columns, wild, form):
     X, y = table(25, columns, classes=0, wild=wild)
     weight = np.random.default_rng(0).uniform(0.5, 2, 25)
@@ -111,6 +112,7 @@ def test_leave_one_out_is_exact(columns, wild, form):
         {"alpha_per_target": True},
     ],
 )
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_splitters_and_scorers_are_scikit_learns(options):
     X, y = table(80, 10, classes=0, wild=False)
     Y = np.column_stack([y, X[:, 0]])

@@ -158,7 +158,7 @@ def test_a_bad_value_is_named_by_its_column(rows, options, value, cause):
         ({}, {"X": np.empty((0, 5)), "y": []}, "0 sample"),
         ({}, {"y": np.r_[np.nan, np.ones(299)]}, "NaN"),
         ({}, {"y": np.array(["a", None] * 150)}, "no label"),
-        ({}, {"y": np.linspace(0, 1, 300)}, "continuous"),
+        ({}, {"y": np.linspace(0, 2, 300)}, "continuous"),
         ({}, {"offset": np.ones((300, 2))}, "offset has 2 columns"),
         ({"solver": "newtn"}, {}, "Did you mean 'newton'"),
         ({"solver": "normal"}, {}, "linear models only"),

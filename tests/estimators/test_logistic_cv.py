@@ -18,6 +18,7 @@ CS = [10.0, 0.01, 0.3]
 @pytest.mark.parametrize(
     ("classes", "multi_class"), [(2, "multinomial"), (3, "multinomial"), (3, "ovr")]
 )
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_scores_are_those_of_separate_fits(scoring, classes, multi_class):
     X, y = table(classes=classes)
     model = LogisticRegressionCV(
@@ -92,6 +93,7 @@ def test_the_grid_widens_when_the_best_is_at_its_edge(monkeypatch, top):
 
 @pytest.mark.parametrize("options", [{}, {"multi_class": "ovr"}, {"l1_ratios": [1.0]}])
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_approximate_leave_one_out_is_close_to_the_real_thing(options, classes):
     X, y = table(100, 4, classes, wild=False)
     options = {**options, "multi_class": "ovr"} if "l1_ratios" in options else options
@@ -108,6 +110,7 @@ def test_approximate_leave_one_out_is_close_to_the_real_thing(options, classes):
         assert abs(score - real) < 0.25 * (training - real)
 
 
+@pytest.mark.filterwarnings("ignore:The best of the")
 def test_groups_reach_the_splitter_with_and_without_routing():
     X, y = table()
     groups = np.arange(len(y)) % 7

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from ogive import InputError, LogisticRegression, Ridge
+from ogive import InputError, LogisticRegression, OgiveWarning, Ridge
 from tests.oracle import table
 
 
@@ -107,11 +107,9 @@ def test_levels_are_matched_by_label_in_any_library(fit_form, new_form):
         model.predict_proba(new_form(frame[red])), plain.predict_proba(X[red]), rtol=1e-6
     )
     X[:, 1:4] = 0
-    assert_allclose(
-        model.predict_proba(new_form(frame.assign(colour="mauve"))),
-        plain.predict_proba(X),
-        rtol=1e-6,
-    )
+    with pytest.warns(OgiveWarning, match="'colour'.*'mauve'"):
+        unseen = model.predict_proba(new_form(frame.assign(colour="mauve")))
+    assert_allclose(unseen, plain.predict_proba(X), rtol=1e-6)
 
 
 def test_a_missing_category_is_a_level_and_a_missing_number_is_named():

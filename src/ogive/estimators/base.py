@@ -1,4 +1,4 @@
-"""What all the estimators share: reading X, keeping a fit, and scoring new rows."""
+"""What all the estimators share: their options as the engine takes them, and keeping a fit."""
 
 from __future__ import annotations
 
@@ -11,19 +11,17 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ogive.design import Array, DenseDesign, Design, SparseDesign
-from ogive.design.device import DeviceDesign, is_device_array, to_host
+from ogive.design import Array
+from ogive.design.device import to_host
 from ogive.errors import AliasWarning, InputError, check_choice, listing
-from ogive.estimators.elsewhere import reroute
-from ogive.estimators.frames import FrameLayout, frame_library, read_frame
-from ogive.estimators.inputs import read_offset
+from ogive.estimators.dataset import Dataset
+from ogive.estimators.dispatch import as_dataset, predict
+from ogive.estimators.frames import FrameLayout
+from ogive.estimators.importances import check_selector, column_importances
+from ogive.estimators.penalties import by_design_column, read_bounds
 from ogive.glm import SOLVERS, Fit, Loss, Penalty, Problem, Settings
-from ogive.glm.problem import UnusableColumn
-from ogive.glm.scoring import score_rows
-from ogive.sources import Batch, MemorySource
-from ogive.sources.device import DeviceSource
 
 # scikit-learn's other solvers, and the nearest method here.
 SOLVER_ALIASES = {
@@ -36,8 +34,6 @@ SOLVER_ALIASES = {
     "lsqr": "newton-cg",
     "sparse_cg": "newton-cg",
 }
-# In single precision, an intercept this many times the spread of the scores would cost the optimum.
-LARGEST_SINGLE_INTERCEPT = 1e3
 
 
 class LinearModel(BaseEstimator):
@@ -47,12 +43,16 @@ class LinearModel(BaseEstimator):
     intercept_: Any
     fit_intercept: bool
     n_jobs: int | None
+    # What an estimator that lacks one of these parameters does.
     penalty_factor: Any = None
-    _layout: FrameLayout | None = None
+    lower_bounds: Any = None
+    upper_bounds: Any = None
+    positive = False
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        reroute(cls)
+    _takes_labels = False
+    _tunes = False
+    _layout: FrameLayout | None = None
+    _score = predict
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -60,82 +60,73 @@ class LinearModel(BaseEstimator):
         return tags
 
     def get_coef_names(self) -> Array:
-        """Return a name for each column of `coef_`: "column=level" for a frame's categories."""
+        """Return a name for each column of `coef_`.
+
+        Returns
+        -------
+        ndarray of str
+            X's column names, or "x0", "x1" and so on. A frame's categorical column has one
+            "column=level" for each level.
+        """
         check_is_fitted(self, "n_features_in_")
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
         return np.array(names, object) if self._layout is None else self._layout.names(list(names))
 
-    def _read(self, X: Any, fitting: bool) -> Design:
-        """Return X as a design. Its values are checked by the first pass that reads them."""
-        state = self.__dict__
-        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-            if fitting:
-                self.n_features_in_, self._layout = X.shape[1], None
-                state.pop("feature_names_in_", None)
-            if (
-                X.shape[1] == state.get("n_features_in_")
-                and "feature_names_in_" not in state
-                and self._layout is None
-            ):
-                return DenseDesign(X)
-        if frame_library(X) and min(X.shape) and not hasattr(X, "sparse"):
-            validate_data(self, X, reset=fitting, skip_check_array=True)
-            design, layout = read_frame(X, None if fitting else self._layout, fitting)
-            if fitting:
-                self._layout = layout
-            return design
-        if fitting:
-            self._layout = None
-        elif self._layout is not None:
-            raise InputError("This model was fitted on a frame with categories, so it needs one.")
-        X = DeviceDesign.of(X) if is_device_array(X) else X
-        if isinstance(X, DeviceDesign):
-            validate_data(self, np.empty((0, X.shape[1])), reset=fitting, skip_check_array=True)
-            return X
-        X = validate_data(self, X, reset=fitting, accept_sparse=True, ensure_all_finite=False)
-        if issparse(X):
-            return SparseDesign(X)
-        return DenseDesign(X if X.dtype.kind in "biuf" else X.astype(np.float64))
+    @property
+    def column_importances_(self) -> Array:
+        """One size for each column of X, even where `coef_` has an entry for each level.
 
-    def _problem(
-        self, design: Design, loss: Loss, target: Array, weight: Array | None, offset: Any
-    ) -> Problem:
+        It is a number's absolute coefficient, or the range of a category's, summed over the
+        outputs. Give `SelectFromModel` this name as its `importance_getter`.
+        """
+        check_is_fitted(self, "coef_")
+        return column_importances(self._in_frame_order(self._in_design_order()), self._layout)
+
+    def _loss(self, outputs: int) -> Loss:
+        raise NotImplementedError
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Dataset, Problem]:
+        """Check the arguments of `fit`, and pose the problem that they make."""
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
             raise InputError(f"n_jobs must be None or a whole number but 0, not {self.n_jobs!r}.")
-        batch = Batch(design, target, weight, read_offset(offset, design.shape[0], loss.outputs))
-        source = DeviceSource if isinstance(design, DeviceDesign) else MemorySource
-        return Problem(source(batch, self.n_jobs), loss, self.fit_intercept, self._name_column)
+        data = as_dataset(X, y, sample_weight, offset, model=self, labels=self._takes_labels)
+        if self._layout is not None:
+            check_selector(self._layout)
+        if data.classes is not None:
+            self.classes_ = data.classes
+        loss = self._loss(data.outputs)
+        return data, Problem(data.source, loss, self.fit_intercept, self._name_column)
 
     def _penalty(self, strength: float, l1_ratio: float = 0.0) -> Penalty:
-        if self.penalty_factor is None:
-            return Penalty(strength, l1_ratio)
-        factors = np.asarray(self.penalty_factor, np.float64)
-        if self._layout is not None and factors.shape == (self.n_features_in_,):
-            factors = np.repeat(factors, self._layout.widths())[self._layout.order()]
-        return Penalty(strength, l1_ratio, factors)
+        factors, lower, upper = self.penalty_factor, None, None
+        if factors is not None:
+            factors = by_design_column("penalty_factor", factors, self.n_features_in_, self._layout)
+        if self.positive or self.lower_bounds is not None or self.upper_bounds is not None:
+            lower, upper = read_bounds(self)
+        return Penalty(strength, l1_ratio, factors, lower=lower, upper=upper)
 
-    def _settings(self) -> Settings:
+    def _settings(self, single: bool = False) -> Settings:
+        """Return how to solve. A fit to `single`-precision X is float32 if that loses nothing."""
         solver: str = self.solver
         if solver not in SOLVERS:
             check_choice("solver", solver, [*SOLVERS, *SOLVER_ALIASES])
-        report = _print_progress if getattr(self, "verbose", 0) else None
-        rate = getattr(self, "learning_rate", None)
-        return Settings(SOLVER_ALIASES.get(solver, solver), self.tol, self.max_iter, rate, report)
+        return Settings(
+            solver=SOLVER_ALIASES.get(solver, solver),
+            tol=self.tol,
+            max_iter=self.max_iter,
+            learning_rate=getattr(self, "learning_rate", None),
+            progress=_print_progress if getattr(self, "verbose", 0) else None,
+            precision=np.float32 if single else np.float64,
+        )
 
-    def _keep(self, fit: Fit, problem: Problem, spread: Callable[[], float] = lambda: 1.0) -> None:
-        """Store a fit in the precision of X, where that loses nothing, and report its faults."""
-        coef, intercept = fit.coef, fit.intercept
-        if (
-            _is_single(problem.source.pilot.design)
-            and np.abs(intercept).max() <= LARGEST_SINGLE_INTERCEPT * spread()
-        ):
-            coef = fit.coef.astype(np.float32)
-            intercept = (intercept + (fit.coef - coef) @ problem.centre).astype(np.float32)
-        self.coef_, self.intercept_ = self._in_frame_order(coef), intercept
+    def _keep(self, fit: Fit) -> None:
+        """Store a fit, and report its faults."""
+        self.coef_, self.intercept_ = self._in_frame_order(fit.coef), fit.intercept
         self.converged_, self.gap_, self.history_ = fit.converged, fit.gap, fit.history
-        self.aliased_, self.separated_ = map(self._name_columns, (fit.aliased, fit.separated))
+        self.aliased_ = self._name_columns(fit.aliased)
+        self.separated_ = self._name_columns(fit.separated)
         if self.aliased_:
             warnings.warn(
                 f"These columns are combinations of earlier ones: {listing(self.aliased_)}. "
@@ -173,32 +164,12 @@ class LinearModel(BaseEstimator):
         places = columns if self._layout is None else self._layout.order()[columns]
         return self.get_coef_names()[places].tolist()
 
-    def _score(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Array:
-        """Score rows in double precision, and return `finish` of that in the precision of X."""
-        if "coef_" not in self.__dict__:
-            check_is_fitted(self, "coef_")
-        design, coef = self._read(X, fitting=False), self._in_design_order()
-        offset = read_offset(offset, design.shape[0], len(coef))
-        intercept = np.asarray(self.intercept_).reshape(-1, 1)
-        try:
-            result = score_rows(design, coef, intercept, offset, finish, self.n_jobs)
-        except UnusableColumn as error:
-            raise error.named(self._name_column) from None
-        if coef.dtype == np.float32 and result.dtype == np.float64 and _is_single(design):
-            return result.astype(np.float32)
-        return result
-
     def _measure(
         self, metric: Callable[..., float], X: Any, y: Any, weight: Any, offset: Any
     ) -> float:
-        """Give a metric NumPy arrays. Predictions for a device's design come back on the host."""
-        X = DeviceDesign.of(X) if is_device_array(X) else X
-        predictions = self.predict(X) if offset is None else self.predict(X, offset=to_host(offset))
-        return metric(to_host(y), predictions, sample_weight=to_host(weight))
-
-
-def _is_single(design: Design) -> bool:
-    return getattr(design, "dtype", None) == np.float32
+        """Give a metric its arguments on the host, wherever X is."""
+        predictions = self.predict(X) if offset is None else self.predict(X, offset=offset)
+        return metric(to_host(y), to_host(predictions), sample_weight=to_host(weight))
 
 
 def _print_progress(iteration: int, gap: float) -> None:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.design import Array, CodedDesign, DenseDesign, Design
-from ogive.errors import InputError, listing
+from ogive.errors import InputError, OgiveWarning, listing
 
 # Whether a text column is meant to hold numbers is judged by this many of its distinct values.
 LABELS_JUDGED = 200
+# Most columns show all their levels within this many rows, so the rest need no search.
+FIRST_ROWS = 10_000
 FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
 FRAME_CLASSES = ("DataFrame", "Table", "RecordBatch")
 
@@ -25,9 +30,13 @@ class _Factor(NamedTuple):
 
 @dataclass(frozen=True)
 class FrameLayout:
-    """The levels of each column of the training frame, or None for a column of numbers."""
+    """The levels of each column of the training frame, or None for a column of numbers.
+
+    A categorical type may declare levels that no row has. `unused` holds their places, by column.
+    """
 
     levels: list[list[Any] | None]
+    unused: dict[int, Array] | None = None
 
     def widths(self) -> list[int]:
         """Return how many coefficients each column has."""
@@ -79,10 +88,14 @@ def read_frame(
     columns = [read(each, levels is not None) for each, levels in zip(series, known, strict=True)]
     if learn:
         known = [_levels(column) if isinstance(column, _Factor) else None for column in columns]
-    numbers, codes = [], []
-    for name, column, levels in zip(names, columns, known, strict=True):
+    numbers, codes, unused = [], [], (layout and layout.unused) or {}
+    for place, (name, column, levels) in enumerate(zip(names, columns, known, strict=True)):
         if isinstance(column, _Factor) and levels is not None:
             codes.append(_recode(column, levels))
+            if not learn:
+                _warn_of_unseen(name, column, codes[-1], unused.get(place))
+            elif len(lacking := _unused_levels(codes[-1], len(levels))):
+                unused[place] = lacking
         elif isinstance(column, _Factor):
             raise InputError(f"Column {name!r} held numbers in training, but now holds text.")
         else:
@@ -91,7 +104,8 @@ def read_frame(
     if not codes:
         return DenseDesign(values), None
     counts = [len(levels) for levels in known if levels is not None]
-    return CodedDesign(values, np.array(codes, np.int32).T, counts), FrameLayout(list(known))
+    design = CodedDesign(values, np.array(codes, np.int32).T, counts)
+    return design, FrameLayout(list(known), unused)
 
 
 def _read_pandas(column: Any, as_factor: bool) -> Array | _Factor:
@@ -115,12 +129,15 @@ def _read_polars(column: Any, as_factor: bool) -> Array | _Factor:
         if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
             raise _unusable(column)
         return column.cast(pl.Float64).to_numpy()
+    is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    column = column.fill_nan(None) if column.dtype.is_float() else column
     if column.dtype != pl.Enum:
         labels = column.unique().drop_nulls().cast(pl.String).sort()
         column = column if column.dtype == pl.Categorical else column.cast(pl.String)
         column = column.cast(pl.Enum(labels))
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     labels = column.dtype.categories.to_list()
+    labels = [_value(label) for label in labels] if is_number else labels
     return _text(column.name, codes, labels, as_factor or not is_text, ordered=True)
 
 
@@ -161,12 +178,64 @@ def _recode(factor: _Factor, levels: list[Any]) -> Array:
     """Return each row's place among `levels`, or −1 for a label that is not among them."""
     if factor.labels == levels:
         return factor.codes
-    # One library may hand over as text the very labels that another gave as numbers.
-    places: dict[Any, int]
-    places = {str(level): place for place, level in enumerate(levels) if level is not None}
-    places |= {level: place for place, level in enumerate(levels)}
-    found = [places.get(label, places.get(str(label), -1)) for label in factor.labels]
-    return np.array([*found, places.get(None, -1)], np.int32)[factor.codes]
+    exact = {level: place for place, level in enumerate(levels)}
+    found = [exact.get(label, -1) for label in factor.labels]
+    if -1 in found:
+        found = _match_across_types(factor.labels, levels, found)
+    return np.array([*found, exact.get(None, -1)], np.int32)[factor.codes]
+
+
+def _match_across_types(labels: list[Any], levels: list[Any], found: list[int]) -> list[int]:
+    """Find the labels that are a level in another type.
+
+    A reader picks a column's type from the cells at hand, so the level "1" may come back as 1, or
+    as 1.0 if another cell is empty. Two texts, such as "1" and "01", are never taken for the same.
+    """
+    spelled = {str(level): place for place, level in enumerate(levels) if level is not None}
+    values = [_value(level) for level in levels]
+    counts = Counter(values)
+    valued = {value: place for place, value in enumerate(values) if counts[value] == 1}
+
+    def match(label: Any) -> int:
+        value = _value(label)
+        if isinstance(value, float) and value.is_integer() and not isinstance(label, str):
+            label = label if str(label) in spelled else int(value)
+        if (place := spelled.get(str(label))) is not None:
+            return place
+        place = valued.get(value, -1)
+        both_text = place >= 0 and isinstance(label, str) and isinstance(levels[place], str)
+        return -1 if both_text else place
+
+    return [match(label) if at < 0 else at for label, at in zip(labels, found, strict=True)]
+
+
+def _value(label: Any) -> Any:
+    """Return the number or boolean that a text spells, or else the label itself."""
+    if not isinstance(label, str):
+        return label
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(label)
+    return {"true": True, "false": False}.get(label.lower(), label)
+
+
+def _unused_levels(codes: Array, count: int) -> Array:
+    if np.bincount(codes[:FIRST_ROWS], minlength=count).all():
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.bincount(codes, minlength=count) == 0)
+
+
+def _warn_of_unseen(name: Any, factor: _Factor, codes: Array, unused: Array | None) -> None:
+    unseen = codes < 0 if unused is None else (codes < 0) | np.isin(codes, unused)
+    if unseen.any():
+        labels, rows = [*factor.labels, None], f"{unseen.sum():,} of {len(codes):,} rows"
+        found = listing(labels[at] for at in np.unique(factor.codes[unseen]))
+        warnings.warn(
+            f"Column {name!r} has levels that training lacked, in {rows}: {found}. "
+            "They add nothing to the score.",
+            OgiveWarning,
+            stacklevel=6,
+        )
 
 
 def _unusable(column: Any) -> InputError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,50 +12,56 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel
-from ogive.estimators.inputs import read_numbers, read_weights
-from ogive.glm import Fit, Penalty, Problem, Settings, Squared, numerics, solve
-from ogive.glm.least_squares import least_squares, measure_moments
-from ogive.glm.nonnegative import nonnegative_least_squares
-from ogive.glm.solve import solves_directly
-from ogive.sources import MemorySource
+from ogive.estimators.dataset import Dataset
+from ogive.estimators.penalties import read_alphas
+from ogive.glm import Fit, Problem, Settings, Squared, numerics, solve
+from ogive.glm.selection import all_rows, with_batch
+
+# Up to this many columns, singular values cost little even beside a fit to sparse rows.
+CHEAP_RANK_COLUMNS = 128
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
     """What the linear estimators share: one target or several in, and predictions out."""
 
-    positive = False
-
     def predict(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Return the predicted target, or targets, of each row."""
+        """Predict the target, or targets, of each row.
+
+        Parameters
+        ----------
+        X, offset
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
         return self._score(X, offset, lambda s: s[0] if np.ndim(self.coef_) == 1 else s.T)
 
     def score(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, offset: Any = None
     ) -> float:
-        """Return R², the share of the variance that the predictions explain."""
+        """Measure the share of the variance that the predictions explain.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            R².
+        """
         from sklearn.metrics import r2_score
 
         return self._measure(r2_score, X, y, sample_weight, offset)
 
-    def _regression(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
-        design = self._read(X, fitting=True)
-        target = np.ascontiguousarray(read_numbers("y", y, design.shape[0]).T)
-        weight = read_weights(sample_weight, design.shape[0])
-        loss = Squared(len(target) if target.ndim == 2 else 1)
-        return self._problem(design, loss, target, weight, offset)
-
-    def _solve(self, problem: Problem, penalty: Penalty, settings: Settings) -> Fit:
-        if not self.positive:
-            return solve(problem, penalty, settings)
-        if penalty.has_l1:
-            raise InputError("positive=True cannot be combined with an l1_ratio.")
-        with numerics():
-            return nonnegative_least_squares(
-                problem, penalty.ridge(problem.columns, problem.intercept)
-            )
+    def _loss(self, outputs: int) -> Squared:
+        return Squared(outputs)
 
     def _solve_each(
-        self, problem: Problem, strengths: Array, l1_ratio: float, settings: Settings
+        self, data: Dataset, problem: Problem, strengths: Array, l1_ratio: float, settings: Settings
     ) -> Fit:
         """Fit all the targets together if they share a strength, and otherwise one by one."""
         if len(strengths) not in (1, problem.outputs):
@@ -64,30 +71,30 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
             )
         penalties = [self._penalty(strength, l1_ratio) for strength in strengths.tolist()]
         if len(penalties) == 1:
-            return self._solve(problem, penalties[0], settings)
-        fits = [self._solve(_one_target(problem, i), p, settings) for i, p in enumerate(penalties)]
-        worst = max(fits, key=lambda fit: (not fit.converged, fit.gap))
-        worst.coef = np.concatenate([fit.coef for fit in fits])
-        worst.intercept = np.concatenate([fit.intercept for fit in fits])
-        return worst
+            return solve(problem, penalties[0], settings)
+        if data.batch is None:
+            raise InputError("On Dask arrays, all the targets share one alpha.")
+        fits = [solve(_one_target(problem, i), each, settings) for i, each in enumerate(penalties)]
+        return replace(
+            max(fits, key=lambda fit: (not fit.converged, fit.gap)),
+            coef=np.concatenate([fit.coef for fit in fits]),
+            intercept=np.concatenate([fit.intercept for fit in fits]),
+        )
 
-    def _keep_regression(self, fit: Fit, problem: Problem, flat: bool) -> None:
-        """Store a fit, with a `flat` row of coefficients if asked, in scikit-learn's shapes."""
-        target = problem.source.pilot.target
-        self._keep(fit, problem, lambda: float(target.std()))
+    def _reshape(self, data: Dataset, flat: bool) -> None:
+        """Give a kept fit scikit-learn's shapes, with a `flat` row of coefficients if asked."""
         self.coef_ = self.coef_[0] if flat else self.coef_
         if not self.fit_intercept:
             self.intercept_ = 0.0
-        elif target.ndim == 1:
+        elif not data.target_shape:
             self.intercept_ = self.intercept_[0]
 
 
 def _one_target(problem: Problem, index: int) -> Problem:
-    batch = problem.source.pilot
+    batch = all_rows(problem)
     offset = None if batch.offset is None else batch.offset[index % len(batch.offset), None]
-    batch = batch._replace(target=batch.target[index], offset=offset)
-    assert isinstance(problem.source, MemorySource)
-    return Problem(MemorySource(batch, problem.source.threads), Squared(), problem.intercept)
+    source = with_batch(problem, batch._replace(target=batch.target[index], offset=offset))
+    return Problem(source, Squared(), problem.intercept, problem.name_column)
 
 
 class LinearRegression(Regressor):
@@ -101,7 +108,7 @@ class LinearRegression(Regressor):
     n_jobs : int, optional
         How many threads to use. By default, as many as BLAS is allowed.
     positive : bool
-        Allow no negative coefficient.
+        Allow no negative coefficient, which is a lower bound of zero.
     solver : {"auto", "normal", "gd", "cg", "bfgs", "lbfgs", "newton", "newton-cg"}
     max_iter : int, optional
     learning_rate : float, optional
@@ -152,26 +159,36 @@ class LinearRegression(Regressor):
         *,
         offset: ArrayLike | None = None,
     ) -> Self:
-        """Fit one target, or a column of `y` for each of several."""
-        settings, problem = self._settings(), self._regression(X, y, sample_weight, offset)
-        ridge = np.zeros(problem.width)
+        """Fit one target, or a column of `y` for each of several.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+            Added to the scores, with no coefficient of its own.
+
+        Returns
+        -------
+        self
+        """
+        data, problem = self._read(X, y, sample_weight, offset)
+        settings = self._settings(data.single)
         with numerics():
-            if solves_directly(problem, ridge, settings) and not self.positive:
-                moments = measure_moments(problem)
-                fit = least_squares(problem, ridge, settings.tol, moments)
-                gram = moments.about_means(problem.intercept)[0]
-            else:
-                fit, gram = self._solve(problem, Penalty(), settings), None
-            if problem.dense and (gram is not None or problem.rows < problem.columns):
-                self._describe_rank(problem, fit, gram)
-        self._keep_regression(fit, problem, flat=problem.source.pilot.target.ndim == 1)
+            fit = solve(problem, self._penalty(0.0), settings)
+            known = fit.gram is not None or problem.rows < problem.columns
+            if known and (data.dense or problem.columns <= CHEAP_RANK_COLUMNS):
+                self._describe_rank(data, problem, fit)
+        self._keep(fit)
+        self._reshape(data, flat=not data.target_shape)
         self.n_iter_ = min(fit.iterations, settings.limit)
         return self
 
-    def _describe_rank(self, problem: Problem, fit: Fit, gram: Array | None) -> None:
-        self.rank_ = problem.columns - len(fit.aliased)
+    def _describe_rank(self, data: Dataset, problem: Problem, fit: Fit) -> None:
+        self.rank_, gram = problem.columns - len(fit.aliased), fit.gram
         if gram is None:  # A wide table has the same singular values as its rows' Gram matrix.
-            design, _, weight, _ = problem.source.pilot
+            design, _, weight, _ = all_rows(data.in_memory(problem)[1])
             rows = design.to_dense()
             rows = rows - np.average(rows, 0, weight) if problem.intercept else rows
             rows = rows if weight is None else rows * np.sqrt(weight)[:, None]
@@ -191,6 +208,8 @@ class Ridge(Regressor):
         From 0 for a ridge to 1 for the lasso.
     penalty_factor : array-like of shape (n_features,), optional
         Multiplies each column's penalty. Zero leaves a column unpenalised.
+    lower_bounds, upper_bounds : float or array-like of shape (n_features,), optional
+        Limits on the coefficients, never on the intercept. Use -np.inf or np.inf for none.
     fit_intercept, tol, max_iter, solver, positive, n_jobs, learning_rate
         As for `LinearRegression`. scikit-learn's solver names choose the nearest method.
     copy_X, random_state
@@ -219,6 +238,8 @@ class Ridge(Regressor):
         random_state: Any = None,
         l1_ratio: float = 0.0,
         penalty_factor: ArrayLike | None = None,
+        lower_bounds: ArrayLike | None = None,
+        upper_bounds: ArrayLike | None = None,
         learning_rate: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -232,6 +253,8 @@ class Ridge(Regressor):
         self.random_state = random_state
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.learning_rate = learning_rate
         self.n_jobs = n_jobs
 
@@ -243,22 +266,25 @@ class Ridge(Regressor):
         *,
         offset: ArrayLike | None = None,
     ) -> Self:
-        """Fit one target, or a column of `y` for each of several."""
-        settings, problem = self._settings(), self._regression(X, y, sample_weight, offset)
-        fit = self._solve_each(problem, read_alphas("alpha", self.alpha), self.l1_ratio, settings)
-        self._keep_regression(fit, problem, flat=problem.outputs == 1)
+        """Fit one target, or a column of `y` for each of several.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+            Added to the scores, with no coefficient of its own.
+
+        Returns
+        -------
+        self
+        """
+        data, problem = self._read(X, y, sample_weight, offset)
+        settings, strengths = self._settings(data.single), read_alphas("alpha", self.alpha)
+        fit = self._solve_each(data, problem, strengths, self.l1_ratio, settings)
+        self._keep(fit)
+        self._reshape(data, flat=problem.outputs == 1)
         self.n_iter_ = np.full(problem.outputs, min(fit.iterations, settings.limit), np.int32)
         self.solver_ = self.solver
         return self
-
-
-def read_alphas(name: str, alphas: Any, zero: bool = True) -> Array:
-    """Return one or more finite strengths, each above zero or, if that is allowed, `zero`."""
-    values = np.ravel(alphas)
-    if not (values.size and values.dtype.kind in "iuf"):
-        raise InputError(f"{name} must be finite numbers of zero or more, not {alphas!r}.")
-    for place, value in enumerate(values.tolist()):
-        if not (0 < value < np.inf or (zero and value == 0)):
-            which = f"{name}[{place}]" if np.ndim(alphas) else name
-            raise InputError(f"{which} == {value}, must be {'>=' if zero else '>'} 0.0 and finite.")
-    return values.astype(np.float64)

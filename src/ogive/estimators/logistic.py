@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from ogive.design import Array
 from ogive.errors import InputError, OgiveWarning, check_choice
 from ogive.estimators.base import LinearModel
-from ogive.estimators.inputs import read_labels, read_weights, weigh_classes
-from ogive.glm import Logistic, OneVsAll, Problem, Softmax, solve
-from ogive.glm.absent_classes import ABSENT_INTERCEPT, PresentClasses
+from ogive.estimators.dataset import Dataset
+from ogive.estimators.labels import are_shares, unboxed
+from ogive.estimators.penalties import strength_of
+from ogive.glm import ABSENT_INTERCEPT, Logistic, OneVsAll, Problem, Softmax, solve
 
 PENALTIES = ("auto", "deprecated", "l2", "l1", "elasticnet", None)
 _BINARY = Logistic()
@@ -30,31 +30,83 @@ class Classifier(ClassifierMixin, LinearModel):
     class_weight: Any
     multi_class: str
     penalty: str | None
+    _takes_labels = True
 
     def decision_function(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Return the log odds of the second class, or with more classes one score for each."""
+        """Score each row.
+
+        Parameters
+        ----------
+        X, offset
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The log odds of the second class, or with more classes one score for each.
+        """
         return self._score(X, offset, lambda scores: scores[0] if len(scores) == 1 else scores.T)
 
     def predict(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Return the likeliest class of each row."""
-        places = self._score(X, offset, _likeliest)
-        return np.asarray(self.classes_).take(places)
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        X, offset
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._score(X, offset, _likeliest, getattr(self, "classes_", None))
 
     def predict_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Return each row's probability of each class, in the order of `classes_`."""
+        """Predict each row's probability of each class.
+
+        Parameters
+        ----------
+        X, offset
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. After a fit with `class_weight`, even "balanced", they
+            describe the reweighted classes, and overstate how often the favoured ones occur.
+        """
         return self._score(X, offset, lambda s: self._loss(len(s)).probabilities(s))
 
     def predict_log_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Return the logarithms of the probabilities, which are finite however extreme."""
+        """Predict the logarithms of the probabilities, which are finite however extreme.
+
+        Parameters
+        ----------
+        X, offset
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return self._score(X, offset, lambda s: self._loss(len(s)).log_probabilities(s))
 
     def score(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, offset: Any = None
     ) -> float:
-        """Return the accuracy."""
-        from sklearn.metrics import accuracy_score
+        """Measure the accuracy.
 
-        return self._measure(accuracy_score, X, y, sample_weight, offset)
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The weighted share of the rows, or of the trials behind shares, that is predicted right.
+        """
+        return self._measure(_accuracy, X, y, sample_weight, offset)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
@@ -73,16 +125,10 @@ class Classifier(ClassifierMixin, LinearModel):
             return _BINARY
         return OneVsAll(outputs) if self.multi_class == "ovr" else Softmax(outputs)
 
-    def _classification(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Dataset, Problem]:
         check_choice("multi_class", self.multi_class, ("multinomial", "ovr", "auto"))
         check_choice("penalty", self.penalty, PENALTIES)
-        design = self._read(X, fitting=True)
-        classes, codes = read_labels(y, design.shape[0])
-        weight = read_weights(sample_weight, design.shape[0])
-        weight = weigh_classes(self.class_weight, classes, codes, weight)
-        self.classes_ = classes
-        loss = self._loss(len(classes) if len(classes) > 2 else 1)
-        return self._problem(design, loss, codes, weight, offset)
+        return super()._read(X, y, sample_weight, offset)
 
     def _l1_ratio(self, given: float | None) -> float:
         """Reconcile `penalty` with an l1_ratio. A named penalty wins."""
@@ -98,11 +144,14 @@ class Classifier(ClassifierMixin, LinearModel):
         return implied
 
 
-def strength_of(C: Any) -> float:
-    """Return λ = 1 / C."""
-    if not (isinstance(C, float | Real) and float(C) > 0):
-        raise InputError(f"C must be a positive number, or np.inf for no penalty, not {C!r}.")
-    return 1 / float(C)
+def _accuracy(y: Any, predicted: Any, sample_weight: Any) -> float:
+    from sklearn.metrics import accuracy_score
+
+    y = unboxed(np.asarray(y))
+    if not are_shares(y):
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+    right = np.where(np.asarray(predicted) == 1, y.ravel(), 1 - y.ravel())
+    return float(np.average(right, weights=sample_weight))
 
 
 def _likeliest(scores: Array) -> Array:
@@ -125,6 +174,9 @@ class LogisticRegression(Classifier):
     fit_intercept : bool
         The intercept is never penalised.
     class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows. This distorts the probabilities: "balanced"
+        predicts as if all classes were equally common. To catch more of a rare class and keep
+        true probabilities, leave it out and lower the threshold on `predict_proba`.
     solver : {"auto", "gd", "cg", "bfgs", "lbfgs", "newton", "newton-cg"}
         scikit-learn's other names choose the nearest of these. With an L1 part in the penalty,
         every name runs proximal Newton.
@@ -141,19 +193,22 @@ class LogisticRegression(Classifier):
         With `solver="gd"`, take the textbook's fixed steps from zero, on the raw columns.
     penalty_factor : array-like of shape (n_features,), optional
         Multiplies each column's penalty. Zero leaves a column unpenalised.
+    lower_bounds, upper_bounds : float or array-like of shape (n_features,), optional
+        Limits on the coefficients, never on the intercept. Use -np.inf or np.inf for none.
     dual, intercept_scaling, random_state
         Accepted, as scikit-learn has them, and without effect.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The sorted labels, or [0, 1] for shares.
     coef_ : ndarray of shape (1, n_coefs) or (n_classes, n_coefs)
         A frame's categorical column has one for each level; see `get_coef_names`.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     converged_ : bool
         Whether the optimum was reached.
     gap_ : float
-        A cautious estimate of the relative gap.
+        An upper bound on the relative gap.
     history_ : ndarray
         The cost J at the start and after each iteration.
     n_iter_ : ndarray of shape (1,)
@@ -188,6 +243,8 @@ class LogisticRegression(Classifier):
         multi_class: str = "multinomial",
         learning_rate: float | None = None,
         penalty_factor: ArrayLike | None = None,
+        lower_bounds: ArrayLike | None = None,
+        upper_bounds: ArrayLike | None = None,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -206,6 +263,8 @@ class LogisticRegression(Classifier):
         self.multi_class = multi_class
         self.learning_rate = learning_rate
         self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
 
     def fit(
         self,
@@ -221,22 +280,24 @@ class LogisticRegression(Classifier):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+            Classes, or shares of successes from 0 to 1 with their trials as `sample_weight`.
         sample_weight : array-like of shape (n_samples,), optional
-        offset : array-like of shape (n_samples,) or (n_samples, n_classes), optional
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             Added to the scores, with no coefficient of its own.
+
+        Returns
+        -------
+        self
         """
-        settings, strength = self._settings(), strength_of(self.C)
-        problem = self._classification(X, y, sample_weight, offset)
+        data, problem = self._read(X, y, sample_weight, offset)
+        settings, strength = self._settings(data.single), strength_of(self.C)
         if self.penalty is None and strength not in (0, 1):
             message = f"Setting penalty=None will ignore the C of {self.C}."
-            warnings.warn(message, OgiveWarning, stacklevel=3)
+            warnings.warn(message, OgiveWarning, stacklevel=2)
         penalty = self._penalty(strength if self.penalty else 0.0, self._l1_ratio(self.l1_ratio))
         start = self._last_fit(problem) if self.warm_start else None
-        if problem.source.pilot.weight is None:
-            fit = solve(problem, penalty, settings, start)
-        else:
-            fit = PresentClasses(problem).solve(penalty, settings, start)
-        self._keep(fit, problem)
+        fit = solve(problem, penalty, settings, start)
+        self._keep(fit)
         self.n_iter_ = np.array([min(fit.iterations, settings.limit)], np.int32)
         return self
 

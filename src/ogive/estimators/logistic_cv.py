@@ -2,50 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
-from functools import partial
-from itertools import product
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.estimators.logistic import Classifier, LogisticRegression, strength_of
+from ogive.estimators.dataset import Dataset
+from ogive.estimators.logistic import Classifier, LogisticRegression
+from ogive.estimators.penalties import strength_of
 from ogive.estimators.search import Metadata, Searcher, knowing_classes, with_offset
-from ogive.glm import Fit, Penalty, Problem, Settings, numerics
-from ogive.glm.absent_classes import ABSENT_INTERCEPT, PresentClasses
-from ogive.glm.path import follow_path, strength_range
-from ogive.glm.tuning import WORTHWHILE, Fold, fold_losses, left_out_loss
+from ogive.glm import Fit, Penalty, Problem, numerics, solve, strength_range
+from ogive.glm.selection import (
+    Curve,
+    Validator,
+    all_rows,
+    cross_validation,
+    leave_one_out,
+    search,
+)
 
 # A grid first spans this many factors of ten for the lasso, and this many times the number of
 # rows for a ridge, whose useful strengths run from the total curvature down to one row's.
 LASSO_DECADES, RIDGE_SPAN_PER_ROW = 4, 100
-# It grows at an edge by this many values at a time, at most this many times.
-WIDENING, MOST_WIDENINGS = 2, 6
 # Fits that are only scored may stop this many times further from the optimum, up to this gap.
 FOLD_SLACK, LOOSEST_FOLD_TOL = 100, 1e-6
-
-# Follows a path under a penalty, strengths and settings, and returns the fits and their scores.
-Run = Callable[[Penalty, Array, Settings], tuple[list[Fit], Any]]
-
-
-class _Trials(NamedTuple):
-    """Scores as (folds, strengths, ratios), and the fits behind them."""
-
-    scores: Array
-    coefs: Array
-    iterations: Array
-    gaps: Array
-    converged: Array
-
-    def take(self, strengths: Array) -> _Trials:
-        """Return the trials of some strengths, given by their places."""
-        return _Trials(*(part[:, strengths] for part in self))
 
 
 class LogisticRegressionCV(Searcher, Classifier):
@@ -55,20 +39,28 @@ class LogisticRegressionCV(Searcher, Classifier):
     ----------
     Cs : int or array-like
         The values of C to try. A whole number asks for that many, spread over a range taken
-        from the data; more are added if the best is at either end.
+        from the data; more are added if the best is at either end. A list is never extended,
+        but warns if the score is still improving at its edge.
     l1_ratios : array-like, optional
         The values of `l1_ratio` to try. By default, a ridge alone.
     cv : int, splitter, iterable of splits, or "loo"
         Five stratified folds by default. "loo" approximates leave-one-out from one fit for each C.
     scoring : str or callable, optional
         Any scikit-learn scorer. The default is minus the log loss, weighted as the fit is.
+    rule : {"min", "1se"}
+        Choose the best strength, or the strongest whose score is within one standard error of
+        the best. The error is taken over the folds, or over the rows of a single fold or of
+        leave-one-out, which needs the default `scoring`.
     refit : bool
-        Fit all the rows at the best penalty. Otherwise average each fold's best coefficients.
+        Fit all the rows at the chosen penalty. Otherwise average each fold's best coefficients,
+        or with `rule="1se"` those at the chosen penalty.
     use_legacy_attributes : bool
         Whether `scores_` and `coefs_paths_` are dicts by class, as in scikit-learn before 1.10.
-    penalty, tol, fit_intercept, class_weight, solver, max_iter, verbose, n_jobs
+    class_weight : dict or "balanced", optional
+        As for `LogisticRegression`: it distorts the probabilities towards the heavier classes.
+    penalty, tol, fit_intercept, solver, max_iter, verbose, n_jobs
         As for `LogisticRegression`.
-    multi_class, penalty_factor, dual, intercept_scaling, random_state
+    multi_class, penalty_factor, lower_bounds, upper_bounds, dual, intercept_scaling, random_state
         Likewise.
 
     Attributes
@@ -111,6 +103,9 @@ class LogisticRegressionCV(Searcher, Classifier):
         use_legacy_attributes: bool = True,
         multi_class: str = "multinomial",
         penalty_factor: ArrayLike | None = None,
+        lower_bounds: ArrayLike | None = None,
+        upper_bounds: ArrayLike | None = None,
+        rule: str = "min",
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
@@ -131,6 +126,9 @@ class LogisticRegressionCV(Searcher, Classifier):
         self.use_legacy_attributes = use_legacy_attributes
         self.multi_class = multi_class
         self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.rule = rule
 
     def fit(
         self,
@@ -141,31 +139,36 @@ class LogisticRegressionCV(Searcher, Classifier):
         offset: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Choose the penalty and fit. `params` go to the splitter and scorer, as `groups` does."""
-        settings, metadata = self._settings(), self._route("fit", sample_weight, params)
-        problem = self._classification(X, y, sample_weight, offset)
-        present, ratios = PresentClasses(problem), self._ratios()
+        """Choose the penalty and fit.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `LogisticRegression.fit`.
+        **params
+            For the splitter and the scorer, as `groups` is.
+
+        Returns
+        -------
+        self
+        """
+        data, problem = self._read(X, y, sample_weight, offset)
+        sample, searched, metadata = self._rows_to_search(data, problem, sample_weight, params)
+        ratios, own_grid = self._ratios(), isinstance(self.Cs, Integral)
         penalties = [self._penalty(1.0, ratio) for ratio in ratios]
-        slack = max(settings.tol, min(FOLD_SLACK * settings.tol, LOOSEST_FOLD_TOL))
-        in_folds = replace(settings, tol=slack, certified=False) if self.refit else settings
-        runs: list[Run]
-        if self._leaves_one_out():
-            runs = [partial(_leave_one_out, present)]
-        else:
-            labels = self.classes_[problem.source.pilot.target]
-            folds = self._folds(self.cv, problem, X, labels, metadata)
-            runs = [partial(self._hold_out, fold, X, labels, metadata) for fold in folds]
-        with numerics():
-            attempt = partial(_attempt, runs, penalties, in_folds)
-            lambdas = self._grid(present.problem, penalties)
-            lambdas, trials = _search(attempt, lambdas, widen=isinstance(self.Cs, Integral))
-            strength, ratio, fit = self._choose(lambdas, ratios, trials)
-            if self.refit:
-                start = None if _lacking(trials).all() else (fit.coef, fit.intercept)
-                fit = present.solve(self._penalty(strength, ratio), settings, start)
-        self._warn_of_folds(trials.converged)
-        self._keep(fit, problem)
-        self._describe(lambdas, ratios, trials, strength, ratio)
+        validate = self._validator(sample, searched, metadata)
+        lambdas = self._grid(searched, penalties)
+        curve = search(validate, penalties, lambdas, "grows" if own_grid else "fixed")
+        if np.isnan(curve.scores["loss"]).all():
+            raise InputError("No fold could be scored. Check that each has rows of every class.")
+        strength, ratio, fit = self._choose(curve, ratios)
+        if self.refit or sample is not data:
+            usable = sample is data and fit.present is None
+            start = (fit.coef, fit.intercept) if usable else None
+            fit = solve(problem, self._penalty(strength, ratio), self._settings(data.single), start)
+        self._warn_of_search([curve], None if own_grid else "Cs")
+        self._keep(fit)
+        self._describe(curve, ratios, strength, ratio)
         return self
 
     def score(
@@ -177,18 +180,46 @@ class LogisticRegressionCV(Searcher, Classifier):
         offset: Any = None,
         **params: Any,
     ) -> float:
-        """Return the accuracy, or the value of `scoring` if one was given."""
+        """Measure the predictions.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`.
+        **params
+            For the scorer.
+
+        Returns
+        -------
+        float
+            The accuracy, or the value of `scoring` if one was given.
+        """
         if self.scoring is None and not params:
             return super().score(X, y, sample_weight, offset=offset)
         metadata = self._route("score", sample_weight, params)
         return self._scorer()(with_offset(self, offset), X, y, **metadata.score)
 
-    def _leaves_one_out(self) -> bool:
-        if isinstance(self.cv, str) and self.cv == "loo":
-            if self.scoring not in (None, "neg_log_loss"):
-                raise InputError("cv='loo' is scored by log loss. Leave scoring at its default.")
-            return True
-        return False
+    def _validator(self, data: Dataset, problem: Problem, metadata: Metadata) -> Validator:
+        """Return the way of scoring a path that `cv` and `scoring` ask for."""
+        settings, by_row = self._settings(), isinstance(self.cv, str) and self.cv == "loo"
+        if self.refit:
+            slack = min(FOLD_SLACK * settings.tol, LOOSEST_FOLD_TOL)
+            settings = replace(settings, tol=max(settings.tol, slack))
+        if (by_row or data.shares) and self.scoring not in (None, "neg_log_loss"):
+            subject = "cv='loo'" if by_row else "A y of shares"
+            raise InputError(f"{subject} is scored by log loss. Leave scoring at its default.")
+        if by_row:
+            return leave_one_out(problem, settings)
+        target = all_rows(problem).target
+        # Shares have no classes to stratify by, so each fold gets its part of the larger ones.
+        labels = target > np.median(target) if data.shares else self.classes_[target]
+        folds = self._folds(self.cv, problem, data.X, labels, metadata)
+        if self.scoring is None or data.shares:
+            return cross_validation(folds, settings)
+        scorer = knowing_classes(self._scorer(), self.classes_)
+        stand_in = LogisticRegression(multi_class=self.multi_class, n_jobs=self.n_jobs)
+        judge = self._judge(scorer, stand_in, data.X, labels, metadata)
+        return cross_validation(folds, settings, judge)
 
     def _ratios(self) -> list[float]:
         if self.penalty is None:
@@ -204,136 +235,67 @@ class LogisticRegressionCV(Searcher, Classifier):
             return np.unique([strength_of(C) for C in np.ravel(self.Cs).tolist() or [None]])[::-1]
         if self.Cs < 1:
             raise InputError(f"Cs must be at least 1, not {self.Cs}.")
-        weight = problem.source.pilot.weight
+        weight = all_rows(problem).weight
         ridge_span = RIDGE_SPAN_PER_ROW * (problem.rows if weight is None else max(weight.sum(), 1))
-        tops, bottoms = zip(
-            *(strength_range(problem, penalty) for penalty in penalties), strict=True
-        )
+        with numerics():
+            tops, bottoms = zip(*(strength_range(problem, each) for each in penalties), strict=True)
         spans = [10**LASSO_DECADES if penalty.l1_ratio else ridge_span for penalty in penalties]
         return np.geomspace(max(tops), min(*np.divide(tops, spans), *bottoms), int(self.Cs))
 
-    def _hold_out(
-        self, fold: Fold, X: Any, labels: Array, metadata: Metadata, *path: Any
-    ) -> tuple[list[Fit], Any]:
-        """Follow a path on a fold's training rows, and score each fit on the others."""
-        present = PresentClasses(fold.problem)
-        fits = list(present.follow(*path))
-        if self.scoring is not None:
-            scorer = knowing_classes(self._scorer(), self.classes_)
-            stand_in = LogisticRegression(multi_class=self.multi_class)
-            return fits, self._judge(scorer, stand_in, fits, fold, X, labels, metadata)
-        if not present.mask.all():
-            # A class that was never seen has an endless loss at every strength, and a class
-            # that was alone has none, so neither helps to choose.
-            telling = present.mask[fold.held_out.target] & (present.mask.sum() > 1)
-            fold = copy(fold)
-            fold.held_out = fold.held_out.reweighted(telling.astype(np.float64))
-        return fits, -np.divide(*fold_losses(fold, fits).T)
-
-    def _choose(
-        self, lambdas: Array, ratios: list[float], trials: _Trials
-    ) -> tuple[float, float, Fit]:
-        """Return the best strength and ratio, and the mean of the folds' fits there."""
-        mean = _mean_scores(trials.scores)
-        lacking = _lacking(trials)  # The intercept of an absent class would swamp the mean.
+    def _choose(self, curve: Curve, ratios: list[float]) -> tuple[float, float, Fit]:
+        """Return the chosen strength and ratio, and the mean of the folds' fits there."""
+        # The intercept of a class that a fold lacks would swamp the mean.
+        first: list[Fit] = curve.scores["fit"][0, 0].tolist()
+        lacking = np.array([0 if fit.present is None else np.sum(~fit.present) for fit in first])
         folds = np.flatnonzero(lacking == lacking.min())
-        scores = mean[None] if self.refit else np.nan_to_num(trials.scores[folds], nan=-np.inf)
-        at, by = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), mean.shape)
-        _, coefs, _, gaps, converged = (part[folds, at, by] for part in trials)
-        strength, ratio = float(1 / np.mean(1 / lambdas[at])), float(np.mean(np.take(ratios, by)))
-        coef, message = coefs.mean(axis=0), "Some of the fits that it averages fell short."
-        unknown_cost, settled = np.full(1, np.nan), bool(converged.all())
-        fit = Fit(coef[:, :-1], coef[:, -1], unknown_cost, float(gaps.max()), settled, message)
-        return strength, ratio, fit
+        if self.refit or self.rule != "min":
+            places = [curve.choose(self.rule)]
+        else:
+            places = [Curve(curve.lambdas, curve.scores[..., [at]]).choose("min") for at in folds]
+        at, by = np.transpose(places)
+        fits: list[Fit] = curve.scores["fit"][at, by, folds].tolist()
+        mean = Fit(
+            coef=np.mean([fit.coef for fit in fits], axis=0),
+            intercept=np.mean([fit.intercept for fit in fits], axis=0),
+            history=np.full(1, np.nan),
+            gap=max(fit.gap for fit in fits),
+            converged=all(fit.converged for fit in fits),
+            message=next((fit.message for fit in fits if not fit.converged), ""),
+            separated=np.unique(np.concatenate([fit.separated for fit in fits])),
+            present=fits[0].present,
+        )
+        with np.errstate(divide="ignore"):
+            strength = float(1 / np.mean(1 / curve.lambdas[at]))
+        return strength, float(np.mean(np.take(ratios, by))), mean
 
-    def _describe(
-        self, lambdas: Array, ratios: list[float], trials: _Trials, strength: float, ratio: float
-    ) -> None:
+    def _describe(self, curve: Curve, ratios: list[float], strength: float, ratio: float) -> None:
         """Store the search in scikit-learn's shapes."""
         with np.errstate(divide="ignore"):
-            self.Cs_, C = 1 / lambdas, float(np.divide(1, strength))
+            self.Cs_, C = 1 / curve.lambdas, float(np.divide(1, strength))
         if not isinstance(self.Cs, Integral):  # Results follow the order of the user's own list.
             self.Cs_ = np.ravel(self.Cs).astype(np.float64)
-            places = np.searchsorted(-lambdas, -1 / self.Cs_)
-            trials = trials.take(places)
-            C = self.Cs_[np.isclose(self.Cs_, C, rtol=1e-12, atol=0).argmax()] if self.refit else C
+            curve = curve.take(np.searchsorted(-curve.lambdas, -1 / self.Cs_))
+            C = next(iter(self.Cs_[np.isclose(self.Cs_, C, rtol=1e-12, atol=0)]), C)
         self.l1_ratios_ = np.array(ratios)
-        coefs = self._in_frame_order(trials.coefs[..., :-1])
+        by_fold = curve.scores.transpose(2, 0, 1)
+
+        def gather(name: str) -> Array:
+            values = np.array([getattr(fit, name) for fit in by_fold["fit"].flat])
+            return values.reshape(*by_fold.shape, *values.shape[1:])
+
+        scores, coefs = -by_fold["loss"], self._in_frame_order(gather("coef"))
+        steps = np.minimum(gather("iterations"), self._settings().limit).astype(np.int32)
         if self.fit_intercept:
-            coefs = np.concatenate([coefs, trials.coefs[..., -1:]], axis=-1)
+            coefs = np.concatenate([coefs, gather("intercept")[..., None]], axis=-1)
         if not self.use_legacy_attributes:
             self.C_, self.l1_ratio_ = float(C), ratio
             self.scores_, self.coefs_paths_, self.n_iter_ = (
-                part.swapaxes(1, 2) for part in (trials.scores, coefs, trials.iterations)
+                part.swapaxes(1, 2) for part in (scores, coefs, steps)
             )
             return
         labels = self.classes_[-len(self.coef_) :].tolist()
         by_ratio = 0 if self.l1_ratios is None else slice(None)
         self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), ratio)
-        self.scores_ = dict.fromkeys(labels, trials.scores[:, :, by_ratio])
+        self.scores_ = dict.fromkeys(labels, scores[:, :, by_ratio])
         self.coefs_paths_ = {label: coefs[:, :, by_ratio, i] for i, label in enumerate(labels)}
-        self.n_iter_ = trials.iterations[None, :, :, by_ratio]
-
-
-def _leave_one_out(
-    present: PresentClasses, penalty: Penalty, lambdas: Array, settings: Settings
-) -> tuple[list[Fit], Any]:
-    """Follow a path on all the rows, and score each fit as if each row were left out in turn."""
-    fits = list(follow_path(present.problem, penalty, lambdas, settings))
-    scores = [
-        -left_out_loss(present.problem, replace(penalty, strength=strength), fit)
-        for strength, fit in zip(lambdas, fits, strict=True)
-    ]
-    return [present.widen(fit) for fit in fits], scores
-
-
-def _attempt(
-    runs: list[Run], penalties: list[Penalty], settings: Settings, lambdas: Array
-) -> _Trials:
-    """Try every strength of every penalty, in every fold."""
-    trials = []
-    for run, penalty in product(runs, penalties):
-        for fit, score in zip(*run(penalty, lambdas, settings), strict=True):
-            coef = np.column_stack([fit.coef, fit.intercept])
-            steps = np.int32(min(fit.iterations, settings.limit))
-            trials.append((score, coef, steps, fit.gap, fit.converged))
-    parts, shape = map(np.array, zip(*trials, strict=True)), (len(runs), len(penalties), -1)
-    return _Trials(*(part.reshape(*shape, *part.shape[1:]).swapaxes(1, 2) for part in parts))
-
-
-def _search(
-    attempt: Callable[[Array], _Trials], lambdas: Array, widen: bool
-) -> tuple[Array, _Trials]:
-    """Try some strengths and, if asked to `widen` them, more while the best is at an edge."""
-    trials = attempt(lambdas)
-    for _ in range(MOST_WIDENINGS if widen else 0):
-        if (more := _beyond_edge(lambdas, trials.scores)) is None:
-            break
-        joined = (np.concatenate(pair, axis=1) for pair in zip(trials, attempt(more), strict=True))
-        negated, order = np.unique(-np.r_[lambdas, more], return_index=True)
-        lambdas, trials = -negated, _Trials(*joined).take(order)
-    return lambdas, trials
-
-
-def _lacking(trials: _Trials) -> Array:
-    """Count the classes that each fold's training rows lack."""
-    return (np.abs(trials.coefs[:, 0, 0, :, -1]) == -ABSENT_INTERCEPT).sum(axis=1)
-
-
-def _mean_scores(scores: Array) -> Array:
-    """Average over the folds that could be scored at all."""
-    scored = scores[~np.isnan(scores).all(axis=(1, 2))]
-    if not len(scored):
-        raise InputError("No fold could be scored. Check that each has rows of every class.")
-    return np.nan_to_num(scored.mean(axis=0), nan=-np.inf)
-
-
-def _beyond_edge(lambdas: Array, scores: Array) -> Array | None:
-    """Return further strengths if the best is at an edge of the grid and still improving."""
-    best = _mean_scores(scores).max(axis=1)
-    if len(lambdas) > 1:
-        for edge, inner in ((-1, -2), (0, 1)):
-            if best[edge] == best.max() and best[edge] - best[inner] > WORTHWHILE * abs(best[edge]):
-                steps = (lambdas[edge] / lambdas[inner]) ** np.arange(1, WIDENING + 1)
-                return np.sort(lambdas[edge] * steps)[::-1]
-    return None
+        self.n_iter_ = steps[None, :, :, by_ratio]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,12 +13,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import type_of_target
 
 from ogive.design import Array
-from ogive.errors import InputError, check_choice
-from ogive.estimators.linear import Ridge, read_alphas
+from ogive.design.device import to_host
+from ogive.errors import InputError, check_choice, listing
+from ogive.estimators.labels import unboxed
+from ogive.estimators.linear import Ridge
 from ogive.estimators.logistic import LogisticRegression
-from ogive.glm import Settings, numerics
-from ogive.glm.absent_classes import PresentClasses
-from ogive.glm.path import follow_path, strength_range
+from ogive.estimators.penalties import read_alphas
+from ogive.glm import Settings, fit_path, numerics, strength_range
 
 # Whole numbers with more distinct values than this are taken for amounts.
 MOST_NUMBERED_CLASSES = 20
@@ -64,6 +64,8 @@ def path(
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     penalty_factor: ArrayLike | None = None,
+    lower_bounds: ArrayLike | None = None,
+    upper_bounds: ArrayLike | None = None,
     fit_intercept: bool = True,
     tol: float = 1e-8,
     n_jobs: int | None = None,
@@ -83,8 +85,9 @@ def path(
     lambdas : array-like, optional
         The strengths themselves, in place of those two.
     family : {"logistic", "linear"}, optional
-        By default linear if `y` has fractions or more than twenty distinct numbers.
-    multi_class, penalty_factor, fit_intercept, tol, n_jobs
+        By default linear if `y` has fractions or more than twenty distinct numbers. Shares of
+        successes from 0 to 1 need "logistic".
+    multi_class, penalty_factor, lower_bounds, upper_bounds, fit_intercept, tol, n_jobs
         As for `LogisticRegression`.
 
     Returns
@@ -94,45 +97,46 @@ def path(
     check_choice("family", family, ("logistic", "linear", None))
     shared: dict[str, Any] = {
         "penalty_factor": penalty_factor,
+        "lower_bounds": lower_bounds,
+        "upper_bounds": upper_bounds,
         "fit_intercept": fit_intercept,
         "n_jobs": n_jobs,
     }
-    model: Ridge | LogisticRegression
-    if family == "linear" or (family is None and _is_amount(y)):
-        model = Ridge(**shared)
-        problem = model._regression(X, y, sample_weight, offset)
-        follow = partial(follow_path, problem)
-    else:
-        model = LogisticRegression(multi_class=multi_class, **shared)
-        present = PresentClasses(model._classification(X, y, sample_weight, offset))
-        problem, follow = present.problem, partial(present.follow)
+    linear = family == "linear" or (family is None and _is_amount(y))
+    model = Ridge(**shared) if linear else LogisticRegression(multi_class=multi_class, **shared)
+    data, problem = model._read(X, y, sample_weight, offset)
     penalty = model._penalty(1.0, l1_ratio)
-    with numerics():
-        if lambdas is None:
-            if min_ratio is None:
-                min_ratio = 1e-2 if problem.columns > problem.rows else 1e-4
-            if not (isinstance(n_lambdas, Integral) and n_lambdas > 0 and 0 < min_ratio < 1):
-                raise InputError("n_lambdas must be at least 1, and min_ratio between 0 and 1.")
+    if lambdas is None:
+        if min_ratio is None:
+            min_ratio = 1e-2 if problem.columns > problem.rows else 1e-4
+        if not (isinstance(n_lambdas, Integral) and n_lambdas > 0 and 0 < min_ratio < 1):
+            raise InputError("n_lambdas must be at least 1, and min_ratio between 0 and 1.")
+        with numerics():
             lambdas = strength_range(problem, penalty)[0] * np.geomspace(1, min_ratio, n_lambdas)
-        lambdas = np.sort(read_alphas("lambdas", lambdas))[::-1]
-        fits = list(follow(penalty, lambdas, Settings(tol=tol)))
+    lambdas = np.sort(read_alphas("lambdas", lambdas))[::-1]
+    fits = list(fit_path(problem, penalty, lambdas, Settings(tol=tol)))
     coef, intercept, cost, gap, converged = (
         np.array([getattr(fit, name) for fit in fits])
         for name in ("coef", "intercept", "cost", "gap", "converged")
     )
     if not converged.all():
-        message = f"The path failed to converge at λ = {lambdas[~converged][0]:g}; see `converged`."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        first = int(converged.argmin())
+        separated = model._name_columns(fits[first].separated)
+        warnings.warn(
+            f"The path failed to converge at λ = {lambdas[first]:g}; see `converged`. "
+            + fits[first].message
+            + (f" The columns: {listing(separated)}." if separated else ""),
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     if problem.outputs == 1:
         coef, intercept = coef[:, 0], intercept[:, 0]
-    names, classes = model.get_coef_names(), getattr(model, "classes_", None)
-    return Path(
-        lambdas, model._in_frame_order(coef), intercept, cost, gap, converged, names, classes
-    )
+    coef, names = model._in_frame_order(coef), model.get_coef_names()
+    return Path(lambdas, coef, intercept, cost, gap, converged, names, data.classes)
 
 
 def _is_amount(y: Any) -> bool:
-    y = np.asarray(y)
+    y = unboxed(np.asarray(to_host(y)))
     if y.dtype.kind not in "iuf":
         return False
     return len(np.unique(y)) > MOST_NUMBERED_CLASSES or type_of_target(y).startswith("continuous")

@@ -12,15 +12,25 @@ from sklearn.model_selection import KFold
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.estimators.linear import Regressor, Ridge, read_alphas
+from ogive.estimators.dataset import Dataset
+from ogive.estimators.linear import Regressor, Ridge
+from ogive.estimators.penalties import read_alphas
 from ogive.estimators.search import Metadata, Searcher
-from ogive.glm import Problem, Settings, numerics
-from ogive.glm.curvature import weighted
-from ogive.glm.leave_one_out import ridge_errors
-from ogive.glm.path import follow_path
+from ogive.glm import Fit, Problem, Settings
 from ogive.glm.plans import MOST_ENTRIES
-from ogive.glm.tuning import FOLDS
-from ogive.sources import MemorySource
+from ogive.glm.selection import (
+    FOLDS,
+    Curve,
+    Fold,
+    Score,
+    all_rows,
+    cross_validation,
+    held_out_loss,
+    ridge_leave_one_out,
+    search,
+)
+
+DEFAULT_ALPHAS = (0.1, 1.0, 10.0)
 
 
 class RidgeCV(Searcher, Regressor):
@@ -29,13 +39,19 @@ class RidgeCV(Searcher, Regressor):
     Parameters
     ----------
     alphas : array-like
-        The strengths to try. For leave-one-out, each must be above zero.
+        The strengths to try. For leave-one-out, each must be above zero. It warns if the score is
+        still improving at their edge, except for the default, which is scikit-learn's and so
+        narrow that this is usual. Prefer a wide range, such as ``np.logspace(-3, 6, 19)``.
     scoring : str or callable, optional
         Any scikit-learn scorer. The default is minus the squared error for leave-one-out, and R²
         otherwise.
     cv : int, splitter or iterable of splits, optional
         By default leave-one-out, which costs about as much as a few fits whatever the `alphas`.
         With more than 5,792 of both rows and columns, five shuffled folds take its place.
+    rule : {"min", "1se"}
+        Choose the best strength, or the strongest whose score is within one standard error of
+        the best. The error is taken over the folds, or over the rows of a single fold or of
+        leave-one-out, which needs the default `scoring`.
     store_cv_results : bool
         Keep each row's leave-one-out squared error, or with `scoring` its prediction.
     alpha_per_target : bool
@@ -48,6 +64,7 @@ class RidgeCV(Searcher, Regressor):
     Attributes
     ----------
     alpha_, best_score_ : float or ndarray of shape (n_targets,)
+        The chosen strength, and its score.
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
     coef_, intercept_, converged_, gap_
         As for `Ridge`.
@@ -55,7 +72,7 @@ class RidgeCV(Searcher, Regressor):
 
     def __init__(
         self,
-        alphas: ArrayLike = (0.1, 1.0, 10.0),
+        alphas: ArrayLike = DEFAULT_ALPHAS,
         *,
         fit_intercept: bool = True,
         scoring: Any = None,
@@ -65,6 +82,7 @@ class RidgeCV(Searcher, Regressor):
         alpha_per_target: bool = False,
         penalty_factor: ArrayLike | None = None,
         n_jobs: int | None = None,
+        rule: str = "min",
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -75,6 +93,7 @@ class RidgeCV(Searcher, Regressor):
         self.alpha_per_target = alpha_per_target
         self.penalty_factor = penalty_factor
         self.n_jobs = n_jobs
+        self.rule = rule
 
     def fit(
         self,
@@ -85,23 +104,34 @@ class RidgeCV(Searcher, Regressor):
         offset: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Choose `alpha` and fit. `params` go to the splitter and scorer, as `groups` does."""
-        metadata = self._route("fit", sample_weight, params)
+        """Choose `alpha` and fit.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `Ridge.fit`.
+        **params
+            For the splitter and the scorer, as `groups` is.
+
+        Returns
+        -------
+        self
+        """
         alphas = read_alphas("alphas", self.alphas, zero=self.cv is not None)
-        problem = self._regression(X, y, sample_weight, offset)
-        with numerics():
-            if self._leaves_one_out(problem):
-                scores = self._leave_one_out(problem, alphas, metadata)
-            else:
-                scores = self._cross_validate(problem, alphas, X, metadata)
-        scores = np.nan_to_num(scores, nan=-np.inf)
-        best, best_scores = alphas[scores.argmax(axis=1)], scores.max(axis=1)
-        self._keep_regression(
-            self._solve_each(problem, best, 0.0, Settings()), problem, problem.outputs == 1
-        )
-        self.alpha_, self.best_score_ = (
-            (best, best_scores) if len(best) > 1 else (best[0], best_scores[0])
-        )
+        data, problem = self._read(X, y, sample_weight, offset)
+        sample, searched, metadata = self._rows_to_search(data, problem, sample_weight, params)
+        if self._leaves_one_out(searched):
+            curves = self._leave_one_out(searched, alphas, metadata)
+        else:
+            curves = [self._cross_validate(sample, searched, alphas, metadata)]
+        places = [curve.choose(self.rule)[0] for curve in curves]
+        chosen = alphas[places]
+        scores = -np.array([curve.losses[at, 0] for curve, at in zip(curves, places, strict=True)])
+        self._warn_of_search(curves, None if tuple(alphas) == DEFAULT_ALPHAS else "alphas")
+        settings = Settings(precision=np.float32 if data.single else np.float64)
+        self._keep(self._solve_each(data, problem, chosen, 0.0, settings))
+        self._reshape(data, flat=problem.outputs == 1)
+        self.alpha_, self.best_score_ = (chosen, scores) if len(curves) > 1 else (*chosen, *scores)
         return self
 
     def _leaves_one_out(self, problem: Problem) -> bool:
@@ -109,17 +139,18 @@ class RidgeCV(Searcher, Regressor):
         affordable = min(problem.rows, problem.width) ** 2 <= MOST_ENTRIES
         return self.cv is None and (affordable or self.store_cv_results or self.alpha_per_target)
 
-    def _leave_one_out(self, problem: Problem, alphas: Array, metadata: Metadata) -> Array:
-        """Return the scores of the strengths: one row of them, or a row for each target."""
-        unit = self._penalty(1.0).ridge(problem.columns, problem.intercept)
-        by_row = self.store_cv_results or self.scoring is not None
-        squares, errors = ridge_errors(_less_offset(problem), unit, alphas, by_row)
-        _, target, weight, _ = problem.source.pilot
-        if self.scoring is None or errors is None:
-            if errors is not None:
-                self._store(weighted(errors**2, weight), target)
-            scores = -squares / problem.rows
-            return scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)
+    def _leave_one_out(self, problem: Problem, alphas: Array, metadata: Metadata) -> list[Curve]:
+        """Return one curve, or one for each target."""
+        by_row = self.store_cv_results or self.scoring is not None or self.rule != "min"
+        curves, errors = ridge_leave_one_out(
+            problem, self._penalty(1.0), alphas, self.alpha_per_target, by_row
+        )
+        if errors is None:
+            return curves
+        _, target, weight, _ = all_rows(problem)
+        if self.scoring is None:
+            self._store(errors**2 * (1 if weight is None else weight), target)
+            return curves
         predictions = errors + np.atleast_2d(target)[:, None]
         self._store(predictions, target)
         scorer, together = self._scorer(), target.ndim == 2 and not self.alpha_per_target
@@ -128,42 +159,43 @@ class RidgeCV(Searcher, Regressor):
             if together
             else zip(predictions, np.atleast_2d(target), strict=True)
         )
-        return np.array(
-            [
-                [scorer(_Echo(), each, truth, **metadata.score) for each in tried]
-                for tried, truth in groups
-            ]
-        )
+        return [
+            Curve.single(
+                alphas, [-scorer(_Echo(), each, truth, **metadata.score) for each in tried]
+            )
+            for tried, truth in groups
+        ]
 
     def _store(self, results: Array, target: Array) -> None:
         if self.store_cv_results:
             self.cv_results_ = results[0].T if target.ndim == 1 else results.transpose(2, 0, 1)
 
-    def _cross_validate(self, problem: Problem, alphas: Array, X: Any, metadata: Metadata) -> Array:
+    def _cross_validate(
+        self, data: Dataset, problem: Problem, alphas: Array, metadata: Metadata
+    ) -> Curve:
         for option in ("store_cv_results", "alpha_per_target"):
             if getattr(self, option):
                 raise InputError(f"cv!=None and {option}=True are incompatible")
-        y, order = problem.source.pilot.target.T, np.argsort(-alphas)
+        y, order = all_rows(problem).target.T, np.argsort(-alphas)
         cv, scorer = self.cv, self._scorer()
         if cv is None:
             cv = KFold(FOLDS, shuffle=True, random_state=0)
             scorer = scorer if self.scoring else get_scorer("neg_mean_squared_error")
-        scores, converged = [], []
-        for fold in self._folds(cv, problem, X, y, metadata):
-            fits = list(follow_path(fold.problem, self._penalty(1.0), alphas[order], Settings()))
-            scores.append(self._judge(scorer, Ridge(), fits, fold, X, y, metadata))
-            converged.append([fit.converged for fit in fits])
-        self._warn_of_folds(np.array(converged))
-        return np.mean(scores, axis=0, keepdims=True)[:, np.argsort(order)]
+        folds = self._folds(cv, problem, data.X, y, metadata)
+        by_scorer = self._judge(scorer, Ridge(n_jobs=self.n_jobs), data.X, y, metadata)
 
+        def with_row_errors(fold: Fold, fits: list[Fit]) -> list[Score]:
+            # 1 − R² is proportional to the mean squared error, and so is its standard error.
+            pairs = zip(by_scorer(fold, fits), held_out_loss(fold, fits), strict=True)
+            return [Score(r2.loss, (1 + r2.loss) * mse.error / mse.loss) for r2, mse in pairs]
 
-def _less_offset(problem: Problem) -> Problem:
-    """Return the same least squares with the offset taken from the target."""
-    batch = problem.source.pilot
-    if batch.offset is None:
-        return problem
-    target = (batch.target - batch.offset).reshape(batch.target.shape)
-    return problem.on(MemorySource(batch._replace(target=target, offset=None)))
+        judge = with_row_errors if len(folds) == 1 and self.scoring is None else by_scorer
+        validate = cross_validation(folds, Settings(), judge)
+        curve = search(validate, [self._penalty(1.0)], alphas[order])
+        # As in scikit-learn, a fold that cannot be scored spoils the mean, and is not left out.
+        losses = curve.scores["loss"]
+        losses[np.isnan(losses)] = np.inf
+        return curve.take(np.argsort(order))
 
 
 class _Echo(RegressorMixin, BaseEstimator):

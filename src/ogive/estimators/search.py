@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -17,10 +16,14 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from ogive.design import Array
-from ogive.errors import InputError, listing
+from ogive.design.device import is_device_array, to_host
+from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.estimators.base import LinearModel
+from ogive.estimators.dataset import Dataset
+from ogive.estimators.dispatch import predict
+from ogive.estimators.frames import frame_library
 from ogive.glm import Fit, Problem
-from ogive.glm.tuning import Fold
+from ogive.glm.selection import RULES, Curve, Fold, Judge, Score, all_rows
 
 
 class Metadata(NamedTuple):
@@ -31,13 +34,20 @@ class Metadata(NamedTuple):
 
 
 class Searcher(LinearModel):
-    """An estimator with `cv` and `scoring` parameters."""
+    """An estimator with `cv`, `scoring` and `rule` parameters."""
 
     cv: Any
     scoring: Any
+    rule: str = "min"
+    _tunes = True
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Say which metadata goes to the splitter and to the scorer."""
+        """Say which metadata goes to the splitter and to the scorer.
+
+        Returns
+        -------
+        MetadataRouter
+        """
         to_scorer = MethodMapping().add(caller="fit", callee="score")
         router = MetadataRouter(owner=self).add_self_request(self)
         router.add(
@@ -66,57 +76,83 @@ class Searcher(LinearModel):
             )
         return Metadata(params, weights)
 
+    def _rows_to_search(
+        self, data: Dataset, problem: Problem, sample_weight: Any, params: dict[str, Any]
+    ) -> tuple[Dataset, Problem, Metadata]:
+        """Return the rows on which to compare penalties, which for Dask arrays are a sample."""
+        check_choice("rule", self.rule, RULES)
+        sample, problem = data.in_memory(problem)
+        if data.batch is None:
+            splits_any_rows = hasattr(self.cv, "split") and not hasattr(self.cv, "test_fold")
+            if params or not (self.cv is None or np.isscalar(self.cv) or splits_any_rows):
+                raise InputError(
+                    "On Dask arrays the penalty is tuned on a sample of the rows, so cv cannot be "
+                    "a list of splits or use groups."
+                )
+            sample_weight = all_rows(problem).weight
+        params = {name: to_host(value) for name, value in params.items()}
+        return sample, problem, self._route("fit", to_host(sample_weight), params)
+
     def _folds(self, cv: Any, problem: Problem, X: Any, y: Any, metadata: Metadata) -> list[Fold]:
-        splitter = check_cv(cv, y, classifier=is_classifier(self))
+        splitter = check_cv(cv, y, classifier=self._takes_labels)
         everything = np.arange(problem.rows)
         splits = splitter.split(X if hasattr(X, "shape") else everything, y, **metadata.split)
         return [Fold(problem, everything[train], everything[test]) for train, test in splits]
 
-    def _warn_of_folds(self, converged: Array) -> None:
-        """Say so if the choice of penalty rests on fits that fell short."""
+    def _judge(
+        self, scorer: Any, stand_in: LinearModel, X: Any, y: Array, metadata: Metadata
+    ) -> Judge:
+        """Return a judge that puts each fit into a plain estimator, and runs a scorer on that."""
+        names = ["feature_names_in_"] if frame_library(X) else []
+        for name in ("classes_", "n_features_in_", "_layout", *names):
+            if name in self.__dict__:
+                setattr(stand_in, name, getattr(self, name))
+        X = X.tocsr() if hasattr(X, "tocsr") else X
+
+        def judge(fold: Fold, fits: list[Fit]) -> list[Score]:
+            design, _, _, offset = fold.held_out
+            model = with_offset(stand_in, None if offset is None else offset.T)
+            rows = design.to_dense() if is_device_array(X) else _safe_indexing(X, fold.rows)
+            extra = {
+                name: np.asarray(value)[fold.rows] if np.shape(value)[:1] == y.shape[:1] else value
+                for name, value in metadata.score.items()
+            }
+            scores = []
+            for fit in fits:
+                coef = self._in_frame_order(fit.coef)
+                model.coef_ = coef[0] if y.ndim == 1 and not self._takes_labels else coef
+                model.intercept_ = fit.intercept
+                scores.append(Score(-scorer(model, rows, y[fold.rows], **extra)))
+            return scores
+
+        return judge
+
+    def _warn_of_search(self, curves: list[Curve], grid: str | None) -> None:
+        """Say if the choice rests on fits that fell short, or on a given `grid` that did."""
+        converged = curves[0].scores["converged"]
         if not converged.all():
             warnings.warn(
                 f"{type(self).__name__} failed to converge in {np.sum(~converged)} of the "
                 f"{converged.size} fits that it compared, so their scores may be off.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
-
-    def _judge(
-        self,
-        scorer: Any,
-        stand_in: LinearModel,
-        fits: list[Fit],
-        fold: Fold,
-        X: Any,
-        y: Array,
-        metadata: Metadata,
-    ) -> list[float]:
-        """Run a scorer on a fold's held-out rows, for each fit in turn."""
-        for name in ("classes_", "n_features_in_", "feature_names_in_", "_layout"):
-            if name in self.__dict__:
-                setattr(stand_in, name, getattr(self, name))
-        offset = fold.held_out.offset
-        stand_in = with_offset(stand_in, None if offset is None else offset.T)
-        rows = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, fold.rows)
-        extra = {
-            name: np.asarray(value)[fold.rows] if np.shape(value)[:1] == y.shape[:1] else value
-            for name, value in metadata.score.items()
-        }
-        scores = []
-        for fit in fits:
-            coef = self._in_frame_order(fit.coef)
-            stand_in.coef_ = coef[0] if y.ndim == 1 and not is_classifier(self) else coef
-            stand_in.intercept_ = fit.intercept
-            scores.append(scorer(stand_in, rows, y[fold.rows], **extra))
-        return scores
+        edges = {curve.cut_short_at() for curve in curves} if grid else set()
+        for edge in sorted(filter(None, edges)):
+            warnings.warn(
+                f"The best of the {grid} given, {1 / edge if grid == 'Cs' else edge:g}, is at the "
+                "edge of their range, and the held-out score is still improving there. Add values "
+                "beyond it.",
+                OgiveWarning,
+                stacklevel=3,
+            )
 
 
 def with_offset(model: Any, offset: Any) -> Any:
     """Return a model that adds this offset unasked, since scorers pass only X."""
     if offset is not None:
         model = copy(model)
-        model._score = lambda X, _, finish: LinearModel._score(model, X, offset, finish)
+        model._score = lambda X, _, *how: predict(model, X, offset, *how)
     return model
 
 
