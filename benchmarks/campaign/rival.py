@@ -6,6 +6,7 @@ be right for a verdict to be fair: a point counts only by its cost in `Objective
 """
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +18,7 @@ from benchmarks.campaign.objective import dense
 
 QR_WORK = 1e8  # Up to this many operations, factorise the rows and not their Gram matrix.
 MOST_FACTORISED = 3000  # With more coefficients in a step, use conjugate gradients.
-MOST_FACTORISED_SMOOTH = 1000  # Without an L1 part they do well sooner.
+MOST_FACTORISED_SPARSE = 1000  # On sparse columns with no L1 part, they do well sooner.
 NEGLIGIBLE = 1e-13  # A relative gain that is not worth another step.
 # Added to a Hessian with a unit diagonal. The first keeps a step from chasing the rounding errors
 # that tell collinear columns apart. The others are tried in turn when a step fails.
@@ -27,14 +28,37 @@ DAMPINGS = (1e-20, 1e-12, 1e-6, 1.0)
 def descend(objective, start, seconds):
     """Return the best point found from `start`, and whether the search ended before its time."""
     deadline = time.process_time() + seconds
-    start = objective.clip(start)
-    point, scores = objective.centred(start).astype(float), objective.scores(start).astype(float)
+    rows, columns = objective.X.shape
+    ridge_only = not objective.l1.any() and np.all(objective.l2[:-1] == objective.l2[0])
+    unbounded = np.isinf(objective.lower).all() and np.isinf(objective.upper).all()
+    if not (ridge_only and unbounded and rows < columns and not sp.issparse(objective.X)):
+        return newton(objective, start, deadline)
+
+    # The optimum of a plain ridge lies in the span of the rows, which is a smaller problem.
+    centred = objective.design[:, :-1]
+    basis = np.linalg.svd(centred, full_matrices=False)[2].T
+    last = {name: getattr(objective, name)[-rows - 1 :] for name in ("l1", "l2", "lower", "upper")}
+    start = objective.centred(start).astype(float)
+    start = np.vstack([basis.T @ start[:-1], start[-1]])
+    found, finished = newton(replace(objective, X=centred @ basis, **last), start, deadline)
+    return objective.uncentred(np.vstack([basis @ found[:-1], found[-1]])), finished
+
+
+def newton(objective, start, deadline):
+    point = objective.centred(objective.clip(start)).astype(float)
     squares = objective.design**2
+    iterates_well = sp.issparse(objective.design) and not objective.l1.any()
+    most_factorised = MOST_FACTORISED_SPARSE if iterates_well else MOST_FACTORISED
     failures = idle = 0
     while time.process_time() < deadline:
+        point = balance(objective, point)
+        scores = (objective.precise_design @ point + objective.offset).astype(float)
         cost = objective.misfit(scores) + objective.penalty(point)
         roots = objective.curvature_roots(scores)
-        diagonal = squares.T @ (roots**2).sum(axis=1) + objective.l2[:, None]
+        # The L1 penalty has a slope and no curvature. A trace of it keeps the step finite.
+        ridge = 1e-7 * objective.l1[:, None] / np.where(point != 0, np.abs(point), np.inf)
+        ridge += objective.l2[:, None]
+        diagonal = squares.T @ (roots**2).sum(axis=1) + ridge
         scale = np.sqrt(np.maximum(diagonal, 1e-200))
         gradient, lower, upper = orthant(objective, point, scores)
         active = active_set(point, gradient / scale, lower, upper) & (diagonal > 1e-200)
@@ -42,28 +66,39 @@ def descend(objective, start, seconds):
             return objective.uncentred(point), True
 
         step, slope = np.zeros_like(point), (gradient / scale)[active]
-        if active.sum() > (MOST_FACTORISED if objective.l1.any() else MOST_FACTORISED_SMOOTH):
-            step[active] = iterated_step(objective, roots, active, scale, slope, DAMPINGS[failures])
+        ridge = ridge[active] / diagonal[active] + DAMPINGS[failures]
+        if active.sum() > most_factorised:
+            step[active] = iterated_step(objective, roots, active, scale, ridge, slope)
         else:
-            factor = factorise(objective, roots, active, scale, DAMPINGS[failures])
+            factor = factorise(objective, roots, active, scale, ridge)
             room = [((edge - point) * scale)[active] for edge in (lower, upper)]
-            step[active] = step_in_box(factor, slope, *room)
-        step /= scale
-        found, moved, new_cost = line_search(objective, point, scores, step, lower, upper, cost)
+            step[active] = step_in_box(factor, slope, *room, deadline)
+        step = balance(objective, step / scale)
+        point, moved, new_cost = line_search(objective, point, scores, step, lower, upper, cost)
 
         # A row with a wild cell can hide a large gain behind many steps that gain next to
-        # nothing, so the search goes on while any score is still moving.
+        # nothing, so the search goes on while any score is still moving. Even then it takes two
+        # more steps: the near duplicate of an active column shows only in a very exact gradient.
+        if objective.loss == "softmax":
+            scores, moved = (each - each.max(axis=1, keepdims=True) for each in (scores, moved))
         moving = np.max(np.abs(moved - scores) / (1 + np.abs(scores))) > 1e-3
-        point, scores = found, moved
         if cost - new_cost > NEGLIGIBLE * cost:
             failures = idle = 0
-        elif moving and objective.loss != "linear" and idle < 20:
+        elif idle < (20 if moving and objective.loss != "linear" else 2):
             idle += 1
         elif slope @ slope > NEGLIGIBLE * cost and failures + 1 < len(DAMPINGS):
             failures += 1
         else:
             return objective.uncentred(point), True
     return objective.uncentred(point), False
+
+
+def balance(objective, point):
+    """Softmax ignores a shift common to the classes, so take the shift that a ridge likes best."""
+    if objective.loss != "softmax":
+        return point
+    smooth = (objective.l1 == 0) & np.isinf(objective.lower) & np.isinf(objective.upper)
+    return point - smooth[:, None] * point.mean(axis=1, keepdims=True)
 
 
 def smooth_gradient(objective, point, scores):
@@ -90,11 +125,10 @@ def active_set(point, slope, lower, upper):
     return active
 
 
-def factorise(objective, roots, active, scale, damping):
+def factorise(objective, roots, active, scale, ridge):
     """An upper triangle R, such that RᵀR is the scaled Hessian of the active coefficients."""
     columns, outputs = np.nonzero(active)
     design, scale, size = objective.design[:, columns], scale[active], len(columns)
-    ridge = objective.l2[columns] / scale**2 + damping
     if (roots[:, 0].size + size) * size**2 < QR_WORK:
         rows = roots[:, :, outputs] * (dense(design) / scale)[:, None, :]
         return np.linalg.qr(np.vstack([rows.reshape(-1, size), np.diag(np.sqrt(ridge))]), "r")
@@ -117,7 +151,7 @@ def factorise(objective, roots, active, scale, damping):
     return np.eye(size)
 
 
-def step_in_box(factor, slope, below, above):
+def step_in_box(factor, slope, below, above, deadline):
     """Walk along Newton's step. At each face of the box, hold that coefficient and turn.
 
     In the coordinates R·step the quadratic model is a round bowl. Holding a coefficient removes one
@@ -134,7 +168,7 @@ def step_in_box(factor, slope, below, above):
         first = reach.argmin()
         length = np.clip(reach[first], 0, 1)
         step += length * direction
-        if length == 1:
+        if length == 1 or time.process_time() > deadline:
             break
         # Aim a hair past the face, so that clipping lands exactly on it.
         step[first], held[first] = face[first] * (1 + 1e-14), True
@@ -146,10 +180,10 @@ def step_in_box(factor, slope, below, above):
     return step
 
 
-def iterated_step(objective, roots, active, scale, slope, damping):
+def iterated_step(objective, roots, active, scale, ridge, slope):
     """Newton's step by conjugate gradients. The line search clips it to the box."""
     used = active.any(axis=1)
-    design, ridge = objective.design[:, used], objective.l2[used, None]
+    design = objective.design[:, used]
     active, scale, transposed = active[used], scale[used][active[used]], design.T
     curvature = roots.transpose(0, 2, 1) @ roots
 
@@ -157,7 +191,7 @@ def iterated_step(objective, roots, active, scale, slope, damping):
         step = np.zeros(active.shape)
         step[active] = vector / scale
         change = np.einsum("ikl,il->ik", curvature, design @ step)
-        return (transposed @ change + ridge * step)[active] / scale + (damping + 1e-14) * vector
+        return (transposed @ change)[active] / scale + (ridge + 1e-14) * vector
 
     hessian = LinearOperator((len(slope), len(slope)), product, dtype=float)
     return cg(hessian, -slope, rtol=1e-3, maxiter=500)[0]
