@@ -83,9 +83,11 @@ def contest(objective, point):
     with np.errstate(all="ignore"):
         polished, finished = descend(objective, point, SECONDS_FROM_ANSWER)
         fresh, _ = descend(objective, objective.origin(), SECONDS_FROM_SCRATCH)
-        rivals = [point, objective.clip(polished), objective.clip(fresh)]
-        costs = np.array([objective.cost(rival) for rival in rivals])
-        best = np.nanargmin(costs)
-        # Rounding is measured at the rival, so that needlessly huge coefficients earn no pardon.
-        excess = costs[0] - costs[best] - objective.rounding(rivals[best])
-    return Contest(max(float(excess), 0.0), float(costs[best]), finished)
+        least = cost = objective.cost(point)
+        excess = 0.0
+        for rival in map(objective.clip, (polished, fresh)):
+            if (cheaper := objective.cost(rival)) < cost:
+                # Rounding is measured at the rival, so needlessly huge coefficients earn no pardon.
+                excess = max(excess, cost - cheaper - objective.rounding(rival))
+                least = min(least, cheaper)
+    return Contest(float(excess), float(least), finished)

@@ -52,7 +52,7 @@ def run(name, peers=False, announce=lambda result: None):
         )
         verdict, reason = worst.verdict, worst.reason
         if verdict != "ok" and len(answers) > 1:
-            reason += f", at λ={lam:g}"
+            reason += f": at λ={lam:g}"
         if peers and verdict == "ok" and (slow := outpaced(problem, seconds, worst.least)):
             verdict, reason = "stuck", slow
     return replace(

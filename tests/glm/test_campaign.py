@@ -17,7 +17,8 @@ from benchmarks.campaign.separation import separated
 from tests.oracle import logistic_optimum, table
 
 MOST_CELLS = 20_000  # Of X, times the outputs. Larger problems are left to the whole campaign.
-WIDE = []
+# Wide problems that are quick to judge, of every loss and penalty.
+WIDE = [3, 4, 9, 11, 14, 24, 29, 30, 36, 37, 43, 44, 48, 50, 54, 56, 61, 68, 69]
 
 
 def is_small(name):
@@ -95,11 +96,12 @@ def test_the_rival_reaches_the_optimum_from_scratch(kind):
 def test_the_judge_flags_a_perturbed_fit(kind):
     problem, optimum = solved(kind)
     (objective,) = problem.objectives(problem.lam)
+    noise = np.random.default_rng(0).normal(size=optimum.shape)
 
     def ruling(gap, converged=True, reported=1e-8):
-        """The ruling on a point between the optimum and the origin, with just over this gap."""
+        """The ruling on a point near the optimum, with just over this gap."""
         for share in np.geomspace(1e-13, 1, 200):
-            point = objective.clip(optimum + share * (objective.origin() - optimum))
+            point = objective.clip(optimum * (1 + share * noise))
             if objective.cost(point) >= objective.cost(optimum) * (1 + gap):
                 found = judge(problem, Answer(problem.lam, point, converged, reported))
                 return found.verdict, found.reason.split(":")[0]
