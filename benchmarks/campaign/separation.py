@@ -19,7 +19,9 @@ def separated(objective):
     free = (objective.l1 == 0) & (objective.l2 == 0) & ~boxed
     if objective.loss == "linear" or not free[:-1].any():
         return False  # Every class has weight, so the intercepts alone are finite.
-    margins, outputs = margin_matrix(objective, free), objective.target.shape[1]
+    rows, signs = margin_terms(objective, free)
+    margins = sp.hstack([sp.diags_array(sign) @ rows for sign in signs.T], "csr")
+    outputs = signs.shape[1]
     limits = np.column_stack([objective.lower, objective.upper])[free]
     limits = np.tile(np.where(np.isinf(limits), np.sign(limits), 0), (outputs, 1))
     total = margins.sum(axis=0)
@@ -36,10 +38,11 @@ def separated(objective):
             return None
         if -result.fun < 1e-9:
             return False
-        direction = np.where(np.abs(result.x) > 1e-12, result.x, 0)
-        gains = margins @ direction
         # The solver forgives small errors, so each margin is checked against its own terms.
-        broken = np.flatnonzero(gains < -1e-11 * (abs(margins) @ np.abs(direction)))
+        direction = signs @ result.x.reshape(outputs, -1)
+        terms = rows.multiply(np.where(np.abs(direction) > 1e-12, direction, 0))
+        gains = terms.sum(axis=1)
+        broken = np.flatnonzero(gains < -1e-11 * abs(terms).sum(axis=1))
         if not len(broken):
             return True if gains.max() > 1e-6 else None
         broken = np.setdiff1d(broken, chosen)
@@ -49,8 +52,8 @@ def separated(objective):
     return None
 
 
-def margin_matrix(objective, free):
-    """How each margin changes with the free coefficients, with rows and columns scaled."""
+def margin_terms(objective, free):
+    """For each margin, its scaled row of the free columns, and the sign of each output in it."""
     columns = dense(objective.design[:, free])
     typical = [
         np.median(np.abs(values[values != 0])) if values.any() else 1 for values in columns.T
@@ -59,7 +62,7 @@ def margin_matrix(objective, free):
     columns = sp.csr_array(columns / np.abs(columns).max(axis=1, keepdims=True).clip(1e-300))
     target = objective.target
     if objective.loss == "binary":  # A share between 0 and 1 is a row of both classes.
-        return sp.vstack([columns[target[:, 0] > 0], -columns[target[:, 0] < 1]], "csr")
+        rows, sides = np.nonzero(np.c_[target > 0, target < 1])
+        return columns[rows], 1.0 - 2 * sides[:, None]
     rows, others = np.nonzero(target == 0)
-    signs = target[rows] - np.eye(target.shape[1])[others]
-    return sp.hstack([sp.diags_array(sign) @ columns[rows] for sign in signs.T], "csr")
+    return columns[rows], target[rows] - np.eye(target.shape[1])[others]
