@@ -16,6 +16,8 @@ from benchmarks.campaign.separation import separated
 
 PROMISED_GAP = 1e-8
 GAP_SLACK = 1e-12  # `gap_` is itself a rounded number, and may be this far below the true gap.
+# docs/limits.md: unpenalised columns that cancel to this share of their length count as aliased.
+ALIASED = 1e-12
 SECONDS_FROM_ANSWER = 10.0  # The rival's processor time, from each of its two starts.
 SECONDS_FROM_SCRATCH = 1.0
 VERDICTS = ("ok", "stuck", "false", "error")  # From best to worst.
@@ -35,6 +37,7 @@ class Contest:
     excess: float  # The difference, less what rounding explains.
     least: float
     finished: bool
+    aliased: bool = False  # Whether a gain was ignored, as lying past the limit above.
 
     @property
     def gap(self):
@@ -74,6 +77,8 @@ def judge(problem, answer):
         return Ruling("false", f"not the optimum: {gaps}", least)
     if not gap <= answer.gap * 1.001 + GAP_SLACK:
         return Ruling("false", f"gap understated: {gaps}", least)
+    if any(each.aliased for each in contests):
+        return Ruling("ok", "only aliased columns could gain", least)
     finished = all(each.finished for each in contests)
     return Ruling("ok", "" if finished else "the rival ran out of time", least)
 
@@ -84,10 +89,21 @@ def contest(objective, point):
         polished, finished = descend(objective, point, SECONDS_FROM_ANSWER)
         fresh, _ = descend(objective, objective.origin(), SECONDS_FROM_SCRATCH)
         least = cost = objective.cost(point)
-        excess = 0.0
+        excess, aliased = 0.0, False
         for rival in map(objective.clip, (polished, fresh)):
             if (cheaper := objective.cost(rival)) < cost:
                 # Rounding is measured at the rival, so needlessly huge coefficients earn no pardon.
-                excess = max(excess, cost - cheaper - objective.rounding(rival))
-                least = min(least, cheaper)
-    return Contest(float(excess), float(least), finished)
+                gain = cost - cheaper - objective.rounding(rival)
+                if gain > PROMISED_GAP * cheaper and is_alias(objective, rival - point):
+                    aliased = True
+                    continue
+                excess, least = max(excess, gain), min(least, cheaper)
+    return Contest(float(excess), float(least), finished, aliased)
+
+
+def is_alias(objective, move):
+    """Whether a move of unpenalised coefficients all but cancels in the scores."""
+    design, move = objective.design, objective.centred(move).astype(float)
+    terms = np.sqrt((design**2).sum(axis=0))[:, None] * move
+    free = not (objective.l1 + objective.l2).any()
+    return free and np.linalg.norm(design @ move) <= ALIASED * np.linalg.norm(terms)

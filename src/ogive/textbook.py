@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from ogive.design import Array, DenseDesign
 from ogive.errors import AliasWarning, InputError, OgiveWarning, check_choice, listing
-from ogive.glm import Logistic, Loss, OneVsAll, Penalty, Problem, Settings, Squared, solve
+from ogive.glm import Binomial, Family, Gaussian, OneVsAll, Penalty, Problem, Settings, solve
 from ogive.optimize import (
     CostFunction,
     FunctionPoint,
@@ -53,7 +53,7 @@ _OPTIONS = ("GradObj", "MaxIter", "MaxFunEvals", "TolFun", "TolX", "Display")
 def sigmoid(z: ArrayLike) -> Any:
     """Return g(z) = 1 / (1 + e⁻ᶻ) for a number or for each entry of an array, without overflow."""
     z = np.asarray(z, np.float64)
-    return Logistic().probabilities(z.reshape(1, -1))[:, 1].reshape(z.shape)[()]
+    return Binomial().probabilities(z.reshape(1, -1))[:, 1].reshape(z.shape)[()]
 
 
 def hypothesis(theta: ArrayLike, X: ArrayLike) -> Any:
@@ -89,14 +89,14 @@ def logistic_cost(
     batch = _batch(X, y)
     if batch.target.min() < 0 or batch.target.max() > 1:
         raise InputError("y must hold zeros and ones. For more classes, use one_vs_all.")
-    return _cost(Logistic(), theta, batch, lam)
+    return _cost(Binomial(), theta, batch, lam)
 
 
 def linear_cost(
     theta: ArrayLike, X: ArrayLike, y: ArrayLike, lam: float = 0
 ) -> tuple[float, Array]:
     """Return J = (1/2m) Σ (Xθ − y)² + (λ/2m) Σ_{j≥1} θⱼ² and its gradient, like `logistic_cost`."""
-    return _cost(Squared(), theta, _batch(X, y), lam)
+    return _cost(Gaussian(), theta, _batch(X, y), lam)
 
 
 def gradient_descent(
@@ -135,7 +135,7 @@ def normal_equation(X: ArrayLike, y: ArrayLike, lam: float = 0) -> Array:
 
     No inverse is formed. If the matrix is singular, θ has the smallest slopes of all solutions.
     """
-    return _fit(Squared(), _batch(X, y), lam, "normal")[0]
+    return _fit(Gaussian(), _batch(X, y), lam, "normal")[0]
 
 
 def map_features(X: ArrayLike, degree: int) -> Array:
@@ -285,16 +285,16 @@ def _penalty(lam: float, columns: int) -> Penalty:
     return Penalty(lam, factors=np.r_[0.0, np.ones(columns - 1)])
 
 
-def _cost(loss: Loss, theta: ArrayLike, batch: Batch, lam: float) -> tuple[float, Array]:
+def _cost(loss: Family, theta: ArrayLike, batch: Batch, lam: float) -> tuple[float, Array]:
     coef, (rows, columns) = np.asarray(theta, np.float64).ravel(), batch.design.shape
     _check_theta(coef.size, columns)
     value, residual, _ = loss.evaluate(batch.scores(coef[None]), batch.target, None)
-    pull = _penalty(lam, columns).ridge(columns, intercept=False) * coef
+    pull = _penalty(lam, columns).terms(columns, intercept=False).ridge * coef
     gradient = (batch.design.adjoint(residual)[0] + pull) / rows
     return float(value[0] + pull @ coef / 2) / rows, gradient.reshape(np.shape(theta))
 
 
-def _fit(loss: Loss, batch: Batch, lam: float, solver: str) -> Array:
+def _fit(loss: Family, batch: Batch, lam: float, solver: str) -> Array:
     """Fit with the column of ones as the engine's intercept, which lets it centre the rest."""
     X = batch.design.to_dense()
     ones = bool(np.all(X[:, 0] == 1))

@@ -65,6 +65,7 @@ def test_parts(pair):
     assert_allclose(design.take(slice(10, 50)).take(slice(5, 9)).to_dense(), X[15:19])
     assert_allclose(design.take(slice(10, 50)).take(rows).to_dense(), X[10:50][rows])
     assert_allclose(design.take(slice(3, 40)).select(columns).to_dense(), X[3:40, columns])
+    assert_allclose(design.take(slice(10, 50)).to_sparse().toarray(), X[10:50])
     assert_allclose(design.centred(design.centre(), np.float64).to_dense(), X - design.centre())
 
 

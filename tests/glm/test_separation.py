@@ -9,15 +9,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ogive import LogisticRegression
 from ogive.design import CodedDesign, DenseDesign, SparseDesign
-from ogive.glm import Logistic, OneVsAll, Penalty, Problem, Settings, Softmax, solve
+from ogive.glm import Binomial, Multinomial, OneVsAll, Penalty, Problem, Settings, solve
 from ogive.glm.separation import guard, program
 from ogive.sources import Batch, MemorySource
 
 
 def fit(X, y, penalty=None, loss=None, weight=None, **settings):
     design = DenseDesign(X) if isinstance(X, np.ndarray) else X
-    loss = loss or (Softmax(y.max() + 1) if y.max() > 1 else Logistic())
-    target = y * 1.0 if isinstance(loss, Logistic) else y
+    loss = loss or (Multinomial(y.max() + 1) if y.max() > 1 else Binomial())
+    target = y * 1.0 if isinstance(loss, Binomial) else y
     problem = Problem(MemorySource(Batch(design, target, weight)), loss)
     return solve(problem, penalty or Penalty(), Settings(**settings))
 
@@ -153,7 +153,7 @@ def test_rows_of_no_weight_and_shares():
     assert fit(X, np.where(np.arange(len(y)) == contrary, 0.5, y)).converged
 
 
-@pytest.mark.parametrize("loss", [Logistic(), Softmax(3), OneVsAll(3)])
+@pytest.mark.parametrize("loss", [Binomial(), Multinomial(3), OneVsAll(3)])
 @pytest.mark.parametrize("level", [0, 5])
 def test_a_pure_level_is_named_alone_in_any_storage(loss, level):
     rng = np.random.default_rng(2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -110,6 +111,14 @@ class CodedDesign:
         values[:, : self._numeric] = self.numbers.values
         values[np.arange(self.shape[0])[:, None], self._places + self._numeric] = 1
         return values[:, :-1]
+
+    def to_sparse(self) -> Any:
+        from scipy.sparse import csr_array, hstack
+
+        (rows, factors), places = self._places.shape, self._places.ravel().astype(np.int32)
+        parts = np.ones(len(places)), places, np.arange(rows + 1) * factors
+        levels = csr_array(parts, (rows, self._levels + 1))[:, :-1]
+        return hstack([self.numbers.to_sparse(), levels], "csr")
 
     def _tally(self, rows: Array) -> Array:
         """Total each row of `rows` by level."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.design.protocol import Array, Rows
+from ogive.design.protocol import Array, Design, Rows
 
 # Below this many columns NumPy is far faster down a column than along a row, and BLAS is no
 # faster at a symmetric product than at a general one.
@@ -18,7 +18,7 @@ STACKED_ENTRIES = 1 << 19
 CENTRE_ROWS = 31
 
 
-class DenseDesign:
+class DenseDesign(Design):
     """A (rows, columns) array of any order and real type. Products are in `precision`."""
 
     dense = True

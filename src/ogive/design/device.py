@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design.dense import CENTRE_ROWS, DenseDesign
-from ogive.design.protocol import Array, Rows
+from ogive.design.protocol import Array, Design, Rows
 from ogive.errors import InputError, import_extra
 
 _HOST = 1  # DLPack's number for the CPU.
@@ -44,7 +44,7 @@ def _detached(values: Any) -> Any:
     return values.detach() if getattr(values, "requires_grad", False) else values
 
 
-class DeviceDesign:
+class DeviceDesign(Design):
     """A (rows, columns) array of any real type, on any device. Products are in `precision`."""
 
     dense = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -13,23 +15,27 @@ class WithIntercept:
     """The matrix [1, X − shift], without a copy of X.
 
     Scores and gradients lose little by subtracting the shift afterwards. Squares would lose
-    twice as many digits, so Gram matrices are taken of rows that are really centred.
+    twice as many digits, so Gram matrices are taken of rows that are really centred. So is every
+    product, if some column is so `remote` from zero that even the others would lose too many.
     """
 
-    def __init__(self, inner: Design, shift: Array | None) -> None:
-        self.inner = inner
-        self.shift = shift
+    def __init__(self, inner: Design, shift: Array | None, remote: bool = False) -> None:
+        self.inner, self.shift, self.remote = inner, shift, remote
         self.shape = (inner.shape[0], inner.shape[1] + 1)
         self.size = inner.size + inner.shape[0]
         self.dense = inner.dense
 
     def apply(self, coef: Array) -> Array:
+        if self.remote:
+            return self._written_out().apply(coef)
         intercept, slopes = coef[:, 0], coef[:, 1:]
         scores = self.inner.apply(slopes)
         scores += (intercept if self.shift is None else intercept - slopes @ self.shift)[:, None]
         return scores
 
     def adjoint(self, rows: Array) -> Array:
+        if self.remote:
+            return self._written_out().adjoint(rows)
         totals, products = rows.sum(axis=1, keepdims=True), self.inner.adjoint(rows)
         if self.shift is not None:
             products -= totals * self.shift
@@ -56,13 +62,15 @@ class WithIntercept:
         return np.concatenate([totals, self.inner.gram_diagonal(weights)], axis=1)
 
     def take(self, rows: Rows) -> WithIntercept:
-        return WithIntercept(self.inner.take(rows), self.shift)
+        return WithIntercept(self.inner.take(rows), self.shift, self.remote)
 
-    def select(self, columns: Array) -> WithIntercept:
+    def select(self, columns: Array) -> Design:
         """Return some columns, of which the intercept must be the first."""
+        if len(columns) == 1:
+            return DenseDesign(np.ones((self.shape[0], 1)))
         slopes = columns[1:] - 1
         shift = None if self.shift is None else self.shift[slopes]
-        return WithIntercept(self.inner.select(slopes), shift)
+        return WithIntercept(self.inner.select(slopes), shift, self.remote)
 
     def centre(self) -> Array:
         return np.zeros(self.shape[1])
@@ -77,6 +85,17 @@ class WithIntercept:
 
     def to_dense(self) -> Array:
         return DenseDesign(self.inner.to_dense()).centred(self.shift, np.float64, ones=True).values
+
+    def to_sparse(self) -> Any:
+        from scipy.sparse import csr_array, hstack
+
+        inner = self.inner.centred(self.shift, np.float64).to_sparse()
+        return hstack([csr_array(np.ones((self.shape[0], 1))), inner], "csr")
+
+    def exclusive_columns(self) -> tuple[int, int]:
+        first, last = self.inner.exclusive_columns()
+        filled_in = self.shift is not None and self.shift[first:last].any()
+        return (0, 0) if filled_in else (first + 1, last + 1)
 
     def _written_out(self) -> Design:
         return self.centred(None, np.float64)

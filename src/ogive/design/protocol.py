@@ -13,19 +13,19 @@ Rows: TypeAlias = slice | Array
 
 
 class Design(Protocol):
-    """A (rows, columns) matrix, seen only through its products."""
+    """A (rows, columns) matrix, seen only through its products.
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and of columns."""
+    Attributes
+    ----------
+    size : int
+        The number of stored entries.
+    dense : bool
+        Whether products run as dense linear algebra.
+    """
 
-    @property
-    def size(self) -> int:
-        """The number of stored entries."""
-
-    @property
-    def dense(self) -> bool:
-        """Whether products run as dense linear algebra."""
+    shape: tuple[int, int]
+    size: int
+    dense: bool
 
     def apply(self, coef: Array) -> Array:
         """Return the scores B Xᵀ."""
@@ -56,3 +56,13 @@ class Design(Protocol):
 
     def to_dense(self) -> Array:
         """Return X as a NumPy array."""
+
+    def to_sparse(self) -> Any:
+        """Return X as a SciPy CSR array."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.to_dense())
+
+    def exclusive_columns(self) -> tuple[int, int]:
+        """Return the start and end of a long run of columns of which no row has two, if known."""
+        return 0, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -96,6 +97,11 @@ class SparseDesign:
     def to_dense(self) -> Array:
         return self.matrix.toarray()
 
+    def to_sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.matrix)
+
     def _product(self, name: str, factor: Array, length: int, *options: bool) -> Array:
         """Run a kernel, or its form that serves many outputs with one reading of the matrix."""
         if len(factor) == 1:
@@ -109,6 +115,25 @@ class SparseDesign:
         return np.ascontiguousarray(out.T)
 
 
+class SparseColumns:
+    """A SciPy sparse matrix as compressed columns.
+
+    Attributes
+    ----------
+    arrays : (starts, row indices, values)
+    sizes : ndarray
+        The geometric mean of the size of each column's entries, which one wild cell hardly moves.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        matrix = matrix.tocsc(copy=True)
+        matrix.eliminate_zeros()
+        self.arrays = (_unsigned(matrix.indptr), _unsigned(matrix.indices), matrix.data)
+        totals = np.append(0, np.cumsum(np.log(np.abs(matrix.data))))[matrix.indptr]
+        self.sizes = np.exp(np.diff(totals) / np.maximum(np.diff(matrix.indptr), 1))
+
+
+@cache
 def kernels() -> Any:
     """Return the compiled loops, loading Numba if this is their first use."""
     return import_module("ogive.design.kernels")

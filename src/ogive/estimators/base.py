@@ -21,7 +21,7 @@ from ogive.estimators.dispatch import as_dataset, predict
 from ogive.estimators.frames import FrameLayout
 from ogive.estimators.importances import check_selector, column_importances
 from ogive.estimators.penalties import by_design_column, read_bounds
-from ogive.glm import SOLVERS, Fit, Loss, Penalty, Problem, Settings
+from ogive.glm import SOLVERS, Family, Fit, Penalty, Problem, Settings
 
 # scikit-learn's other solvers, and the nearest method here.
 SOLVER_ALIASES = {
@@ -82,7 +82,7 @@ class LinearModel(BaseEstimator):
         check_is_fitted(self, "coef_")
         return column_importances(self._in_frame_order(self._in_design_order()), self._layout)
 
-    def _loss(self, outputs: int) -> Loss:
+    def _family(self, outputs: int) -> Family:
         raise NotImplementedError
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Dataset, Problem]:
@@ -96,7 +96,7 @@ class LinearModel(BaseEstimator):
             check_selector(self._layout)
         if data.classes is not None:
             self.classes_ = data.classes
-        loss = self._loss(data.outputs)
+        loss = self._family(data.outputs)
         return data, Problem(data.source, loss, self.fit_intercept, self._name_column)
 
     def _penalty(self, strength: float, l1_ratio: float = 0.0) -> Penalty:

@@ -47,9 +47,8 @@ class Dataset(NamedTuple):
         """Return this dataset and its problem or, if the rows are elsewhere, those of a sample."""
         if self.batch is not None:
             return self, problem
-        sample = self.source.sample(problem.rows, problem.loss.strata)
-        assert isinstance(sample, MemorySource)
-        batch = sample.take(slice(0, sample.shape[0]))
+        sample = self.source.sample(problem.rows, problem.family.strata)
+        batch = sample.held
         # The sample's weights stand for all the rows. Scaled back, it is a table of its own size.
         weight = None if batch.weight is None else batch.weight * (sample.shape[0] / problem.rows)
         batch = batch._replace(weight=weight)

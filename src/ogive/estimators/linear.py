@@ -14,8 +14,8 @@ from ogive.errors import InputError
 from ogive.estimators.base import LinearModel
 from ogive.estimators.dataset import Dataset
 from ogive.estimators.penalties import read_alphas
-from ogive.glm import Fit, Problem, Settings, Squared, numerics, solve
-from ogive.glm.selection import all_rows, with_batch
+from ogive.glm import Fit, Gaussian, Problem, Settings, numerics, solve
+from ogive.glm.selection import all_rows
 
 # Up to this many columns, singular values cost little even beside a fit to sparse rows.
 CHEAP_RANK_COLUMNS = 128
@@ -57,8 +57,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
         return self._measure(r2_score, X, y, sample_weight, offset)
 
-    def _loss(self, outputs: int) -> Squared:
-        return Squared(outputs)
+    def _family(self, outputs: int) -> Gaussian:
+        return Gaussian(outputs)
 
     def _solve_each(
         self, data: Dataset, problem: Problem, strengths: Array, l1_ratio: float, settings: Settings
@@ -74,7 +74,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
             return solve(problem, penalties[0], settings)
         if data.batch is None:
             raise InputError("On Dask arrays, all the targets share one alpha.")
-        fits = [solve(_one_target(problem, i), each, settings) for i, each in enumerate(penalties)]
+        fits = [solve(problem.output(i), each, settings) for i, each in enumerate(penalties)]
         return replace(
             max(fits, key=lambda fit: (not fit.converged, fit.gap)),
             coef=np.concatenate([fit.coef for fit in fits]),
@@ -88,13 +88,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
             self.intercept_ = 0.0
         elif not data.target_shape:
             self.intercept_ = self.intercept_[0]
-
-
-def _one_target(problem: Problem, index: int) -> Problem:
-    batch = all_rows(problem)
-    offset = None if batch.offset is None else batch.offset[index % len(batch.offset), None]
-    source = with_batch(problem, batch._replace(target=batch.target[index], offset=offset))
-    return Problem(source, Squared(), problem.intercept, problem.name_column)
 
 
 class LinearRegression(Regressor):

@@ -17,10 +17,10 @@ from ogive.estimators.base import LinearModel
 from ogive.estimators.dataset import Dataset
 from ogive.estimators.labels import are_shares, unboxed
 from ogive.estimators.penalties import strength_of
-from ogive.glm import ABSENT_INTERCEPT, Logistic, OneVsAll, Problem, Softmax, solve
+from ogive.glm import ABSENT_INTERCEPT, Binomial, Multinomial, OneVsAll, Problem, solve
 
 PENALTIES = ("auto", "deprecated", "l2", "l1", "elasticnet", None)
-_BINARY = Logistic()
+_BINARY = Binomial()
 
 
 class Classifier(ClassifierMixin, LinearModel):
@@ -75,7 +75,7 @@ class Classifier(ClassifierMixin, LinearModel):
             In the order of `classes_`. After a fit with `class_weight`, even "balanced", they
             describe the reweighted classes, and overstate how often the favoured ones occur.
         """
-        return self._score(X, offset, lambda s: self._loss(len(s)).probabilities(s))
+        return self._score(X, offset, lambda s: self._family(len(s)).probabilities(s))
 
     def predict_log_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
         """Predict the logarithms of the probabilities, which are finite however extreme.
@@ -89,7 +89,7 @@ class Classifier(ClassifierMixin, LinearModel):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._score(X, offset, lambda s: self._loss(len(s)).log_probabilities(s))
+        return self._score(X, offset, lambda s: self._family(len(s)).log_probabilities(s))
 
     def score(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, offset: Any = None
@@ -120,10 +120,10 @@ class Classifier(ClassifierMixin, LinearModel):
         self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_  # type: ignore[attr-defined]
         return self
 
-    def _loss(self, outputs: int) -> Logistic | OneVsAll | Softmax:
+    def _family(self, outputs: int) -> Binomial | OneVsAll | Multinomial:
         if outputs == 1:
             return _BINARY
-        return OneVsAll(outputs) if self.multi_class == "ovr" else Softmax(outputs)
+        return OneVsAll(outputs) if self.multi_class == "ovr" else Multinomial(outputs)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Dataset, Problem]:
         check_choice("multi_class", self.multi_class, ("multinomial", "ovr", "auto"))

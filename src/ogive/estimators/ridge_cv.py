@@ -17,7 +17,7 @@ from ogive.estimators.linear import Regressor, Ridge
 from ogive.estimators.penalties import read_alphas
 from ogive.estimators.search import Metadata, Searcher
 from ogive.glm import Fit, Problem, Settings
-from ogive.glm.plans import MOST_ENTRIES
+from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.selection import (
     FOLDS,
     Curve,

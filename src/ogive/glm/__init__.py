@@ -1,25 +1,28 @@
-"""Generalised linear models on any source: losses, penalties, and the ways to fit them."""
+"""Generalised linear models on any source: families, penalties, and the proof of their optimum."""
 
-from ogive.glm.fit import ABSENT_INTERCEPT, fit_path, numerics, solve, strength_range
-from ogive.glm.losses import Logistic, Loss, OneVsAll, Softmax, Squared
-from ogive.glm.penalty import Penalty
+from ogive.glm.families import Binomial, Family, Gaussian, Multinomial, OneVsAll
+from ogive.glm.fit import fit_path, numerics, solve
+from ogive.glm.penalty import Block, Penalty
+from ogive.glm.presolve import ABSENT_INTERCEPT
 from ogive.glm.problem import Problem
 from ogive.glm.result import SOLVERS, Fit, Settings
 from ogive.glm.selection import HeldOut, Tuning, tune
+from ogive.glm.strengths import strength_range
 
 __all__ = [
     "ABSENT_INTERCEPT",
     "SOLVERS",
+    "Binomial",
+    "Block",
+    "Family",
     "Fit",
+    "Gaussian",
     "HeldOut",
-    "Logistic",
-    "Loss",
+    "Multinomial",
     "OneVsAll",
     "Penalty",
     "Problem",
     "Settings",
-    "Softmax",
-    "Squared",
     "Tuning",
     "fit_path",
     "numerics",

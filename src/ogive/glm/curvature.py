@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,14 +16,26 @@ class Independent(NamedTuple):
 
     diagonal: Array
 
-    def total(self) -> Array:
-        """Return each output's curvature, summed over the rows."""
-        return np.add.reduce(self.diagonal, axis=1)
+    def relative(self, move: Array) -> Array:
+        """Return the part of a move in the scores that the loss can feel: all of it."""
+        return move
 
-    def times(self, change: Array) -> Array:
-        """Overwrite a change in the scores with the change that it makes in the residuals."""
-        change *= self.diagonal
-        return change
+    def scale(self, move: Array) -> Array:
+        """Overwrite a `relative` move with the change that it makes in the residuals."""
+        move *= self.diagonal
+        return move
+
+    def limited(self, move: Array, reach: float) -> Array:
+        """Shorten, in place, any `relative` move whose `fall` is beyond `reach`."""
+        return np.minimum(np.maximum(move, -reach, out=move), reach, out=move)
+
+    def fall(self, move: Array) -> Array:
+        """Return the part of a move that may take a residual towards zero: any of it may."""
+        return np.abs(move)
+
+    @property
+    def rivalry(self) -> None:
+        """Nothing links one output with another."""
 
     def take(self, rows: Array, boost: Array, precision: DTypeLike) -> Independent:
         """Return some rows, each counted `boost` times."""
@@ -40,27 +53,45 @@ class Coupled(NamedTuple):
         """weight · p · (1 − p)."""
         diagonal = 1 - self.probability
         diagonal *= self.probability
+        if diagonal.dtype == np.float64:
+            # Where p is nearly one, 1 − p has lost its digits, but equals the sum of the others.
+            others = np.add.reduce(self.probability, where=self.probability < 0.5)
+            np.copyto(diagonal, others, where=self.probability > 1 - 1e-10)
         return weighted(diagonal, self.weight)
 
-    def total(self) -> Array:
-        """Return each class's curvature, summed over the rows."""
-        return np.add.reduce(self.diagonal, axis=1) + 1e-100
+    def relative(self, move: Array) -> Array:
+        """Subtract from a move in the scores its mean over the classes, in place."""
+        # The second round recovers the digits that a nearly certain class loses in the first.
+        for _ in range(2 if move.dtype == np.float64 else 1):
+            move -= np.einsum("kn,kn->n", self.probability, move)
+        return move
 
-    def pairs(self, first: Array, second: Array) -> Array:
-        """Return how strongly each pair of classes competes for each row."""
-        return weighted(self.probability[first] * self.probability[second], self.weight)
+    def scale(self, move: Array) -> Array:
+        """Overwrite a `relative` move with the change that it makes in the residuals."""
+        move *= self.probability
+        return weighted(move, self.weight)
 
-    def times(self, change: Array) -> Array:
-        """Overwrite a change in the scores with the change that it makes in the residuals."""
-        change -= np.einsum("kn,kn->n", self.probability, change)
-        change *= self.probability
-        return weighted(change, self.weight)
+    def limited(self, move: Array, reach: float) -> Array:
+        """Shorten, in place, any `relative` move whose `fall` is beyond `reach`."""
+        move = self.relative(np.maximum(move, -reach, out=move))
+        move *= reach / -np.minimum.reduce(move, initial=-reach)
+        return move
+
+    def fall(self, move: Array) -> Array:
+        """Return the part of a `relative` move that takes a probability towards zero."""
+        return np.maximum(-move, 0)
+
+    @property
+    def rivalry(self) -> Array:
+        """Numbers r such that the curvature between different classes k and l is −rₖ·rₗ."""
+        return self.probability if self.weight is None else self.probability * np.sqrt(self.weight)
 
     def take(self, rows: Array, boost: Array, precision: DTypeLike) -> Coupled:
         """Return some rows, each counted `boost` times."""
         weight = boost if self.weight is None else boost * self.weight[rows]
         # The floor keeps single precision out of its very slow subnormal range.
-        probability = np.maximum(self.probability.take(rows, axis=1), 1e-15, dtype=precision)
+        floor = 1e-15 if precision == np.float32 else 0.0
+        probability = np.maximum(self.probability.take(rows, axis=1), floor, dtype=precision)
         return Coupled(probability, weight.astype(precision))
 
 
@@ -75,7 +106,25 @@ class Curved(NamedTuple):
 
     def hessian_times(self, coef: Array) -> Array:
         """Multiply coefficients by these rows' Hessian."""
-        return self.design.adjoint(self.curvature.times(self.design.apply(coef)))
+        design, curvature = self
+        return design.adjoint(curvature.scale(curvature.relative(design.apply(coef))))
+
+    def hessian_diagonal(self) -> Array:
+        """Return the diagonal of these rows' Hessian."""
+        return self.design.gram_diagonal(self.curvature.diagonal)
+
+    def total(self) -> Array:
+        """Return each output's curvature, summed over these rows."""
+        return np.add.reduce(self.curvature.diagonal, axis=1)
+
+
+def joined(parts: Sequence[Curvature]) -> Curvature:
+    """Return the curvature of several blocks of rows as that of one."""
+    fields: list[Any] = [
+        None if each[0] is None else np.concatenate(each, axis=-1)
+        for each in zip(*parts, strict=True)
+    ]
+    return type(parts[0])(*fields)
 
 
 def weighted(values: Array, weight: Array | None) -> Array:

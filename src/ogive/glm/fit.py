@@ -1,25 +1,68 @@
-"""The one way into the engine: a path of fits, of which a single fit is the shortest."""
+"""The one way into the engine: a path of fits, of which a single fit is the shortest.
+
+Every fit meets the same guards, and ends with a verdict on the very numbers that it returns.
+"""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import groupby
+from math import inf
+from typing import TypeAlias
 
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.absent_classes import ABSENT_INTERCEPT, PresentClasses
-from ogive.glm.least_squares import least_squares, measure_moments
-from ogive.glm.losses import Squared
-from ogive.glm.nonnegative import nonnegative_least_squares
-from ogive.glm.path import follow_path, strength_range
-from ogive.glm.penalty import Penalty
+from ogive.errors import InputError
+from ogive.glm.cache import Cache
+from ogive.glm.descent import minimise
+from ogive.glm.hessian.cholesky import MOST_ENTRIES
+from ogive.glm.hessian.row_space import Span
+from ogive.glm.ladder import Costs
+from ogive.glm.least_squares.normal_equation import Moments, least_squares, measure_moments
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Penalty, Terms
+from ogive.glm.presolve import (
+    ABSENT_INTERCEPT,
+    needed_columns,
+    present_classes,
+    with_absent,
+    without_absent,
+)
 from ogive.glm.problem import Problem
-from ogive.glm.result import Fit, Settings
-from ogive.glm.solve import numerics, solves_directly
-from ogive.glm.solve import solve as solve_unbounded
+from ogive.glm.result import Fit, Settings, Solution
+from ogive.glm.rounding import as_returned
+from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
+from ogive.glm.starts import first_point
+from ogive.glm.working_sets import WorkingSets
+from ogive.optimize import Status
+from ogive.sources import serial_blas
 
-__all__ = ["ABSENT_INTERCEPT", "fit_path", "numerics", "solve", "strength_range"]
+# Slopes and intercepts, in the user's units.
+Start: TypeAlias = tuple[Array, Array] | None
 
-Start = tuple[Array, Array] | None
+# Beyond this many columns, passes over sparse rows beat factorising their Gram matrix.
+SPARSE_NORMAL_COLUMNS = 1_500
+# A wide table is first solved in the span of its rows, if that costs at most this many passes. It
+# is solved there to about rounding level, so that the wide fit has only to confirm it.
+SPAN_WORTH, SPAN_SETTINGS = 60, Settings(tol=1e-18, max_iter=1_000)
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Hold BLAS to one thread, and let a trial step overflow quietly: its search backs off."""
+    with serial_blas, np.errstate(all="ignore"):
+        yield
+
+
+def solve(
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings = Settings(),  # noqa: B008 (it is frozen)
+    start: Start = None,
+) -> Fit:
+    """Minimise the problem's loss plus the penalty."""
+    return next(fit_path(problem, penalty, [penalty.strength], settings, start))
 
 
 def fit_path(
@@ -29,79 +72,154 @@ def fit_path(
     settings: Settings,
     start: Start = None,
 ) -> Iterator[Fit]:
-    """Yield a fit for each of some decreasing strengths."""
-    fits = _fits(problem, penalty, lambdas, settings, start)
-    while True:
+    """Yield a fit for each of some decreasing strengths, each from the one before."""
+    unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
+    fits = _with_every_class(
+        problem, [unit.scaled(float(each)) for each in lambdas], settings, start
+    )
+    for _ in lambdas:
         with numerics():
-            fit = next(fits, None)
-        if fit is None:
-            return
-        yield _rounded(fit, problem, settings)
-
-
-def solve(
-    problem: Problem,
-    penalty: Penalty,
-    settings: Settings = Settings(),  # noqa: B008 (it is frozen)
-    start: Start = None,
-) -> Fit:
-    """Minimise the problem's loss plus the penalty, from (slopes, intercepts) if given."""
-    if problem.source.pilot.weight is None or problem.loss.strata is None:
-        return _rounded(_one(problem, penalty, settings, start), problem, settings)
-    return next(fit_path(problem, penalty, [penalty.strength], settings, start))
-
-
-def _fits(
-    problem: Problem,
-    penalty: Penalty,
-    lambdas: Sequence[float] | Array,
-    settings: Settings,
-    start: Start,
-) -> Iterator[Fit]:
-    present = PresentClasses(problem)
-    if start is not None and not present.mask.all():
-        start = (start[0][present.mask], start[1][present.mask]) if problem.outputs > 1 else None
-    plain = penalty.lower is None and penalty.upper is None
-    plain = plain and (penalty.factors is None or bool(penalty.factors.all()))
-    fits: Iterator[Fit]
-    if present.mask.sum() < 2:
-        fits = present.follow(penalty, np.asarray(lambdas), settings)
-    elif plain and len(lambdas) > 1:
-        fits = map(present.widen, follow_path(present.problem, penalty, lambdas, settings, start))
-    else:
-        each = (replace(penalty, strength=float(value)) for value in lambdas)
-        fits = (present.widen(_one(present.problem, one, settings, start)) for one in each)
-    for fit in fits:
-        fit.present = None if present.mask.all() else present.mask
+            fit = next(fits)
         yield fit
 
 
-def _one(problem: Problem, penalty: Penalty, settings: Settings, start: Start) -> Fit:
-    linear = isinstance(problem.loss, Squared)
-    if penalty.lower is not None or penalty.upper is not None:
-        positive = penalty.upper is None and penalty.lower is not None and not penalty.lower.any()
-        if penalty.has_l1 or not (positive and linear):
-            raise NotImplementedError("Only least squares with lower bounds of zero is solved.")
-        with numerics():
-            ridge = penalty.ridge(problem.columns, problem.intercept)
-            return nonnegative_least_squares(problem, ridge)
-    if linear and not penalty.strength:
-        ridge = penalty.ridge(problem.columns, problem.intercept)
-        if solves_directly(problem, ridge, settings):
-            with numerics():
-                moments = measure_moments(problem)
-                fit = least_squares(problem, ridge, settings.tol, moments)
-                fit.gram = moments.about_means(problem.intercept)[0]
-            return fit
-    return solve_unbounded(problem, penalty, settings, start)
+def _with_every_class(
+    problem: Problem, penalties: Sequence[Terms], settings: Settings, start: Start
+) -> Iterator[Fit]:
+    """Fit the classes that have weight. Any others get a probability of nil."""
+    if (present := present_classes(problem)) is None:
+        # Which columns are free is the same all along a path, except at a strength of zero.
+        for _, alike in groupby(penalties, lambda penalty: penalty.unpenalised.all()):
+            yield from _guarded(problem, list(alike), settings, start)
+        return
+    flat = penalties[0].clip(np.zeros(problem.width))[1:]
+    if present.sum() > 1:
+        start = start and (start[0][present], start[1][present])
+        fits = _with_every_class(without_absent(problem, present), penalties, settings, start)
+    else:
+        certain = Fit(flat[None], np.array([-ABSENT_INTERCEPT]), np.zeros(1), 0.0, True, "")
+        fits = (certain for _ in penalties)
+    yield from (with_absent(fit, present, problem.outputs, flat) for fit in fits)
 
 
-def _rounded(fit: Fit, problem: Problem, settings: Settings) -> Fit:
-    if settings.precision != np.float32:
-        return fit
-    spread = problem.source.pilot.target.std() if problem.loss.strata is None else 1.0
-    if np.abs(fit.intercept).max() > 1e3 * spread:
-        return fit
-    coef = fit.coef.astype(np.float32)
-    intercept = fit.intercept + (fit.coef - coef) @ problem.centre
-    return replace(fit, coef=coef, intercept=intercept.astype(np.float32))
+def _guarded(
+    problem: Problem, penalties: Sequence[Terms], settings: Settings, start: Start
+) -> Iterator[Fit]:
+    """Look for separation and aliases, fit what is left, and report it in the user's terms."""
+    first = penalties[0]
+    moments = measure_moments(problem) if _solves_directly(problem, first, settings) else None
+    columns = needed_columns(problem, first, moments and moments.gram)
+    separated, near = separated_columns(problem, first)
+    if separated is not None and settings.learning_rate is None:
+        settings = replace(settings, max_iter=min(settings.limit, FIRST_LOOK))
+    if settings.learning_rate is not None:  # The textbook's steps are on every column.
+        columns = columns._replace(kept=np.arange(problem.width), basis=None)
+    narrow, coef = problem.select(columns.kept), None
+    if start is not None and columns.basis is None:
+        coef = columns.narrow(problem.from_user(*start))
+    elif settings.shortcuts and narrow is problem and separated is None:
+        coef = near
+    gram = moments and moments.about_means(problem.intercept)
+    own = [columns.penalty(each) for each in penalties]
+    solutions = _solutions(narrow, own, settings, coef, moments and moments.select(columns.kept))
+    for penalty, solution in zip(penalties, solutions, strict=True):
+        fit = as_returned(problem, penalty, solution, columns, settings)
+        fit.aliased, fit.gram = columns.aliased - problem.intercept, gram
+        if separated is not None and solution.status is not Status.DIVERGED:
+            fit.separated, fit.aliased = separated, np.setdiff1d(fit.aliased, separated)
+            fit.converged, fit.gap, fit.message = False, inf, ADVICE
+        yield fit
+
+
+def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bool:
+    """Say whether the normal equation is what was asked for, or the fastest way."""
+    if not penalty.smooth:
+        fixed = settings.learning_rate is not None
+        if penalty.lasso.any() and (fixed or settings.solver == "normal"):
+            raise InputError(
+                "An L1 penalty has no gradient at zero, so neither a fixed learning rate nor "
+                "the normal equation can fit it. Use solver='auto'."
+            )
+        if fixed:
+            raise InputError("A fixed learning rate cannot keep to bounds. Use solver='auto'.")
+    if problem.family.concordance and settings.solver == "normal":
+        raise InputError("The normal equation solves linear models only. Use solver='auto'.")
+    if problem.family.concordance or not penalty.smooth:
+        return False
+    if settings.solver != "auto":
+        return settings.solver == "normal"
+    if problem.width > max(2 * problem.rows + 1, 100) and problem.dense:
+        return False
+    if problem.dense or not penalty.ridge.any():
+        return problem.width**2 <= MOST_ENTRIES
+    return problem.width <= SPARSE_NORMAL_COLUMNS
+
+
+def _solutions(
+    problem: Problem,
+    penalties: Sequence[Terms],
+    settings: Settings,
+    start: Array | None,
+    moments: Moments | None,
+) -> Iterator[Solution]:
+    """Choose the method for a path."""
+    if moments is not None:
+        return (least_squares(problem, each, settings, moments) for each in penalties)
+    if penalties[0].smooth:
+        return _smooth(problem, penalties, settings, start)
+    if problem.outputs == 1 or problem.coupled:
+        return map(WorkingSets(problem, settings, start).solve, penalties)
+    paths = (  # Each independent output has a working set of its own.
+        _solutions(
+            problem.output(k), penalties, settings, None if start is None else start[k, None], None
+        )
+        for k in range(problem.outputs)
+    )
+    return map(_joined, zip(*paths, strict=True))
+
+
+def _smooth(
+    problem: Problem, penalties: Sequence[Terms], settings: Settings, start: Array | None
+) -> Iterator[Solution]:
+    """Follow a path without kinks, handing the point and its Hessian on."""
+    spanned = _in_row_space(problem, penalties) if settings.shortcuts else None
+    if start is None and settings.learning_rate is not None:
+        start = np.zeros((problem.outputs, problem.width))
+    point, cache = None, None
+    for penalty in penalties:
+        if spanned is not None:
+            point = Point(problem, penalty, next(spanned)).checked()
+        elif point is not None:
+            point = point.under(penalty)
+        elif start is not None:
+            balanced = start - start.mean(axis=0) if problem.coupled else start
+            point = Point(problem, penalty, balanced).checked()
+        else:
+            point = first_point(problem, penalty, settings.shortcuts)
+        cache = cache or Cache(point, settings.solver)
+        point, solution = minimise(point, cache, settings)
+        yield solution
+
+
+def _in_row_space(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Array] | None:
+    """Return a wide table's optima, found in the span of its rows, if that pays."""
+    if problem.width <= problem.rows or not problem.dense:
+        return None
+    # With no ridge, only this finds the shortest of the many exact fits.
+    shortest = not (penalties[0].ridge.any() or problem.family.concordance)
+    if not Costs(problem).span_price(penalties[0]) < (inf if shortest else SPAN_WORTH):
+        return None
+    span = Span(problem, penalties[0])
+    fits = _guarded(span.problem, list(map(span.penalty, penalties)), SPAN_SETTINGS, None)
+    return (span.expand(span.problem.from_user(fit.coef, fit.intercept)) for fit in fits)
+
+
+def _joined(parts: tuple[Solution, ...]) -> Solution:
+    """Return the solutions of independent outputs as one, which is as good as the worst."""
+    steps = max(len(part.history) for part in parts)
+    history = sum(np.pad(p.history, (0, steps - len(p.history)), "edge") for p in parts)
+    return max(parts, key=lambda part: part.gap)._replace(
+        coef=np.concatenate([part.coef for part in parts]),
+        costs=np.concatenate([part.costs for part in parts]),
+        history=np.asarray(history).tolist(),
+    )

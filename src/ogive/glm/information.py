@@ -10,13 +10,16 @@ from scipy.linalg import lapack
 
 from ogive.design import Array
 from ogive.glm.curvature import Curved, Independent
-from ogive.glm.hessians import output_grams, pooled, softmax_hessian
+from ogive.glm.hessian.basis import WEAK, Basis, find_basis
+from ogive.glm.hessian.grams import joint_hessian, output_grams
 from ogive.glm.problem import Problem
-from ogive.glm.rank import WEAK, Basis, find_basis
+from ogive.glm.sampling import pooled
 from ogive.sources import Batch, Blocks
 
 # An inverse loses as many digits as its largest variance inflation has. Ten must be left.
 MOST_INFLATION = 1e6
+# A typical entry is found from about this many rows, and one this many times larger is wild.
+TYPICAL_ROWS, WILD = 500, 100
 
 
 class Inverse(NamedTuple):
@@ -40,10 +43,9 @@ class Inverse(NamedTuple):
 
 def whole_hessian(problem: Problem, rows: Blocks[Curved], basis: Array | None = None) -> Array:
     """Return the Hessian as one matrix, for the columns or for combinations of them."""
-    if not problem.coupled:
-        return output_grams(rows, basis=basis)[0]
-    blocks = softmax_hessian(rows, problem.outputs, basis)[1:, 1:]
-    return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * blocks.shape[2], -1)
+    chosen = np.ones((problem.outputs, problem.width if basis is None else len(basis)), bool)
+    chosen[0] = not problem.coupled
+    return joint_hessian(rows, chosen, basis=basis)
 
 
 def invert_plainly(
@@ -94,9 +96,17 @@ def column_squares(problem: Problem) -> Array:
 
 
 def column_sizes(problem: Problem) -> Array:
-    """Return the root mean square of each of the solvers' columns, or 1 for a column of zeros."""
+    """Return the root mean square of each of the solvers' columns, or 1 for a column of zeros.
+
+    A few wild cells must not decide it, so it is at most a multiple of a typical nonzero entry.
+    """
     squares = column_squares(problem)
-    return np.sqrt(np.where(squares > 0, squares / problem.rows, 1))
+    sizes, held = np.sqrt(np.where(squares > 0, squares / problem.rows, 1)), problem.source.held
+    few = held.take(slice(None, None, held.design.shape[0] // TYPICAL_ROWS + 1))
+    entries = np.sort(np.abs(problem.layout.prepare(few).design.to_dense()), axis=0)
+    middle = len(entries) - 1 - np.count_nonzero(entries, axis=0) // 2
+    typical = entries[middle, np.arange(problem.width)]
+    return np.where(typical > 0, np.minimum(sizes, WILD * typical), sizes)
 
 
 def _basis(problem: Problem, rows: Blocks[Curved], gram: Array | None = None) -> Basis:

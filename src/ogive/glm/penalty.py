@@ -1,20 +1,35 @@
-"""The penalty, as a plain record."""
+"""The penalty: as a user states it, and laid out with a weight for each of the solvers' columns."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
+from ogive.optimize import lazy
+
+
+class Block(NamedTuple):
+    """The penalty wᵀ `matrix` w / 2 on some `columns`, given in increasing order.
+
+    The matrix is positive definite. What should go unpenalised is given columns of its own.
+    """
+
+    columns: Array
+    matrix: Array
 
 
 @dataclass(frozen=True)
 class Penalty:
     """strength · Σⱼ factorⱼ · (ρ |scaleⱼ wⱼ| + (1 − ρ)/2 · (scaleⱼ wⱼ)²), with ρ = `l1_ratio`.
 
-    Giving each column's standard deviation as its scale has the effect of standardising it.
+    Giving each column's standard deviation as its scale has the effect of standardising it. Any
+    `blocks` are added, times the strength, and each wⱼ is kept between `lower`ⱼ and `upper`ⱼ.
     """
 
     strength: float = 0.0
@@ -23,6 +38,7 @@ class Penalty:
     scales: Array | None = None
     lower: Array | None = None
     upper: Array | None = None
+    blocks: tuple[Block, ...] = ()
 
     def __post_init__(self) -> None:
         if not (isinstance(self.strength, float | Real) and 0 <= self.strength < inf):
@@ -32,23 +48,12 @@ class Penalty:
         if self.factors is not None and not np.all((self.factors >= 0) & (self.factors < inf)):
             raise InputError("Each penalty_factor must be a finite number of zero or more.")
 
-    @property
-    def has_l1(self) -> bool:
-        """Whether any part of the penalty is not smooth."""
-        return self.strength > 0 and self.l1_ratio > 0
-
-    def ridge(self, columns: int, intercept: bool) -> Array:
-        """Return what multiplies w²/2, for the intercept if there is one and for each column."""
-        return self._by_column(1 - self.l1_ratio, 2, columns, intercept)
-
-    def lasso(self, columns: int, intercept: bool) -> Array:
-        """Return what multiplies |w|, likewise."""
-        return self._by_column(self.l1_ratio, 1, columns, intercept)
-
-    def _by_column(self, share: float, power: int, columns: int, intercept: bool) -> Array:
-        weights = np.zeros(columns + intercept)
-        slopes = weights[intercept:]
-        slopes += self.strength * share
+    def terms(self, columns: int, intercept: bool, strength: float | None = None) -> Terms:
+        """Lay the penalty out for so many columns, after an unpenalised intercept if any."""
+        strength = self.strength if strength is None else strength
+        weights = np.zeros((2, columns + intercept))
+        slopes = weights[:, intercept:]
+        slopes[0], slopes[1] = strength * (1 - self.l1_ratio), strength * self.l1_ratio
         if self.factors is not None:
             if self.factors.shape != (columns,):
                 raise InputError(
@@ -57,5 +62,154 @@ class Penalty:
                 )
             slopes *= self.factors
         if self.scales is not None:
-            slopes *= self.scales**power
-        return weights
+            slopes *= (self.scales**2, self.scales)
+        bounds = None
+        if self.lower is not None or self.upper is not None:
+            bounds = np.full(weights.shape, [[-inf], [inf]])
+            for side, given in zip(bounds, (self.lower, self.upper), strict=True):
+                side[intercept:] = side[intercept:] if given is None else given
+        blocks = [Block(b.columns + intercept, strength * b.matrix) for b in self.blocks]
+        return Terms(weights[0], weights[1], bounds, tuple(blocks) if strength else ())
+
+
+class Terms:
+    """Σⱼ ridgeⱼ wⱼ² / 2 + lassoⱼ |wⱼ|, plus blocks, within bounds. Every output has the same.
+
+    The ridge and the blocks are the quadratic part, which joins the Hessian. The lasso and the
+    bounds have kinks, which only a proximal method can handle.
+
+    Attributes
+    ----------
+    smooth : bool
+        Whether there is no kink.
+    """
+
+    def __init__(
+        self,
+        ridge: Array,
+        lasso: Array | None = None,
+        bounds: Array | None = None,
+        blocks: tuple[Block, ...] = (),
+    ) -> None:
+        self.ridge, self.blocks = ridge, blocks
+        self.lasso = np.zeros(len(ridge)) if lasso is None else lasso
+        self._bounds = bounds if bounds is not None and np.isfinite(bounds).any() else None
+        self.smooth = self._bounds is None and not np.count_nonzero(self.lasso)
+
+    @lazy
+    def bounds(self) -> Array:
+        """The least values, and the greatest."""
+        unbounded = np.broadcast_to([[-inf], [inf]], (2, len(self.ridge)))
+        return unbounded if self._bounds is None else self._bounds
+
+    @lazy
+    def unpenalised(self) -> Array:
+        """Whether each column costs nothing, within any bounds."""
+        return self.diagonal + self.lasso == 0
+
+    @lazy
+    def free(self) -> Array:
+        """The columns that have no penalty and no bound."""
+        bounded = self._bounds is not None and np.isfinite(self._bounds).any(axis=0)
+        return np.flatnonzero(self.unpenalised > bounded)
+
+    @lazy
+    def quadratic(self) -> Array:
+        """The Hessian of the quadratic part: its diagonal alone, unless there are blocks."""
+        matrix = np.diag(self.ridge) if self.blocks else self.ridge
+        for columns, block in self.blocks:
+            matrix[np.ix_(columns, columns)] += block
+        return matrix
+
+    @lazy
+    def diagonal(self) -> Array:
+        """The diagonal of that Hessian."""
+        diagonal = self.ridge.copy() if self.blocks else self.ridge
+        for columns, block in self.blocks:
+            diagonal[columns] += block.diagonal()
+        return diagonal
+
+    def quadratic_on(self, chosen: Array) -> Array:
+        """Return that Hessian, in the same form, for the coefficients of a mask."""
+        outputs, columns = chosen.nonzero()
+        if not self.blocks:
+            return self.ridge[columns]
+        return self.quadratic[np.ix_(columns, columns)] * (outputs[:, None] == outputs)
+
+    def times(self, coef: Array) -> Array:
+        """Multiply coefficients by the Hessian of the quadratic part."""
+        return self.ridge * coef + self.blocks_times(coef) if self.blocks else self.ridge * coef
+
+    def blocks_times(self, coef: Array) -> Array:
+        """Multiply coefficients by the blocks alone."""
+        product = np.zeros(coef.shape)
+        for columns, block in self.blocks:
+            product[:, columns] += coef[:, columns] @ block
+        return product
+
+    def clip(self, coef: Array) -> Array:
+        """Return the nearest coefficients that are within the bounds."""
+        return coef if self._bounds is None else np.clip(coef, *self._bounds)
+
+    def subgradient(self, coef: Array, slope: Array) -> Array:
+        """Return the least of the slopes that the kinks allow, given that of the smooth cost.
+
+        It is zero just where a coefficient cannot gain by moving.
+        """
+        if self.smooth:
+            return slope
+        rightward = slope + np.where(coef >= 0, self.lasso, -self.lasso)
+        leftward = slope + np.where(coef > 0, self.lasso, -self.lasso)
+        if self._bounds is not None:
+            rightward, leftward = (
+                rightward * (coef < self._bounds[1]),
+                leftward * (coef > self._bounds[0]),
+            )
+        return np.minimum(rightward, 0) + np.maximum(leftward, 0)
+
+    def at_kink(self, coef: Array) -> Array:
+        """Say which coefficients are at a bound, or at zero under the lasso."""
+        at_zero = (coef == 0) & (self.lasso > 0)
+        if self._bounds is None:
+            return at_zero
+        return at_zero | (coef <= self._bounds[0]) | (coef >= self._bounds[1])
+
+    def reach(self, coef: Array, heading: Array) -> tuple[Array, Array]:
+        """Return the nearest kinks below and above, for coefficients that leave zero this way."""
+        side = np.where(coef == 0, heading, coef) * (self.lasso > 0)
+        lower, upper = self.bounds
+        return (
+            np.where(side > 0, np.maximum(lower, 0), lower),
+            np.where(side < 0, np.minimum(upper, 0), upper),
+        )
+
+    def least_shifted(self, coef: Array) -> Array:
+        """Shift all classes alike, which softmax ignores, to where a pure lasso costs least.
+
+        That puts a median at zero, if the bounds allow it.
+        """
+        classes, (lower, upper) = len(coef), self.bounds
+        lopsided = np.maximum((coef > 0).sum(axis=0), (coef < 0).sum(axis=0)) > classes / 2
+        columns = np.flatnonzero(lopsided & (self.lasso > 0) & (self.diagonal == 0))
+        ranked = np.sort(coef[:, columns], axis=0)
+        shift = np.clip(0, ranked[(classes - 1) // 2], ranked[classes // 2])
+        shifted = coef.copy()
+        shifted[:, columns] -= shift.clip(ranked[-1] - upper[columns], ranked[0] - lower[columns])
+        return self.clip(shifted)
+
+    def scaled(self, factor: float) -> Terms:
+        """Return the same penalty at another strength."""
+        blocks = tuple(Block(columns, factor * block) for columns, block in self.blocks)
+        return Terms(factor * self.ridge, factor * self.lasso, self._bounds, blocks * bool(factor))
+
+    def select(self, columns: Array) -> Terms:
+        """Return the penalty on some columns, with the others held at zero.
+
+        If there are blocks, the columns must be in increasing order.
+        """
+        blocks = []
+        for own, block in self.blocks:
+            kept = np.isin(own, columns)
+            blocks.append(Block(np.searchsorted(columns, own[kept]), block[np.ix_(kept, kept)]))
+        bounds = None if self._bounds is None else self._bounds[:, columns]
+        return Terms(self.ridge[columns], self.lasso[columns], bounds, tuple(blocks))

@@ -1,4 +1,4 @@
-"""Data and a loss, laid out for the solvers.
+"""Data and a family, laid out for the solvers.
 
 Solvers work on the matrix [1, X − centre], so their first coefficient is the score at the centre.
 """
@@ -6,23 +6,31 @@ Solvers work on the matrix [1, X − centre], so their first coefficient is the 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from copy import copy
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ogive.design import Array, CodedDesign, DenseDesign, Design, SparseDesign, WithIntercept
+from ogive.design import Array, DenseDesign, Design, WithIntercept
+from ogive.design.dense import CENTRE_ROWS
+from ogive.design.sparse import SparseColumns
 from ogive.errors import InputError
 from ogive.glm.curvature import Curved, Independent
-from ogive.glm.losses import Loss, Softmax
+from ogive.glm.families import Family
 from ogive.optimize import lazy
-from ogive.sources import Batch, Blocks, Source
+from ogive.sources import Batch, Blocks, MemorySource, Source
 
 # A table of up to this many entries is copied into the layout that suits the solvers best.
 SMALL_ENTRIES = 1 << 20
-# Up to this many columns, a small coded table is fitted sooner as a matrix than Numba loads.
-SMALL_CODED_COLUMNS = 128
+# Up to this many columns, a small table is fitted sooner as a dense one than Numba loads.
+SMALL_DENSE_COLUMNS = 128
+# A column this many times further from zero than its spread is centred before every product.
+REMOTE = 1e4
 # Squares of anything larger overflow.
 LARGEST_VALUE = 1e150
+# An offset so large that a row on its right side adds exactly nothing to the loss.
+ENDLESS = 1e100
 
 
 class Problem:
@@ -32,56 +40,89 @@ class Problem:
     ----------
     rows, width, outputs : int
         The coefficients are an (outputs, width) matrix, whose width includes the intercept.
+    curvatures : int
+        How many different curvatures a row has. Linear targets all share one.
+    in_memory : bool
+        Whether `source.held` is all of the rows, and not only a sample.
+    precision : dtype
+        That of the passes. Only a problem that is solved to find a start has single precision.
+    passes : float
+        How many times the rows have been read, for the policies that weigh work against work.
     """
 
     def __init__(
         self,
         source: Source,
-        loss: Loss,
+        family: Family,
         intercept: bool = True,
-        name_column: Callable[[int], str] | None = None,
+        name_column: Callable[[int], object] | None = None,
     ) -> None:
-        self.source, self.loss, self.intercept = source, loss, bool(intercept)
+        self.source, self.family, self.intercept = source, family, bool(intercept)
         self.rows, self.columns = source.shape
-        self.width, self.outputs = self.columns + self.intercept, loss.outputs
-        self.coupled = isinstance(loss, Softmax)
+        self.width, self.outputs = self.columns + self.intercept, family.outputs
+        self.coupled, self.in_memory = family.coupled, source.in_memory
+        self.curvatures = self.outputs if family.concordance else 1
         self.name_column = name_column
+        self.precision: DTypeLike = np.float64
+        self.passes = 0.0
         if self.rows == 0 or self.width == 0:
             raise InputError(f"There are no {'columns' if self.rows else 'rows'} to fit.")
-        design = source.pilot.design
+        design = source.held.design
         self.small = self.rows * self.width <= SMALL_ENTRIES
-        self._expand = (
-            self.small and isinstance(design, CodedDesign) and self.width <= SMALL_CODED_COLUMNS
-        )
-        self.dense = design.dense or self._expand
+        self.dense = design.dense or (self.small and self.width <= SMALL_DENSE_COLUMNS)
         self.row_entries = self.width if self.dense else design.size / design.shape[0] + 1
 
     @lazy
     def centre(self) -> Array:
         """What is subtracted from each column."""
-        return self.source.pilot.design.centre() if self.intercept else np.zeros(self.columns)
+        if not self.intercept:
+            return np.zeros(self.columns)
+        design = self.source.held.design
+        return (design if design.dense == self.dense else DenseDesign(design.to_dense())).centre()
 
     @lazy
     def blocks(self) -> Blocks[Batch]:
         """The rows, in the solvers' coordinates."""
-        return self.source.blocks(self.outputs, self._layout().prepare)
+        return self.source.blocks(self.outputs, self.layout.prepare)
 
-    def _layout(self) -> _Layout:
-        """Return what travels with the rows, without this object and its source."""
-        return _Layout(self.centre, self.intercept, self._expand, self.small)
+    @lazy
+    def layout(self) -> Layout:
+        """How rows are brought into those coordinates."""
+        shift = self.centre if np.count_nonzero(self.centre) else None
+        copied = self.small or self.precision != np.float64
+        remote = not copied and shift is not None and self._is_remote()
+        copy_as = self.precision if copied else None
+        return Layout(shift, remote, self.intercept, self.dense, copy_as)
+
+    @lazy
+    def exclusive_columns(self) -> tuple[int, int]:
+        """The start and end of a run of columns of which no held row has two, such as a factor."""
+        return self.layout.prepare(self.source.held).design.exclusive_columns()
+
+    @lazy
+    def by_column(self) -> SparseColumns:
+        """A copy of the held rows, in the solvers' coordinates, stored a column at a time."""
+        return SparseColumns(self.layout.prepare(self.source.held).design.to_sparse())
+
+    def _is_remote(self) -> bool:
+        """Say whether some column lies very far from zero, for how little it varies."""
+        design, centred = self.source.held.design, self.centre.nonzero()[0]
+        few = design.take(slice(None, None, design.shape[0] // CENTRE_ROWS + 1)).select(centred)
+        spread = np.median(np.abs(few.to_dense() - self.centre[centred]), axis=0)
+        return bool(np.any(np.abs(self.centre[centred]) > REMOTE * np.where(spread, spread, 1)))
 
     def evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
         """Return the loss, its gradient and every row's curvature, from one reading of X."""
-        loss = self.loss
+        family = self.family
 
         def visit(batch: Batch) -> tuple[tuple[Array, Array], Curved]:
-            value, residual, curvature = loss.evaluate(
-                batch.scores(coef), batch.target, batch.weight
-            )
-            return (value, batch.design.adjoint(residual)), Curved(batch.design, curvature)
+            design, target, weight, _ = batch
+            loss, residual, curvature = family.evaluate(batch.scores(coef), target, weight)
+            return (loss, design.adjoint(residual)), Curved(design, curvature)
 
-        totals, curved = self.blocks.scan(visit)
-        return (*totals, curved)
+        self.passes += 1
+        totals, rows = self.blocks.scan(visit)
+        return *totals, rows
 
     def weighted_rows(self) -> Blocks[Curved]:
         """Return the rows with their weights as their curvature, as least squares has them."""
@@ -92,78 +133,104 @@ class Problem:
 
         return self.blocks.map(weigh)
 
-    def null_start(self, rows: Batch | None = None) -> Array:
-        """Return coefficients that predict each output's mean, over all the rows or over these."""
-        coef, loss = np.zeros((self.outputs, self.width)), self.loss
+    def null_start(self) -> Array:
+        """Return coefficients that predict each output's mean."""
+        coef, family = np.zeros((self.outputs, self.width)), self.family
 
         def visit(batch: Batch) -> tuple[Array, float]:
             weight = batch.design.shape[0] if batch.weight is None else batch.weight.sum()
-            return loss.totals(batch.target, batch.weight), weight
+            return family.totals(batch.target, batch.weight), weight
 
         if self.intercept:
-            totals, weight = self.blocks.sweep(visit) if rows is None else visit(rows)
-            coef[:, 0] = loss.link(totals / weight)
+            totals, weight = self.blocks.sweep(visit)
+            coef[:, 0] = family.link(totals / (weight or 1))
         return coef
 
     @lazy
-    def in_single_precision(self) -> Batch:
-        """All the rows together, dense, in the solvers' coordinates."""
-        layout = self._layout()
-
-        def convert(batch: Batch) -> Batch:
-            return batch._replace(design=batch.design.centred(None, np.float32))
-
-        if self.small:
-            blocks = self.blocks.map(convert)
-        else:  # Each block is converted as it is cut, so no copy in double precision is kept.
-            blocks = self.source.blocks(self.outputs, lambda batch: convert(layout.prepare(batch)))
-        parts = blocks.sweep(lambda batch: [(batch.design.to_dense().T, *batch[1:])])
-        values, *others = map(_join_single, zip(*parts, strict=True))
-        return Batch(DenseDesign(values.T, np.float32), *others)
+    def saturated(self) -> float:
+        """The loss of predicting every row exactly. A cost less this is half a deviance."""
+        family, (_, target, weight, _) = self.family, self.source.held
+        saturated = family.saturated(target, weight)
+        if saturated and not self.in_memory:
+            return self.blocks.sweep(lambda batch: family.saturated(batch.target, batch.weight))
+        return saturated
 
     @lazy
-    def exclusive_columns(self) -> tuple[int, int]:
-        """The longest run of columns, from first to past the last, of which no row has two."""
-        design = self.source.pilot.design
-        first, last = (
-            design.exclusive_columns() if isinstance(design, SparseDesign | CodedDesign) else (0, 0)
-        )
-        if self.centre[first:last].any():
-            return 0, 0
-        return first + self.intercept, last + self.intercept
+    def negligible(self) -> Array | float:
+        """What is added to a deviance before a gap is measured against it, for it may be zero."""
+        _, target, weight, _ = self.source.held
+        return self.family.negligible(target, weight) + 1e-300
 
-    def on(self, source: Source) -> Problem:
-        """Return the same problem, in the same coordinates, on other rows."""
-        other = Problem(source, self.loss, self.intercept, self.name_column)
+    def on(self, source: Source, family: Family | None = None) -> Problem:
+        """Return a problem in the same coordinates, on other rows."""
+        other = Problem(source, family or self.family, self.intercept, self.name_column)
         other.centre, other.small = self.centre, other.small and self.small
         return other
 
+    def sample(self, rows: float) -> Problem:
+        """Return the problem on at most about so many rows in memory, weighted to stand for all."""
+        if self.in_memory and rows >= self.rows:
+            return self
+        return self.on(self.source.sample(int(rows), self.family.strata))
+
+    @lazy
+    def held(self) -> Problem:
+        """The problem on the rows that are in memory, each with no more than its own weight."""
+        return self.on(MemorySource(self.source.held, self.source.threads))
+
     def select(self, columns: Array) -> Problem:
         """Return the problem on some of the solvers' columns, led by the intercept if any."""
-        slopes = columns[self.intercept :] - self.intercept
-        narrow = Problem(self.source.select(slopes), self.loss, self.intercept)
+        if len(columns) == self.width:
+            return self
+        slopes, name = columns[self.intercept :] - self.intercept, self.name_column or int
+        source = self.source.map(lambda batch: batch._replace(design=batch.design.select(slopes)))
+        narrow = Problem(source, self.family, self.intercept, lambda at: name(slopes[at]))
         narrow.centre = self.centre[slopes]
         return narrow
+
+    def output(self, index: int) -> Problem:
+        """Return the problem of one of several independent outputs."""
+        family = self.family
+
+        def change(batch: Batch) -> Batch:
+            target, offset = family.target_of(index, batch.target), batch.offset
+            offset = None if offset is None else np.atleast_2d(offset)
+            offset = None if offset is None else offset[index % len(offset), None]
+            return batch._replace(target=target, offset=offset)
+
+        return self.on(self.source.map(change), family.alone())
+
+    def altered(self, change: Callable[[Batch], Batch]) -> Problem:
+        """Return a problem whose blocks are changed. Its source is not, so it cannot be sampled."""
+        other = copy(self)
+        other.blocks = self.blocks.map(change)
+        return other
 
     def to_user(self, coef: Array) -> tuple[Array, Array]:
         """Return the slopes and intercepts of the columns as they were given."""
         if not self.intercept:
             return coef, np.zeros(coef.shape[:-1])
-        return coef[..., 1:], coef[..., 0] - coef[..., 1:] @ self.centre
+        slopes = coef[..., 1:]
+        return slopes, (coef[..., 0] - self._score_of_centre(slopes)).astype(np.float64)
 
     def from_user(self, slopes: Array, intercept: Array) -> Array:
         """Undo `to_user`."""
-        slopes = np.array(slopes, np.float64)
-        if not self.intercept:
-            return slopes
-        return np.column_stack([intercept + slopes @ self.centre, slopes])
+        coef = np.empty((len(slopes), self.width))
+        coef[:, self.intercept :] = slopes
+        if self.intercept:
+            coef[:, 0] = intercept + self._score_of_centre(coef[:, 1:])
+        return coef
+
+    def _score_of_centre(self, slopes: Array) -> Array:
+        """Multiply in extended precision, since the intercept may cancel most of the result."""
+        centred = self.centre.nonzero()[0]
+        return slopes[..., centred] @ self.centre[centred].astype(np.longdouble)
 
     def refuse_values(self) -> NoReturn:
         """Name the values that made the arithmetic fail.
 
         Bad values always show in the first gradient, so clean data pays for no search.
         """
-
         try:
             self.source.blocks(1, lambda batch: batch).sweep(lambda b: refuse_columns(b.design))
         except UnusableColumn as error:
@@ -185,7 +252,7 @@ class UnusableColumn(InputError):
             f"Input X contains infinity or a value beyond {LARGEST_VALUE:g} in column {column!r}."
         )
 
-    def named(self, name_column: Callable[[int], str]) -> UnusableColumn:
+    def named(self, name_column: Callable[[int], object]) -> UnusableColumn:
         """Return the same error with the column's name in place of its number."""
         return UnusableColumn(name_column(self.args[0]), self.args[1])
 
@@ -198,23 +265,27 @@ def refuse_columns(design: Design) -> None:
         raise UnusableColumn(int(column), bool(np.isnan(squares[column])))
 
 
-def _join_single(parts: tuple[Any, ...]) -> Any:
-    """Join what blocks have for each row, if anything, with fractions in single precision."""
-    if parts[0] is None:
-        return None
-    joined = np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
-    return joined.astype(np.float32, copy=False) if joined.dtype.kind == "f" else joined
+class Layout(NamedTuple):
+    """How each batch is brought into the solvers' coordinates. It travels with the rows."""
 
-
-class _Layout:
-    """How each batch is brought into the solvers' coordinates."""
-
-    def __init__(self, centre: Array, intercept: bool, expand: bool, small: bool) -> None:
-        self.shift = centre if np.count_nonzero(centre) else None
-        self.intercept, self.expand, self.small = intercept, expand, small
+    shift: Array | None
+    remote: bool
+    intercept: bool
+    dense: bool
+    copy_as: DTypeLike | None
 
     def prepare(self, batch: Batch) -> Batch:
-        design: Design = DenseDesign(batch.design.to_dense()) if self.expand else batch.design
+        """Return some rows in those coordinates."""
+        design, target, weight, offset = batch
+        design = design if design.dense == self.dense else DenseDesign(design.to_dense())
         if self.intercept:
-            design = WithIntercept(design, self.shift)
-        return Batch(design.centred(None, np.float64) if self.small else design, *batch[1:])
+            design = WithIntercept(design, self.shift, self.remote)
+        if self.copy_as is not None:
+            design = design.centred(None, self.copy_as)
+        if self.copy_as == np.float32:
+            target, weight, offset = map(_in_single_precision, (target, weight, offset))
+        return Batch(design, target, weight, offset)
+
+
+def _in_single_precision(values: Any) -> Any:
+    return values.astype(np.float32) if values is not None and values.dtype.kind == "f" else values

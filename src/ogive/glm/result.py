@@ -2,24 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ogive.design import Array
 from ogive.errors import check_choice
-from ogive.optimize import METHODS
-from ogive.optimize.driver import Measured
+from ogive.optimize import METHODS, Status
 from ogive.optimize.methods import check_limits
 
 SOLVERS = ("auto", *METHODS, "normal")
 MOST_ITERATIONS = 10_000
+# A smaller tolerance is aimed at, but rounding may put it out of reach, so this one is accepted.
+LEAST_TOL = 1e-14
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How to solve. `tol` bounds the relative gap; `progress` hears each iteration and its gap.
+    """How to solve.
 
-    Fits that are only compared with each other need not be `certified`, which saves a Hessian.
+    Attributes
+    ----------
+    tol : float
+        The bound on the relative gap.
+    progress : callable or None
+        Hears each iteration and a guess at its gap.
+    precision : dtype
+        That of the coefficients, if they are still within `tol` when they are rounded to it.
     """
 
     solver: str = "auto"
@@ -27,8 +37,7 @@ class Settings:
     max_iter: int | None = None
     learning_rate: float | None = None
     progress: Callable[[int, float], object] | None = None
-    certified: bool = True
-    precision: type = np.float64
+    precision: DTypeLike = np.float64
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, SOLVERS)
@@ -40,10 +49,35 @@ class Settings:
         return MOST_ITERATIONS if self.max_iter is None else self.max_iter
 
     @property
-    def watch(self) -> Callable[[int, Measured], object] | None:
-        """`progress`, in the form that the driver calls."""
-        progress = self.progress
-        return None if progress is None else lambda step, point: progress(step, point.gap)
+    def accepted(self) -> float:
+        """The largest gap that counts as converged."""
+        return max(self.tol, LEAST_TOL)
+
+    @property
+    def shortcuts(self) -> bool:
+        """Whether the fit may start from the solution of an easier problem."""
+        return self.solver in ("auto", "newton") and self.limit >= 10
+
+
+class Solution(NamedTuple):
+    """Coefficients in the solvers' coordinates, and what is proved of them.
+
+    Attributes
+    ----------
+    costs : ndarray
+        That of each independent problem.
+    gap : float
+        A bound on the largest of their relative gaps.
+    given : (slopes, intercepts) or None
+        The same coefficients in the user's units, where those have more digits than `coef`.
+    """
+
+    coef: Array
+    costs: Array
+    gap: float
+    status: Status
+    history: list[float]
+    given: tuple[Array, Array] | None = None
 
 
 def _no_columns() -> Array:
@@ -60,11 +94,15 @@ class Fit:
     history : ndarray
         The cost J at the start and after each iteration.
     gap : float
-        A cautious estimate of (J − J*) / J*.
+        A bound on (J − J*) / J*, with J measured from the saturated model.
     aliased : ndarray of int
         Unpenalised columns that are combinations of earlier ones.
     separated : ndarray of int
         Unpenalised columns whose coefficients have no finite best value.
+    present : ndarray of bool, or None
+        Which classes have any weight, unless all have.
+    gram : ndarray or None
+        The columns' centred products with each other, if the normal equation measured them.
     """
 
     coef: Array

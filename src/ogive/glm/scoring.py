@@ -8,8 +8,8 @@ import numpy as np
 
 from ogive.design import Array, Design
 from ogive.design.device import DeviceDesign
+from ogive.glm.fit import numerics
 from ogive.glm.problem import refuse_columns
-from ogive.glm.solve import numerics
 from ogive.sources import block_slices
 from ogive.sources.device import device_slices
 

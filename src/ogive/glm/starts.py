@@ -1,101 +1,62 @@
-"""Where a fit starts. A poor start costs passes, and never changes the answer."""
+"""Where a fit starts: at the solution of an easier problem. A poor start costs only passes."""
 
-from ogive.design import Array, DenseDesign
-from ogive.glm.conditioning import Anchor
-from ogive.glm.far_starts import affords_hessian, after_newton_step, fit_held
-from ogive.glm.least_squares import least_squares
-from ogive.glm.losses import Squared
-from ogive.glm.objective import ModelPoint, Objective
-from ogive.glm.plans import ROWS_PER_COLUMN
-from ogive.glm.preconditioners import ByOutput, WholeSoftmax
+import numpy as np
+
+from ogive.errors import InputError
+from ogive.glm.descent import approach
+from ogive.glm.ladder import ROWS_PER_COLUMN
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
+from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
-from ogive.glm.sketch import Sketch, noise_gap
-from ogive.glm.smooth import descend, report
-from ogive.glm.span import Span
-from ogive.sources.parts import PartedSource
 
-# A long table is sketched by this share of its rows, and at least this many in all and for each
-# column. Each pass then gains about three digits, so that three or four reach the optimum.
-SAMPLED_SHARE, FEWEST_SAMPLED, SAMPLED_PER_COLUMN = 1 / 20, 16_000, 300
-# A sketch of all the rows aims to leave the solver nothing to do but confirm it.
-WHOLE_SKETCH_GAP = 2e-9
-# With this many sampled rows a column, the sample's Hessian serves the whole table too.
-ROWS_TO_INHERIT = 100
-# A sketch is dense, so sparse rows get one only if it is not far longer than they are.
-MOST_FILL_IN = 6
-# Up to this many rows, a wide table is first solved in the span of its rows.
-SPAN_ROWS = 600
+# A long table starts from this share of its rows, and at least this many for each column. Each
+# pass then gains about three digits, so that three or four reach the optimum.
+SAMPLED_SHARE, SAMPLED_PER_COLUMN = 1 / 20, 300
+# A sample is worth fitting if it has this many rows, and is at most this share of them all.
+FEWEST_SAMPLED, GREATEST_SHARE = 1_500, 1 / 6
+# A fit that only finds a start takes at most this many steps.
+MOST_STEPS = 30
+# In a sample's own terms: enough that a level seen only in one class starts within about ±2.
+LEVEL_RIDGE = 0.3
 
 
-def first_point(
-    objective: Objective, settings: Settings, given: tuple[Array, Array] | None = None
-) -> ModelPoint:
-    """Evaluate the objective at the best start that is cheap to find."""
-    problem = objective.problem
-    free = settings.solver in ("auto", "newton") and settings.limit >= 10
-    far = free and isinstance(problem.source, PartedSource)
-    begin = after_newton_step if far and affords_hessian(objective) else Objective.at
-    if given is not None:
-        coef = problem.from_user(*given)
-        return begin(objective, coef - coef.mean(axis=0) if problem.coupled else coef)
-    if far and (begin is after_newton_step or not problem.dense):
-        return begin(objective, fit_held(objective, first_point))
-    point = None
-    if free:
-        point = _from_span(objective) if problem.rows < problem.width else from_sketch(objective)
-    return point or objective.at(problem.null_start())
+def first_point(problem: Problem, penalty: Terms, shortcuts: bool = True) -> Point:
+    """Evaluate the cost at the best start that is cheap to find."""
+    if shortcuts and (point := _from_sample(problem, penalty)) is not None:
+        return point
+    return Point(problem, penalty, penalty.clip(problem.null_start())).checked()
 
 
-def from_sketch(objective: Objective) -> ModelPoint | None:
-    """Start from a fit in single precision: to all of a small table, or a sample of a large one."""
-    problem, plan = objective.problem, objective.conditioner.plan
-    if plan.kind is not (WholeSoftmax if problem.coupled else ByOutput):
+def _from_sample(problem: Problem, penalty: Terms) -> Point | None:
+    """Fit a sample, in single precision if it is dense, as closely as its noise warrants."""
+    if (rows := _sample_rows(problem)) is None:
         return None
-    rows = int(
-        max(SAMPLED_SHARE * problem.rows, FEWEST_SAMPLED, SAMPLED_PER_COLUMN * problem.width)
-    )
-    rows = max(min(rows, problem.rows // 6), ROWS_PER_COLUMN * problem.width)
-    if problem.small and problem.dense:
-        sample, tol = problem, WHOLE_SKETCH_GAP
-    elif rows <= problem.rows / 4 and problem.width <= MOST_FILL_IN * problem.row_entries:
-        sample = problem.on(problem.source.sample(rows, problem.loss.strata))
-        tol = noise_gap(problem.width * problem.outputs, sample.rows)
+    sample = problem.sample(rows)
+    if problem.dense:
+        sample.precision = np.float32
+        ridge = penalty.ridge
     else:
+        ridge = np.maximum(penalty.ridge, LEVEL_RIDGE * problem.rows / sample.rows)
+        ridge[: problem.intercept] = 0
+    steadied = Terms(ridge, penalty.lasso, penalty.bounds, penalty.blocks)
+    noise = min(problem.width * problem.outputs / sample.rows / 8, 0.003)
+    try:
+        start = first_point(sample, steadied)
+        near = approach(start, Settings(tol=noise, max_iter=MOST_STEPS))
+    except InputError:  # Single precision overflows sooner. The problem itself names a bad value.
         return None
-    sketch = Sketch(sample.in_single_precision, problem.loss, objective.ridge, tol)
-    start = sketch.solve(problem.null_start(sketch.rows))
-    if start is None:
-        return None
-    point = ModelPoint(objective, start.coef.ravel(), None)
-    if not (point.value < start.ceiling and point.is_finite()):
-        return None
-    if objective.conditioner.tolerance and (
-        sample is problem or sample.rows >= ROWS_TO_INHERIT * problem.width
-    ):
-        anchor = Anchor(
-            start.hessian,
-            start.measured_at,
-            point.coef,
-            point.loss_gradient,
-            start.curvature,
-            sample.rows,
-        )
-        objective.conditioner.offer(anchor, point)
-    return point
+    coef = penalty.clip(near.proposal.reshape(near.coef.shape) if near.gap < 0.01 else near.coef)
+    point = Point(problem, penalty, coef)
+    # A sample may miss a wild cell, or separate the classes where the whole does not.
+    return point if point.is_finite() and point.value < 1.5 * near.value else None
 
 
-def _from_span(objective: Objective) -> ModelPoint | None:
-    """Solve a wide table in the span of its rows, where the ridge keeps the optimum."""
-    problem, ridge = objective.problem, objective.ridge[objective.problem.intercept :]
-    batch, linear = problem.source.pilot, isinstance(problem.loss, Squared)
-    if batch.design.shape[0] != problem.rows or not isinstance(batch.design, DenseDesign):
-        return None
-    if not (ridge.all() and problem.rows <= SPAN_ROWS) and not (linear and not ridge.any()):
-        return None
-    span = Span(problem, objective.ridge)
-    if linear:
-        fit = least_squares(span.problem, span.ridge, 0.0)
-    else:
-        start = Objective(span.problem, span.ridge).at(span.problem.null_start())
-        fit = report(descend(start, Settings()))
-    return objective.at(span.expand(fit.coef, fit.intercept))
+def _sample_rows(problem: Problem) -> float | None:
+    """Return how many rows to start from, if any sample would pay."""
+    if not problem.in_memory:
+        return problem.rows
+    rows = max(SAMPLED_SHARE * problem.rows, SAMPLED_PER_COLUMN * problem.width, FEWEST_SAMPLED)
+    rows = min(rows, GREATEST_SHARE * problem.rows)
+    enough = rows >= max(FEWEST_SAMPLED, ROWS_PER_COLUMN * problem.width * problem.curvatures)
+    return rows if problem.dense and enough and problem.family.concordance else None

@@ -1,171 +1,184 @@
-"""L1 fits on the few columns that matter, checked against all the rest."""
+"""Fits on the few columns that matter, with a proof that the rest do not.
 
-from collections.abc import Iterator, Sequence
+See Johnson and Guestrin (2015) for working sets, and Fercoq, Gramfort and Salmon (2015) for the
+test that leaves a column out.
+"""
+
 from dataclasses import replace
+from math import ceil, inf, log
 
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.far_starts import SAMPLE_ITERATIONS, held_problem
-from ogive.glm.objective import ModelPoint, Objective
-from ogive.glm.penalty import Penalty
-from ogive.glm.plans import Effort
+from ogive.glm.cache import Cache
+from ogive.glm.descent import approach, minimise
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
-from ogive.glm.proximal import LassoPoint, proximal_newton
-from ogive.glm.result import Fit, Settings
-from ogive.glm.starts import from_sketch
-from ogive.optimize import Status, drive
-from ogive.sources import Batch
-from ogive.sources.parts import PartedSource
+from ogive.glm.result import Settings, Solution
+from ogive.glm.starts import MOST_STEPS, first_point
+from ogive.optimize import Status, lazy
 
 # A table with no more columns than this, or with this many rows a column, is its own working set.
 FEW_COLUMNS, TALL = 100, 200
-# One working set serves, and one pass checks, all strengths down to this share of the first.
-STRETCH = 0.65
-# Columns join when their gradient is within this share of what would move them from zero.
-NEARLY = 0.85
-# While columns are still being left out for want of room, a rough solve is enough.
-ROUGH_TOL = 1e-2
+# Frequent words hold most of the entries. A working set with over this share of them saves nothing.
+MOST_SPARSE_SHARE = 1 / 4
+# Columns join when their slope is within this share of what would move them from zero.
+NEARLY = 0.8
+# So many columns may leave zero in one stride.
+FEW_ENTRANTS = 10
+# Far below the λ at which they do, a fit passes through others, each at least this share of the
+# last, which it solves to about this gap. There are at most so many of those.
+STRIDE, ROUGH_TOL, MOST_WAYPOINTS = 0.2, 1e-3, 12
 
 
-def follow_lasso(
-    problem: Problem, penalties: Sequence[Penalty], settings: Settings, coef: Array
-) -> Iterator[Fit]:
-    """Fit ever weaker penalties in turn, each from the one before and the first from `coef`."""
-    if isinstance(problem.source, PartedSource) and len(penalties) == 1:  # Passes are dear.
-        rough = Settings(tol=ROUGH_TOL / 100, max_iter=SAMPLE_ITERATIONS)
-        near = next(follow_lasso(held_problem(problem), penalties, rough, coef))
-        coef = problem.from_user(near.coef, near.intercept) if near.converged else coef
-    trail = _Trail(problem, coef)
-    if problem.width <= FEW_COLUMNS or (problem.dense and problem.rows > TALL * problem.width):
-        yield from trail.follow(np.arange(problem.width), penalties, settings)
-        return
-    pull = _pulls(problem, coef[None])[0]
-    if not np.isfinite(pull).all():
-        problem.refuse_values()
-    tried, earlier = np.zeros(problem.width, bool), np.empty(0)
-    while penalties:
-        stretch = [p for p in penalties if p.strength >= STRETCH * penalties[0].strength]
-        lassos = [p.lasso(problem.columns, problem.intercept) for p in stretch]
-        columns, roomy = _choose(pull, lassos[0], lassos[-1], trail.coef, tried)
-        tol = settings.tol if roomy else max(settings.tol, ROUGH_TOL)
-        limits = replace(settings, tol=tol, max_iter=settings.limit - len(earlier))
-        fits = list(trail.follow(columns, stretch if roomy else stretch[:1], limits))
-        coefs = np.array([problem.from_user(fit.coef, fit.intercept) for fit in fits])
-        pulls = _pulls(problem, coefs) if len(columns) < problem.width else 0 * coefs[:, 0]
-        for fit, coef, pull, lasso in zip(fits, coefs, pulls, lassos, strict=False):
-            left_out = pull > lasso
-            left_out[columns] = False
-            fit.history = np.concatenate([earlier, fit.history])
-            if (left_out.any() or not roomy) and fit.iterations < settings.limit:
-                # What a full solve has tried stays in, so the search cannot go round in circles.
-                tried[columns] |= roomy
-                earlier = fit.history[: max(fit.iterations, len(earlier) + 1)]
-                trail.go_back(coef)
-                break
-            if left_out.any() or not roomy:
-                fit.converged, fit.gap, fit.message = False, np.inf, Status.EXHAUSTED.value
-            penalties, earlier, tried[:] = penalties[1:], np.empty(0), False
-            yield fit
+class WorkingSets:
+    """Solves one problem under one penalty with kinks after another, each from the last."""
+
+    def __init__(self, problem: Problem, settings: Settings, start: Array | None) -> None:
+        self.problem, self.settings, self._start = problem, settings, start
+        tall = problem.dense and problem.rows > TALL * problem.width
+        self._whole = problem.width <= FEW_COLUMNS or tall
+        self._columns = np.arange(problem.width)
+        self._cache: Cache | None = None
+        self._point: Point | None = None  # On the working set.
+        self._everywhere: Point | None = None  # The same, on all the columns.
+
+    def solve(self, penalty: Terms) -> Solution:
+        """Return the fit under the next penalty."""
+        self._penalty = penalty
+        if self._everywhere is None:
+            start, shortcuts = self._start, self.settings.shortcuts and self._whole
+            if start is None:
+                self._everywhere = first_point(self.problem, penalty, shortcuts)
+            else:
+                self._everywhere = Point(self.problem, penalty, penalty.clip(start)).checked()
+        for waypoint in self._waypoints(penalty):
+            self._roughly(*self._narrow(waypoint)[:2])
+        history: list[float] = []
+        doubtful = np.zeros(self.problem.width, bool)
+        near = self.problem.dense
+        while True:
+            left = self.settings.limit - len(history)
+            point, cache, complete = self._narrow(penalty, doubtful)
+            # While more columns are waiting to join, there is no use in trying hard.
+            if not (complete and near) and left > 1 and point.value < min(history, default=inf):
+                near = True
+                history.append(point.value)
+                self._roughly(point, cache)
+                continue
+            point, solution = minimise(point, cache, replace(self.settings, max_iter=max(left, 0)))
+            history += solution.history
+            everywhere = self._widen(point)
+            outside = self._doubtful(point, everywhere, solution.gap)
+            if not outside.any():
+                return solution._replace(coef=everywhere.coef, history=history)
+            if len(history) > self.settings.limit:
+                return Solution(everywhere.coef, point.costs, inf, Status.EXHAUSTED, history)
+            # What has been tried stays in, so the search cannot go round in circles.
+            doubtful |= outside
+            doubtful[self._columns] = True
+
+    def _roughly(self, point: Point, cache: Cache) -> None:
+        """Take at least a step."""
+        tol = min(ROUGH_TOL, point.using(cache.review(point)).gap / 2)
+        self._widen(approach(point, Settings(tol=tol, max_iter=MOST_STEPS), cache))
+
+    def _waypoints(self, penalty: Terms) -> list[Terms]:
+        """Return stronger penalties to pass through, which keep the faces small and well posed."""
+        assert self._everywhere is not None
+        problem, lasso = self.problem, penalty.lasso
+        if not self.settings.shortcuts or (self._whole and problem.rows > 20 * problem.width):
+            return []
+        slope = np.abs(self._everywhere.loss_gradient).max(axis=0)
+        urges = np.r_[np.ones(FEW_ENTRANTS), slope[lasso > 0] / lasso[lasso > 0]]
+        top = float(np.partition(urges, -FEW_ENTRANTS)[-FEW_ENTRANTS])
+        count = min(ceil(log(top) / -log(STRIDE)), MOST_WAYPOINTS)
+        return [penalty.scaled(top ** (at / count)) for at in range(count - 1, 0, -1)]
+
+    def _narrow(self, penalty: Terms, wanted: Array | None = None) -> tuple[Point, Cache, bool]:
+        """Return the last point on a working set, and whether that has all that want to move."""
+        assert self._everywhere is not None
+        everywhere, complete = self._everywhere.under(penalty), True
+        if self._whole:
+            point = everywhere
+        else:
+            moving = self._pulled(everywhere, 0.0) | everywhere.coef.any(axis=0)
+            moving |= False if wanted is None else wanted
+            if self._point is None or np.count_nonzero(moving[self._columns]) < moving.sum():
+                self._columns, complete = _choose(everywhere, moving, wanted)
+                narrow, self._cache = self.problem.select(self._columns), None
+                if (
+                    not narrow.dense
+                    and narrow.row_entries > MOST_SPARSE_SHARE * self.problem.row_entries
+                ):
+                    self._whole, self._columns = True, np.arange(self.problem.width)
+                    return self._narrow(penalty)
+                coef = everywhere.coef[:, self._columns]
+                point = Point(narrow, penalty.select(self._columns), coef)
+            else:
+                point = self._point.under(penalty.select(self._columns))
+        if self._cache is None or not point.problem.dense:
+            self._cache = Cache(point, "auto")
+        return point, self._cache, complete
+
+    def _widen(self, point: Point) -> Point:
+        """Keep a point of the working set, and return it on all the columns."""
+        self._point = self._everywhere = point
+        if point.problem is not self.problem:
+            coef = np.zeros((self.problem.outputs, self.problem.width))
+            coef[:, self._columns] = point.coef
+            self._everywhere = Point(self.problem, self._penalty, coef)
+        return self._everywhere
+
+    def _doubtful(self, point: Point, everywhere: Point, gap: float) -> Array:
+        """Return the columns outside the working set that might add to its duality gap.
+
+        The dual point changes the residuals by a vector whose square is at most 2·curvature·gap,
+        so by Cauchy and Schwarz it changes a column's slope by at most that norm times its own.
+        """
+        if point.problem is self.problem:
+            return np.zeros(self.problem.width, bool)
+        largest = max(point.rows.sweep(lambda block: [block.curvature.diagonal.max(initial=0)]))
+        absolute = min(gap, 1.0) * float((point.deviance + point.problem.negligible).sum())
+        margin = (
+            self._norms * (4 * largest * absolute) ** 0.5 if gap <= self.settings.accepted else 0.0
+        )
+        doubtful = self._pulled(everywhere, margin)
+        doubtful[self._columns] = False
+        return doubtful
+
+    @staticmethod
+    def _pulled(point: Point, margin: Array | float) -> Array:
+        """Say which columns would move if their slopes were off by up to a margin."""
+        slope, kinks = point.gradient.reshape(point.coef.shape), point.penalty.subgradient
+        pulled = (kinks(point.coef, slope + margin) != 0) | (kinks(point.coef, slope - margin) != 0)
+        return pulled.any(axis=0) | ~point.penalty.at_kink(point.coef[0])
+
+    @lazy
+    def _norms(self) -> Array:
+        squares = self.problem.blocks.sweep(
+            lambda batch: batch.design.gram_diagonal(np.ones((1, batch.design.shape[0])))
+        )
+        return np.sqrt(squares[0])
 
 
-def _choose(
-    pull: Array, first: Array, last: Array, coef: Array, tried: Array
-) -> tuple[Array, bool]:
-    """Return the working set, and whether it has room for every column that wants to move."""
-    active = coef.any(axis=0)
-    kept = active | tried | (last == 0)
-    urge = np.where(kept, 0, pull / last)
-    wanting = int(np.count_nonzero((pull > first) & ~kept))
-    count = int(np.count_nonzero(active))
-    room = max(min(wanting, 2 * count) + count // 2, FEW_COLUMNS, int(len(pull) ** 0.6))
+def _choose(point: Point, moving: Array, wanted: Array | None) -> tuple[Array, bool]:
+    """Return a working set, and whether it has room for all the `moving` columns."""
+    penalty = point.penalty
+    kept = point.coef.any(axis=0) | ~penalty.at_kink(point.coef[0])
+    count = int(np.count_nonzero(kept))
+    kept |= False if wanted is None else wanted
+    slope = np.abs(point.gradient.reshape(point.coef.shape)).max(axis=0)
+    urge = np.where(
+        kept, 0, np.where(penalty.lasso > 0, slope / penalty.lasso, moving * (1 + slope))
+    )
+    wanting = int(np.count_nonzero(moving & ~kept))
+    room = max(min(wanting, 2 * count) + count // 2, FEW_COLUMNS, int(len(urge) ** 0.6))
     joining = np.flatnonzero(urge > NEARLY)
     if len(joining) > room:
         joining = joining[np.argpartition(-urge[joining], room)[:room]]
     kept[joining] = kept[urge.argmax()] = True  # Never an empty set.
     if np.count_nonzero(kept) > 0.8 * len(kept):
         return np.arange(len(kept)), True
-    return np.flatnonzero(kept), wanting <= room
-
-
-class _Trail:
-    """The last two solutions, from which the next is guessed."""
-
-    def __init__(self, problem: Problem, coef: Array) -> None:
-        self.problem, self.coef = problem, coef
-        self._solved: list[tuple[float, Array]] = []
-
-    def go_back(self, coef: Array) -> None:
-        """Resume from a solution that left a column out."""
-        self.coef, self._solved = coef, []
-
-    def follow(
-        self, columns: Array, penalties: Sequence[Penalty], settings: Settings
-    ) -> Iterator[Fit]:
-        """Solve on a working set, and give the fits in terms of all the columns."""
-        whole = self.problem
-        narrow = whole if len(columns) == whole.width else whole.select(columns)
-        smooth = None
-        for penalty in penalties:
-            ridge = penalty.ridge(whole.columns, whole.intercept)[columns]
-            lasso = penalty.lasso(whole.columns, whole.intercept)[columns]
-            guess = self._guess(penalty.strength)[:, columns]
-            if smooth is None:
-                objective = Objective(
-                    narrow, ridge, Effort.BY_FACE, settings.tol, settings.certified
-                )
-                smooth = _warm(objective, lasso, guess) or objective.at(guess)
-            else:
-                smooth = smooth.under(smooth.objective.with_ridge(ridge))
-                # A Hessian that is held whole predicts the path better, and with no pass.
-                smooth = smooth if smooth.preconditioner.exact else smooth.at(guess.ravel())
-            start = LassoPoint(smooth, np.tile(lasso, whole.outputs), settings.tol)
-            point, status, history = drive(
-                proximal_newton, start, settings.tol, settings.limit, settings.watch
-            )
-            smooth, converged = point.smooth, status is Status.CONVERGED
-            self.coef = np.zeros(self.coef.shape)
-            self.coef[:, columns] = (point.proposal.x if converged else point.x).reshape(
-                guess.shape
-            )
-            self._solved = [*self._solved[-1:], (np.log(penalty.strength), self.coef)]
-            slopes, intercept = whole.to_user(self.coef)
-            intercept -= intercept.mean() * whole.coupled
-            costs = np.array(history) / whole.rows
-            yield Fit(slopes, intercept, costs, point.gap, converged, status.value)
-
-    def _guess(self, strength: float) -> Array:
-        """Carry on in a straight line against log λ, but not past zero, nor in a long leap."""
-        if len(self._solved) < 2:
-            return self.coef
-        (before, old), (last, new) = self._solved
-        if not 0 < last - np.log(strength) <= 1.5 * (before - last) < 1:
-            return self.coef
-        guess = new + (new - old) * (last - np.log(strength)) / (before - last)
-        return np.where(guess * new > 0, guess, 0.0)
-
-
-def _warm(objective: Objective, lasso: Array, coef: Array) -> ModelPoint | None:
-    """If rows abound and the penalty is light, start from a sample's smooth optimum."""
-    problem = objective.problem
-    if (
-        coef[:, problem.intercept :].any()
-        or problem.small
-        or lasso.max() > 0.01 * problem.rows**0.5
-    ):
-        return None
-    return from_sketch(objective)
-
-
-def _pulls(problem: Problem, coefs: Array) -> Array:
-    """Return each column's largest gradient at each set of coefficients, all from one pass."""
-    loss, stacked = problem.loss, coefs.reshape(-1, problem.width)
-
-    def visit(batch: Batch) -> Array:
-        scores = batch.design.apply(stacked).reshape(len(coefs), loss.outputs, -1)
-        if batch.offset is not None:
-            scores += batch.offset
-        residuals = [loss.evaluate(s, batch.target, batch.weight).residual for s in scores]
-        return batch.design.adjoint(np.concatenate(residuals))
-
-    return np.abs(problem.blocks.sweep(visit)).reshape(coefs.shape).max(axis=1)
+    return np.flatnonzero(kept), not np.any(moving & ~kept)

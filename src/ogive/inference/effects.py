@@ -9,7 +9,7 @@ import polars as pl
 
 from ogive.design import Array, DenseDesign, Design
 from ogive.errors import InputError
-from ogive.glm import Loss, Squared
+from ogive.glm import Family
 from ogive.inference.derivatives import derivative
 from ogive.inference.estimate import Estimate
 from ogive.inference.study import Rows, Study, with_ones
@@ -57,7 +57,7 @@ class Variable:
         self.encoder = Encoder(columns, [term for term, _ in pairs], whole.offset, fills=False)
         self.places = 1 + np.sort(np.r_[tuple(span for _, span in pairs)])
         self.name, self.coef = name, fit.finite[:, self.places]
-        self.loss, self.dense = fit.problem.loss, fit.problem.dense
+        self.loss, self.dense = fit.problem.family, fit.problem.dense
 
     def at(self, level: float, block: Scored) -> Average:
         """Total the predictions with the variable set to one value in every row."""
@@ -78,7 +78,7 @@ class Variable:
         effect = np.einsum("mkn,kn->mn", slopes, rate)
         shape, pulls = (*slopes.shape[:2], -1), (slopes * block.weight).reshape(-1, rate.shape[1])
         gradient = np.zeros((len(pulls), block.design.shape[1]))
-        if not isinstance(self.loss, Squared):
+        if self.loss.classifies:
             lead = rate - (mean * rate).sum(axis=0)
             bends = (slopes * lead[:, None] - mean[:, None] * effect) * block.weight
             gradient = block.design.adjoint(bends.reshape(pulls.shape))
@@ -110,11 +110,11 @@ class Variable:
         return DenseDesign(after.to_dense() - before.to_dense()), now - was
 
 
-def response(loss: Loss, scores: Array) -> tuple[Array, Array]:
+def response(loss: Family, scores: Array) -> tuple[Array, Array]:
     """Return what the scores predict, and its derivatives in them as (classes, outputs, rows)."""
-    if isinstance(loss, Squared):
+    if not loss.classifies:
         return scores, np.ones((1, *scores.shape))
-    mean = np.ascontiguousarray(loss.probabilities(scores).T[-len(scores) :])
+    mean = np.ascontiguousarray(loss.mean(scores))
     return mean, mean[:, None] * (np.eye(len(mean))[:, :, None] - mean)
 
 

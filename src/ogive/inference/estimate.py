@@ -9,8 +9,8 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm import Problem, Settings, Squared
-from ogive.glm.conditioning import SAMPLE_SLACK
+from ogive.glm import Penalty, Problem, Settings, solve
+from ogive.glm.descent import approach
 from ogive.glm.information import (
     column_basis,
     column_sizes,
@@ -19,16 +19,21 @@ from ogive.glm.information import (
     invert_plainly,
     whole_hessian,
 )
-from ogive.glm.least_squares import least_squares, measure_moments
-from ogive.glm.objective import ModelPoint
-from ogive.glm.separation import Separation, find_separation, overlaps_plainly, overlaps_surely
-from ogive.glm.separation.contests import margins
-from ogive.glm.separation.guard import FIRST_LOOK, NO_PART
-from ogive.glm.smooth import descend, final_coefficients, make_objective
+from ogive.glm.least_squares.normal_equation import least_squares, measure_moments
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
+from ogive.glm.separation import (
+    FIRST_LOOK,
+    NO_PART,
+    Separation,
+    find_separation,
+    overlaps_plainly,
+    overlaps_surely,
+)
+from ogive.glm.separation.margins import margins
 from ogive.glm.starts import first_point
 from ogive.inference.firth import firth_cost
 from ogive.inference.whitened import Cost, likelihood, settle
-from ogive.optimize import Outcome
 from ogive.sources import Batch
 
 # The covariance is a dense matrix, and takes time in proportion to the cube of this number.
@@ -133,7 +138,7 @@ class Estimate:
 
         def visit(batch: Batch) -> list[float]:
             gain = margins(batch, batch.design.apply(separation.direction))
-            won = gain > separation.tie
+            won = separation.won(batch)
             return [
                 ((SURE_MARGIN - margins(batch, batch.scores(coef))[won]) / gain[won]).max(initial=0)
             ]
@@ -155,7 +160,7 @@ def estimate(problem: Problem, firth: bool = False, reference: int = 0) -> Estim
             f"The model has {count:,} coefficients, and inference takes at most "
             f"{MOST_COEFFICIENTS:,}. Leave out a category with many levels, or use fit."
         )
-    columns, linear = np.arange(problem.width), isinstance(problem.loss, Squared)
+    columns, linear = np.arange(problem.width), not problem.family.concordance
     found = _linear(problem, True) if linear else None if firth else _plain(problem)
     if found is None:
         if not np.isfinite(column_squares(problem)).all():
@@ -173,10 +178,10 @@ def lowest_loss(problem: Problem, columns: Array) -> float:
     if not len(columns):
         return float(problem.evaluate(np.zeros((problem.outputs, problem.width)))[0][0])
     narrow = problem.select(columns)
-    if isinstance(problem.loss, Squared):
-        fit = least_squares(narrow, np.zeros(narrow.width), 0.0)
+    if not problem.family.concordance:
+        fit = solve(narrow, Penalty())
         return float(narrow.evaluate(narrow.from_user(fit.coef, fit.intercept))[0][0])
-    return _approach(narrow, Settings(tol=1e-14, max_iter=10 * FIRST_LOOK)).point.value
+    return _approach(narrow, Settings(tol=1e-14, max_iter=10 * FIRST_LOOK)).value
 
 
 def _linear(problem: Problem, plainly: bool = False) -> Estimate | None:
@@ -185,10 +190,10 @@ def _linear(problem: Problem, plainly: bool = False) -> Estimate | None:
     inverse = invert_plainly(problem, moments.gram)
     if plainly and inverse is None:
         return None
-    fit = least_squares(problem, np.zeros(problem.width), ROUNDING_GAP, moments)
-    coef = problem.from_user(fit.coef, fit.intercept)
-    loss, _, rows = problem.evaluate(coef)
-    exact = np.column_stack([fit.intercept, fit.coef])
+    fit = least_squares(problem, Terms(np.zeros(problem.width)), Settings(), moments)
+    loss, _, rows = problem.evaluate(coef := fit.coef)
+    slopes, intercept = fit.given or problem.to_user(coef)
+    exact = np.column_stack([intercept, slopes])
     root = (inverse or invert(problem, rows)).root
     return Estimate(problem, coef, root, loss[0], loss[0], exact=exact)
 
@@ -198,15 +203,14 @@ def _plain(problem: Problem) -> Estimate | None:
     if problem.rows <= problem.width:
         return None
     # Passes are far cheaper than Hessians, so the solver goes on until one Hessian is enough.
-    outcome = _approach(problem, Settings(tol=SAMPLE_SLACK * ROUNDING_GAP / 2, max_iter=FIRST_LOOK))
-    point = outcome.point
-    if (polished := final_coefficients(outcome)) is not point.coef:
-        point = point.at(polished.ravel())
-    if (inverse := invert_plainly(problem, whole_hessian(problem, point.curved))) is None:
+    point = _approach(problem, Settings(tol=ROUNDING_GAP, max_iter=FIRST_LOOK))
+    if problem.small:  # One more step costs little, and doubles the digits.
+        point = point.at(point.proposal)
+    if (inverse := invert_plainly(problem, whole_hessian(problem, point.rows))) is None:
         return None
     step = inverse.step(point.loss_gradient)
     gap = -float(np.vdot(step, point.loss_gradient)) / 2
-    if not (overlaps_surely(problem, point.curved, gap) or overlaps_plainly(problem, point.coef)):
+    if not (overlaps_surely(problem, point.rows, gap) or overlaps_plainly(problem, point.coef)):
         return None
     if _largest_move(problem, step) > STILL_SCORES:
         return _finish(problem, point.coef + step, point.value)
@@ -220,7 +224,7 @@ def _largest_move(problem: Problem, step: Array) -> float:
 
 def _careful(problem: Problem) -> Estimate:
     """Maximise the likelihood of independent columns, which may separate the classes."""
-    near = _approach(problem, Settings(max_iter=FIRST_LOOK)).point
+    near = _approach(problem, Settings(max_iter=FIRST_LOOK))
     if (separation := find_separation(problem, near.coef)) is None:
         return _finish(problem, near.coef, near.value)
     limit = _finish(separation.limit(problem), problem.null_start(), near.value)
@@ -229,15 +233,16 @@ def _careful(problem: Problem) -> Estimate:
 
 def _firth(problem: Problem) -> Estimate:
     """Minimise Firth's cost, from near the plain estimate unless that has begun to run off."""
-    cost, near = firth_cost(problem), _approach(problem, Settings(max_iter=FIRTH_HEAD_START)).point
+    cost, near = firth_cost(problem), _approach(problem, Settings(max_iter=FIRTH_HEAD_START))
     start = min(problem.null_start(), near.coef, key=lambda coef: cost(coef)[0])
     found = _finish(problem, start, near.value + 1, cost)
     return replace(found, loss=float(problem.evaluate(found.coef)[0][0]), firth=True)
 
 
-def _approach(problem: Problem, settings: Settings) -> Outcome[ModelPoint]:
-    objective = make_objective(problem, np.zeros(problem.width), settings)
-    return descend(first_point(objective, settings), settings)
+def _approach(problem: Problem, settings: Settings) -> Point:
+    return approach(
+        first_point(problem, Terms(np.zeros(problem.width)), settings.shortcuts), settings
+    )
 
 
 def _finish(problem: Problem, coef: Array, size: float, cost: Cost | None = None) -> Estimate:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from scipy.special import gammaln, xlogy
 
 from ogive.errors import InputError
-from ogive.glm import Problem, Squared
+from ogive.glm import Problem
 from ogive.inference.estimate import Estimate, lowest_loss
 from ogive.inference.study import Rows, Study
 from ogive.tables import Outcome
@@ -64,7 +64,7 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
     """Return all but the model's test and its clusters."""
     problem, rank = fit.problem, int(fit.fitted.sum())
     size, weight, saturated, constant = float(problem.rows), float(problem.rows), 0.0, 0.0
-    if problem.source.pilot.weight is not None or study.outcome.proportion:
+    if problem.source.held.weight is not None or study.outcome.proportion:
         size, weight, saturated, constant = map(
             float, study.rows.sweep(partial(_totals, study.outcome))
         )
@@ -109,12 +109,8 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
 
 def _null_loss(problem: Problem, weight: float) -> float:
     """Return the loss with no slopes. For classes with no offset, that is their entropy."""
-    loss = problem.loss
-    if (
-        isinstance(loss, Squared)
-        or not problem.intercept
-        or problem.source.pilot.offset is not None
-    ):
+    loss = problem.family
+    if not loss.classifies or not problem.intercept or problem.source.held.offset is not None:
         return lowest_loss(problem, np.arange(int(problem.intercept)))
     totals = problem.blocks.sweep(lambda batch: loss.totals(batch.target, batch.weight))
     totals = totals if problem.coupled else np.append(totals, weight - totals)

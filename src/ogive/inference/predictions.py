@@ -7,7 +7,7 @@ import polars as pl
 from scipy.special import expit, logsumexp, softmax
 
 from ogive.design import Array, Design
-from ogive.glm.separation.guard import NO_PART
+from ogive.glm.separation import NO_PART
 from ogive.inference.estimate import Estimate
 from ogive.inference.study import along, with_ones
 from ogive.inference.wald import Uncertainty, frame

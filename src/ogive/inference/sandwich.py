@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm import Loss
+from ogive.glm import Family
 from ogive.glm.curvature import Coupled, Curvature
 from ogive.inference.estimate import Estimate
 from ogive.inference.study import Method, Rows, Study, along, with_ones
@@ -44,7 +44,7 @@ def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[
     """
     root, clusters = fit.report(fit.root), None
     kind = method.robust or ("HC1" if study.linear else "HC0")
-    visit = partial(_scores, fit.problem.loss, fit.problem.dense, fit.finite, root, kind)
+    visit = partial(_scores, fit.problem.family, fit.problem.dense, fit.finite, root, kind)
     meat, sums, exact = study.rows.sweep(visit)
     if exact:
         raise InputError(
@@ -64,7 +64,7 @@ def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[
 
 
 def _scores(
-    loss: Loss, dense: bool, coef: Array, root: Array, kind: str, rows: Rows
+    loss: Family, dense: bool, coef: Array, root: Array, kind: str, rows: Rows
 ) -> tuple[Array, ClusterSums, int]:
     """Return the scores' outer products or sums by cluster, and the rows fitted exactly."""
     batch = rows.batch._replace(design=with_ones(rows.batch.design, dense))

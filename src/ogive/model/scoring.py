@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import InputError
-from ogive.glm import Logistic, OneVsAll, Softmax, Squared
+from ogive.glm import Binomial, Gaussian, Multinomial, OneVsAll
 from ogive.model.doubts import Doubts
 from ogive.model.evaluation import (
     Evaluation,
@@ -32,10 +32,10 @@ Tally = ClassTally | NumberTally
 def loss_for(outcome: Outcome, multi_class: str) -> Any:
     """Return the loss that an outcome is fitted with."""
     if outcome.family == "linear":
-        return Squared()
+        return Gaussian()
     if outcome.positive is not None:
-        return Logistic()
-    return (OneVsAll if multi_class == "ovr" else Softmax)(len(outcome.classes))
+        return Binomial()
+    return (OneVsAll if multi_class == "ovr" else Multinomial)(len(outcome.classes))
 
 
 class Scorer:

@@ -10,7 +10,9 @@ from ogive.optimize.point import Diverged, Stalled
 class Measured(Protocol):
     """All that the driver needs of an iterate."""
 
-    value: float
+    @property
+    def value(self) -> float:
+        """The cost."""
 
     @property
     def gap(self) -> Any:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ogive.optimize.line_search import opening_step, wolfe_search
-from ogive.optimize.point import Diverged, Point
+from ogive.optimize.point import Diverged, Operator, Point
 
 # A cost this many times its starting value is not coming back, and is still far from overflow.
 RUNAWAY = 1e12
 
 
-def fixed_step_descent(point: Point, rate: float) -> Iterator[Point]:
-    """Yield the iterates of x ← x − rate · gradient."""
+def fixed_step_descent(
+    point: Point, rate: float, metric: Operator = np.positive
+) -> Iterator[Point]:
+    """Yield the iterates of x ← x − rate · gradient, in the coordinates that `metric` implies."""
     ceiling = RUNAWAY * (abs(point.value) or 1.0)
     while point.value <= ceiling:
         yield point
-        point = point.at(point.x - rate * point.gradient)
+        point = point.at(point.x - rate * metric(point.gradient))
     raise Diverged
 
 

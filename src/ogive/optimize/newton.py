@@ -1,6 +1,8 @@
 """Newton's method, with its equations solved exactly or by conjugate gradients."""
 
 from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -35,27 +37,42 @@ def newton_cg(point: CurvedPoint, tol: float = 0.0) -> Iterator[Point]:
         point = wolfe_search(point, step)
 
 
-def solve_linear(
-    times: Operator,
-    right: Vector,
-    precondition: Operator,
-    leftover: float,
-    most_products: int = MOST_PRODUCTS,
-) -> Vector:
+def solve_linear(times: Operator, right: Vector, precondition: Operator, leftover: float) -> Vector:
     """Solve H x = right by conjugate gradients, until the residual shrinks to `leftover`."""
+    iterates = conjugate_iterates(times, right, precondition)
+    first_size, solution = next(iterates).size, None
+    for solution, _, size in islice(iterates, MOST_PRODUCTS):  # noqa: B007
+        if size <= leftover**2 * first_size:
+            break
+    # With no curvature to go by, the preconditioned gradient is at least downhill.
+    return precondition(right) if solution is None else solution
+
+
+class Conjugate(NamedTuple):
+    """An approximate solution, its residual r, and rᵀ M⁻¹ r. The next one overwrites its arrays."""
+
+    solution: Vector
+    residual: Vector
+    size: float
+
+
+def conjugate_iterates(
+    times: Operator, right: Vector, precondition: Operator
+) -> Iterator[Conjugate]:
+    """Yield ever better solutions of H x = right from zero (Hestenes and Stiefel 1952).
+
+    They end at a direction with no positive curvature, along which the model has no minimum.
+    """
     solution, residual = np.zeros_like(right), right.copy()
     direction = precondition(residual)
-    size = first_size = residual @ direction
-    for product in range(most_products):
+    size = residual @ direction
+    while True:
+        yield Conjugate(solution, residual, float(size))
         image = times(direction)
-        curvature = direction @ image
-        if not curvature > 0:  # The model has no minimum this way, but all so far is downhill.
-            return solution if product else direction
+        if not (curvature := direction @ image) > 0:
+            return
         solution = daxpy(direction, solution, a=size / curvature)
         residual = daxpy(image, residual, a=-size / curvature)
         preconditioned = precondition(residual)
         last_size, size = size, residual @ preconditioned
-        if size <= leftover**2 * first_size:
-            break
         direction = daxpy(direction, preconditioned, a=size / last_size)
-    return solution

@@ -8,8 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ogive.errors import InputError
-from ogive.glm import Fit, Penalty, Problem, Settings, numerics
-from ogive.glm.path import follow_path, strength_range
+from ogive.glm import Fit, Penalty, Problem, Settings, fit_path, strength_range
 from ogive.glm.selection import fit_scores
 from ogive.model.record import Record, penalty_scales
 from ogive.model.scoring import Scorer
@@ -101,8 +100,7 @@ class ModelSubject(Subject):
         return self.record.summary.lam
 
     def strengths(self, count: int) -> Floats:
-        with numerics():
-            top, _ = strength_range(self._problem(self._batch), self._penalty)
+        top, _ = strength_range(self._problem(self._batch), self._penalty)
         bottom = top / 10 ** (_LASSO_DECADES if self._penalty.l1_ratio else _RIDGE_DECADES)
         return np.geomspace(
             max(top, self.penalty()), min(bottom, self.penalty() / 10 or top), count
@@ -111,10 +109,7 @@ class ModelSubject(Subject):
     def refit(self, rows: Rows, lambdas: Floats | None = None) -> Iterator[Refit]:
         problem = self._problem(self._batch.take(rows))
         strengths = [self.penalty()] if lambdas is None else lambdas
-        with numerics():
-            return iter(
-                [*map(self._refit, follow_path(problem, self._penalty, strengths, _ROUGHLY))]
-            )
+        return map(self._refit, fit_path(problem, self._penalty, strengths, _ROUGHLY))
 
     def _refit(self, fit: Fit) -> Refit:
         return Refit(lambda rows: self._finish(fit_scores(self._batch.take(rows), fit)), fit.coef)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from ogive.design import Array
 from ogive.design.device import DeviceDesign
 from ogive.sources.memory import MemoryBlocks, MemorySource, block_slices
-from ogive.sources.protocol import Batch
 
 # Each block costs a GPU a few launches and waits, so it must be long. A block's copy in double
 # precision, 256 MB, must still fit beside X.
@@ -27,17 +23,7 @@ def device_slices(
 class DeviceSource(MemorySource):
     """A batch whose design is a `DeviceDesign`."""
 
-    def blocks(self, outputs: int, prepare: Callable[[Batch], Batch]) -> MemoryBlocks[Batch]:
-        design = self.pilot.design
+    def _slices(self, outputs: int) -> MemoryBlocks[slice]:
+        design = self.held.design
         assert isinstance(design, DeviceDesign)
-        slices = device_slices(design, outputs, self.shape[0], self.threads)
-        return slices.map(lambda part: prepare(self.take(part)))
-
-    def select(self, columns: Array) -> DeviceSource:
-        return self._like(super().select(columns))
-
-    def sample(self, rows: int, strata: Callable[[Array], Array] | None) -> DeviceSource:
-        return self._like(super().sample(rows, strata))
-
-    def _like(self, other: MemorySource) -> DeviceSource:
-        return DeviceSource(other.pilot, other.threads, other.rows, other.boost)
+        return device_slices(design, outputs, self.shape[0], self.threads)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import reduce
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ogive.design import Array, Design
-from ogive.sources.protocol import Batch, Blocks, Kept, Total, add
+from ogive.design import Design
+from ogive.sources.protocol import Batch, Blocks, Kept, Strata, Total, add
 from ogive.sources.sampling import stratified_sample
 from ogive.sources.threads import in_parallel, thread_count
 
@@ -71,43 +71,29 @@ class MemoryBlocks(Blocks[Item]):
 
 
 class MemorySource:
-    """A batch in memory, or the chosen `rows` of it, each standing for `boost` rows."""
+    """A batch in memory."""
 
-    def __init__(
-        self,
-        batch: Batch,
-        threads: int | None = None,
-        rows: Array | None = None,
-        boost: Array | None = None,
-    ) -> None:
-        self.pilot = batch
-        self.threads = threads
-        self.rows = rows
-        self.boost = boost
-        self.shape = batch.design.shape if rows is None else (len(rows), batch.design.shape[1])
+    in_memory = True
+
+    def __init__(self, batch: Batch, threads: int | None = None) -> None:
+        self.held, self.threads, self.shape = batch, threads, batch.design.shape
 
     def blocks(self, outputs: int, prepare: Callable[[Batch], Batch]) -> MemoryBlocks[Batch]:
-        slices = block_slices(self.pilot.design, outputs, self.shape[0], self.threads)
-        return slices.map(lambda part: prepare(self.take(part)))
+        slices, batch = self._slices(outputs), self.held
+        if len(slices.items) == 1:
+            return MemoryBlocks([prepare(batch)], slices.threads)
+        return slices.map(lambda part: prepare(batch.take(part)))
 
-    def take(self, part: slice) -> Batch:
-        """Return a run of this source's rows."""
-        if self.rows is None and part == slice(0, self.shape[0]):
-            return self.pilot
-        batch = self.pilot.take(part if self.rows is None else self.rows[part])
-        return batch if self.boost is None else batch.reweighted(self.boost[part])
+    def map(self, change: Callable[[Batch], Batch]) -> Self:
+        return type(self)(change(self.held), self.threads)
 
-    def select(self, columns: Array) -> MemorySource:
-        batch = self.pilot._replace(design=self.pilot.design.select(columns))
-        return MemorySource(batch, self.threads, self.rows, self.boost)
+    def sample(self, rows: int, strata: Strata | None) -> Self:
+        groups = strata(self.held.target) if strata else None
+        chosen, boost = stratified_sample(self.shape[0], rows, groups)
+        return self.map(lambda batch: batch.take(chosen).reweighted(boost))
 
-    def sample(self, rows: int, strata: Callable[[Array], Array] | None) -> MemorySource:
-        target = self.pilot.target if self.rows is None else self.pilot.target[..., self.rows]
-        chosen, boost = stratified_sample(self.shape[0], rows, strata(target) if strata else None)
-        if self.boost is not None:
-            boost *= self.boost[chosen]
-        chosen = chosen if self.rows is None else self.rows[chosen]
-        return MemorySource(self.pilot, self.threads, chosen, boost)
+    def _slices(self, outputs: int) -> MemoryBlocks[slice]:
+        return block_slices(self.held.design, outputs, self.shape[0], self.threads)
 
 
 def block_slices(

@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.sources.memory import MemorySource
-from ogive.sources.protocol import Batch, Blocks, Item_co, Kept, Total
+from ogive.sources.protocol import Batch, Blocks, Item_co, Kept, Strata, Total
 from ogive.sources.sampling import _UNIFORMS
 
 Item = TypeVar("Item")
@@ -98,18 +98,20 @@ def join(arrays: list[Any]) -> Any:
 
 
 class PartedSource:
-    """Batches in parts, with None for an empty one, and a `pilot` that was drawn from them all."""
+    """Batches in parts, with None for an empty one, and a `held` sample of them all."""
+
+    in_memory = False
 
     def __init__(
         self,
         parts: Parts[Batch | None],
         rows: int,
-        pilot: Batch,
+        held: Batch,
         drawn: Draw,
         threads: int | None = None,
     ) -> None:
-        self.parts, self.pilot, self.drawn, self.threads = parts, pilot, drawn, threads
-        self.shape = (rows, pilot.design.shape[1])
+        self.parts, self.held, self.drawn, self.threads = parts, held, drawn, threads
+        self.shape = (rows, held.design.shape[1])
 
     def blocks(self, outputs: int, prepare: Callable[[Batch], Batch]) -> PartedBlocks[Batch]:
         # Parts are visited side by side, so each has a single thread.
@@ -117,19 +119,17 @@ class PartedSource:
             self.parts.map(lambda batch: batch and MemorySource(batch, 1).blocks(outputs, prepare))
         )
 
-    def select(self, columns: Array) -> PartedSource:
-        def narrow(batch: Batch) -> Batch:
-            return batch._replace(design=batch.design.select(columns))
+    def map(self, change: Callable[[Batch], Batch]) -> PartedSource:
+        parts = self.parts.map(lambda batch: batch and change(batch))
+        return PartedSource(parts, self.shape[0], change(self.held), self.drawn, self.threads)
 
-        parts = self.parts.map(lambda batch: batch and narrow(batch))
-        return PartedSource(parts, self.shape[0], narrow(self.pilot), self.drawn, self.threads)
-
-    def sample(self, rows: int, strata: Callable[[Array], Array] | None) -> MemorySource:
+    def sample(self, rows: int, strata: Strata | None) -> MemorySource:
         total, (luck, boost) = self.shape[0], self.drawn
-        held = MemorySource(self.pilot, self.threads, np.arange(len(luck)), boost)
+        held = MemorySource(self.held.reweighted(boost), self.threads)
         if len(luck) == total <= 2 * rows:
             return held
-        if strata is not None:
+        if strata is not None and strata(self.held.target[..., :1]) is not None:
             return held if rows >= len(luck) else held.sample(rows, strata)
         even = np.flatnonzero(luck < np.float32(min(rows / total, 1 / boost.max())))
-        return MemorySource(self.pilot, self.threads, even, np.full(len(even), total / len(even)))
+        batch = self.held.take(even).reweighted(np.full(len(even), total / len(even)))
+        return MemorySource(batch, self.threads)

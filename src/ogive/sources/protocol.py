@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ogive.design import Array, Design, Rows
 
 Item_co = TypeVar("Item_co", covariant=True)
 Kept = TypeVar("Kept")
 Total = TypeVar("Total")
+# From targets to a group for each row, or to None if there are no groups.
+Strata: TypeAlias = Callable[[Array], Array | None]
 
 
 class Batch(NamedTuple):
@@ -66,16 +68,27 @@ class Source(Protocol):
         """The numbers of rows and of columns."""
 
     @property
-    def pilot(self) -> Batch:
-        """Some or all of the rows, in this process's memory, to plan by."""
+    def held(self) -> Batch:
+        """The rows in this process's memory: all of them if `in_memory`, and else a sample.
+
+        What is read from a sample may change how long a fit takes, and never its answer.
+        """
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether all the rows are held."""
+
+    @property
+    def threads(self) -> int | None:
+        """The most threads to use, or None for as many as BLAS may."""
 
     def blocks(self, outputs: int, prepare: Callable[[Batch], Batch]) -> Blocks[Batch]:
         """Cut the rows into blocks that suit so many outputs, and prepare each."""
 
-    def select(self, columns: Array) -> Source:
-        """Return some columns, given in increasing order."""
+    def map(self, change: Callable[[Batch], Batch]) -> Source:
+        """Return the same rows with other columns, targets, weights or offsets."""
 
-    def sample(self, rows: int, strata: Callable[[Array], Array] | None) -> Source:
+    def sample(self, rows: int, strata: Strata | None) -> Source:
         """Return a `MemorySource` of at most about so many rows, weighted to stand for all.
 
         If it can, the sample spares the rare ones among the `strata` of the target.

@@ -17,7 +17,9 @@ import polars as pl
 
 from ogive.errors import InputError
 from ogive.glm import Penalty, Problem, Settings, numerics, solve
-from ogive.glm.smooth import make_objective
+from ogive.glm.hessian.full import full_structure
+from ogive.glm.hessian.structure import Survey
+from ogive.glm.objective import Point
 from ogive.model.record import column_moments, penalty_scales
 from ogive.model.scoring import loss_for
 from ogive.optimize import METHODS, Solver, Status, Vector, drive, fixed_step_descent
@@ -195,8 +197,8 @@ class _Cost:
         if not best.converged:
             raise InputError(f"There is no optimum to compare with. {best.message} Try a larger λ.")
         self.optimum, self.rows, self.evaluations = best.cost, problem.rows, 0
-        ridge = penalty.ridge(problem.columns, problem.intercept)
-        self.objective = make_objective(problem, ridge, Settings("newton"))
+        self.problem, self.shape = problem, (problem.outputs, problem.width)
+        self.penalty = penalty.terms(problem.columns, problem.intercept)
         self.scales = np.append(np.ones(int(problem.intercept)), scales)
         # The engine centres the columns in its own way, which only the intercept need make up for.
         self.shift = np.zeros(problem.width)
@@ -209,24 +211,26 @@ class _Point:
 
     preconditioner = staticmethod(np.positive)
 
-    def __init__(self, cost: _Cost, x: Vector, near: Any = None) -> None:
+    def __init__(self, cost: _Cost, x: Vector) -> None:
         self.cost, self.x = cost, x
-        coef = x.reshape(cost.objective.shape) / cost.scales
+        coef = x.reshape(cost.shape) / cost.scales
         coef[:, 0] += coef @ cost.shift
-        self.inner = cost.objective.at(coef) if near is None else near.at(coef.ravel())
+        self.inner = Point(cost.problem, cost.penalty, coef)
         self.value = self.inner.value / cost.rows
         gradient = self.inner.gradient.reshape(coef.shape) / cost.rows
         self.gradient = ((gradient + gradient[:, :1] * cost.shift) / cost.scales).ravel()
         self.descent = -self.gradient
-        floor = np.sum(cost.objective.floor) / cost.rows
+        floor = np.sum(cost.problem.negligible) / cost.rows
         self.gap = (self.value - cost.optimum) / (cost.optimum + floor)
         cost.evaluations += 1
 
     def at(self, x: Vector) -> _Point:
-        return _Point(self.cost, x, self.inner)
+        return _Point(self.cost, x)
 
     def newton_step(self) -> Vector:
-        step = self.inner.newton_step().reshape(self.cost.objective.shape).copy()
+        inner = self.inner
+        hessian = full_structure(inner.problem.coupled).measure(Survey(inner, inner.rows))
+        step = inner.using(hessian).descent.reshape(self.cost.shape)
         step[:, 0] -= step @ self.cost.shift
         return (step * self.cost.scales).ravel()
 
@@ -246,7 +250,7 @@ def _run(
         if progress:
             progress(f"{name}: step {step}")
 
-    start: Any = _Point(cost, np.zeros(cost.objective.shape).ravel())
+    start: Any = _Point(cost, np.zeros(cost.shape).ravel())
     _, status, history = drive(solver, start, _TOLERANCE, max_iter, watch)
     result = status.name.lower()
     if status is Status.EXHAUSTED:

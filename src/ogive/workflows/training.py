@@ -101,8 +101,8 @@ def _encode(
     encoded, (target, weight, _) = encoder.encode(table), outcome.read(table)
     means, deviations = column_moments(encoded, weight)
     moments = _Moments(len(table) if weight is None else weight.sum(), means, deviations**2)
-    classes = loss_for(outcome, "multinomial").strata
-    strata = [*(encoded.codes.T - UNSEEN), *([classes(target)] if classes else [])]
+    classes = loss_for(outcome, "multinomial").strata(target)
+    strata = [*(encoded.codes.T - UNSEEN), *([] if classes is None else [classes])]
     rows, drawn = draw(first, len(table), rate, strata)
     by_row = (encoded.numbers.T, encoded.codes.T, target, weight, encoded.offset)
     held = (*(None if each is None else each[..., rows] for each in by_row), *drawn)

@@ -5,7 +5,7 @@ grid and returns a `Curve`, which chooses by a rule. `tune` does all of that una
 """
 
 from ogive.glm.selection.curve import RULES, Curve, Score
-from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores, with_batch
+from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores
 from ogive.glm.selection.search import search
 from ogive.glm.selection.tuning import HeldOut, Tuning, tune
 from ogive.glm.selection.validation import (
@@ -35,5 +35,4 @@ __all__ = [
     "ridge_leave_one_out",
     "search",
     "tune",
-    "with_batch",
 ]

@@ -6,7 +6,7 @@ from ogive.design import Array
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit
 from ogive.optimize import lazy
-from ogive.sources import Batch, MemorySource
+from ogive.sources import Batch
 
 FOLDS = 5
 # A fold holds out at least two rows.
@@ -17,14 +17,8 @@ ROWS_FOR_ONE_FOLD = 50_000
 
 def all_rows(problem: Problem) -> Batch:
     """Return the rows of a problem that is in memory."""
-    assert isinstance(problem.source, MemorySource)
-    return problem.source.pilot
-
-
-def with_batch(problem: Problem, batch: Batch) -> MemorySource:
-    """Return a source of other rows, on the same device and threads as a problem's own."""
-    assert isinstance(problem.source, MemorySource)
-    return type(problem.source)(batch, problem.source.threads)
+    assert problem.in_memory
+    return problem.source.held
 
 
 class Fold:
@@ -33,7 +27,7 @@ class Fold:
     def __init__(self, problem: Problem, train: Array, test: Array) -> None:
         self.rows, self._whole = test, all_rows(problem)
         counts = np.bincount(train, minlength=problem.rows).astype(np.float64)
-        self.problem = problem.on(with_batch(problem, self._whole.reweighted(counts)))
+        self.problem = problem.on(problem.source.map(lambda batch: batch.reweighted(counts)))
 
     @lazy
     def held_out(self) -> Batch:
@@ -45,9 +39,9 @@ def stratified_folds(problem: Problem) -> list[Fold]:
     """Deal shuffled rows into folds, class by class so that each fold has its share of each."""
     if problem.rows < FEWEST_ROWS:
         return []
-    order, strata = np.random.default_rng(0).permutation(problem.rows), problem.loss.strata
-    if strata is not None:
-        order = order[np.argsort(strata(all_rows(problem).target)[order], kind="stable")]
+    order = np.random.default_rng(0).permutation(problem.rows)
+    if (strata := problem.family.strata(all_rows(problem).target)) is not None:
+        order = order[np.argsort(strata[order], kind="stable")]
     labels = np.empty(problem.rows, np.intp)
     labels[order] = np.arange(problem.rows) % FOLDS
     return [

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.fit import ABSENT_INTERCEPT, numerics, solve, strength_range
+from ogive.glm.fit import numerics, solve
 from ogive.glm.penalty import Penalty
+from ogive.glm.presolve import ABSENT_INTERCEPT
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.glm.selection.curve import Curve
 from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores, stratified_folds
 from ogive.glm.selection.search import search
 from ogive.glm.selection.validation import cross_validation, leave_one_out
-from ogive.sources import MemorySource
+from ogive.glm.strengths import strength_range
 
 # The best λ is a fact about the coefficients, not about the number of rows, so a long table is
 # tuned on a sample of this many rows, or of this many a column.
@@ -84,12 +85,11 @@ def tune(
 def _tuning_sample(problem: Problem) -> Problem:
     """Return the problem, or as much of it as tuning needs, in memory."""
     source, rows = problem.source, max(TUNING_ROWS, TUNING_ROWS_PER_COLUMN * problem.width)
-    if isinstance(source, MemorySource) and problem.rows <= 2 * rows:
+    if problem.in_memory and problem.rows <= 2 * rows:
         return problem
     sample = source.sample(rows, None)
-    assert isinstance(sample, MemorySource)
-    batch = MemorySource(sample.pilot, rows=sample.rows).take(slice(0, sample.shape[0]))
-    return problem.on(MemorySource(batch, sample.threads))
+    share = sample.shape[0] / problem.rows  # Its rows stood for all, and are now themselves.
+    return problem.on(sample.map(lambda b: b.reweighted(np.full(sample.shape[0], share))))
 
 
 def _search(

@@ -8,13 +8,13 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.fit import fit_path, numerics
-from ogive.glm.leave_one_out import ridge_errors, sweep_left_out
-from ogive.glm.losses import Loss
+from ogive.glm.least_squares.leave_one_out import ridge_errors
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.glm.selection.curve import Curve, Score, mean_and_error
-from ogive.glm.selection.folds import Fold, all_rows, with_batch
+from ogive.glm.selection.folds import Fold, all_rows
+from ogive.glm.selection.leave_one_out import sweep_left_out
 from ogive.sources import Batch
 
 # Scores some of a fold's fits on its held-out rows.
@@ -33,9 +33,11 @@ class Validator(Protocol):
 
 def held_out_loss(fold: Fold, fits: list[Fit]) -> list[Score]:
     """Score fits by their log loss or squared error, from one product with the held-out rows."""
-    batch, loss = fold.held_out, fold.problem.loss
+    batch, family = fold.held_out, fold.problem.family
     scores = batch.design.apply(np.concatenate([fit.coef for fit in fits]))
-    scores = scores.reshape(len(fits), loss.outputs, -1) + [fit.intercept[:, None] for fit in fits]
+    scores = scores.reshape(len(fits), family.outputs, -1) + [
+        fit.intercept[:, None] for fit in fits
+    ]
     if batch.offset is not None:
         scores += batch.offset
     weight = _weights(batch)
@@ -43,7 +45,7 @@ def held_out_loss(fold: Fold, fits: list[Fit]) -> list[Score]:
     # alone has none, so neither helps to choose.
     if (present := fits[0].present) is not None:
         weight = weight * (present[batch.target] if present.sum() > 1 else 0)
-    return [_score(_row_losses(loss, each, batch.target), weight) for each in scores]
+    return [_score(family.held_out_losses(each, batch.target), weight) for each in scores]
 
 
 def cross_validation(
@@ -75,7 +77,7 @@ def leave_one_out(problem: Problem, settings: Settings) -> Validator:
     """
 
     def visit(batch: Batch, scores: Array) -> list[Array]:
-        return [np.array([_row_losses(problem.loss, scores, batch.target), _weights(batch)])]
+        return [np.array([problem.family.held_out_losses(scores, batch.target), _weights(batch)])]
 
     def validate(penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[list[Score]]:
         path = fit_path(problem, penalty, lambdas, settings)
@@ -97,8 +99,10 @@ def ridge_leave_one_out(
     batch = all_rows(problem)
     if batch.offset is not None:
         target = (batch.target - batch.offset).reshape(batch.target.shape)
-        problem = problem.on(with_batch(problem, batch._replace(target=target, offset=None)))
-    unit = replace(penalty, strength=1.0).ridge(problem.columns, problem.intercept)
+        problem = problem.on(
+            problem.source.map(lambda rows: rows._replace(target=target, offset=None))
+        )
+    unit = penalty.terms(problem.columns, problem.intercept, strength=1.0).ridge
     with numerics():
         totals, errors = ridge_errors(problem, unit, lambdas, by_row)
 
@@ -110,17 +114,6 @@ def ridge_leave_one_out(
     if errors is not None:
         spreads = mean_and_error(pool(errors**2), batch.weight)[1] * _weights(batch).mean()
     return [Curve.single(lambdas, *each) for each in zip(losses, spreads, strict=True)], errors
-
-
-def _row_losses(loss: Loss, scores: Array, target: Array) -> Array:
-    """Return each row's squared error, or the log loss of the probabilities that a user gets."""
-    if loss.strata is None:
-        return np.square(scores - target).mean(axis=0)
-    if loss.outputs > 1:
-        return -loss.log_probabilities(scores)[np.arange(len(target)), target]
-    # log(1 + eᶻ) − y·z for a class or a share y, as two terms that cannot cancel.
-    (z,) = scores
-    return np.log1p(np.exp(-np.abs(z))) + np.subtract(z > 0, target, dtype=np.float64) * z
 
 
 def _weights(batch: Batch) -> Array:

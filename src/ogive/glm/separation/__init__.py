@@ -1,16 +1,25 @@
-"""Separation: directions in which a logistic likelihood rises for ever.
+"""Separation: directions in which a logistic likelihood rises for ever (Albert and Anderson 1984).
 
-A *contest* is a row's own class against one rival, and its *margin* is the difference of their
-scores. The data are separated if some direction lowers no margin and raises at least one. Every
-contest is then either *won*, by moving far enough along such a direction, or *tied* in all of them.
+A *margin* is the score of a row's own class less that of one rival. The data are separated if some
+direction lowers no margin and raises at least one. Every margin is then either *unbounded*, rising
+without end along such a direction, or *tied*, unmoved by all of them.
 
-The fit itself shows most contests to be tied (`overlap`). A linear program settles the others
-(`program`), and `guard` makes this part of every fit with unpenalised columns.
+A fit near the optimum shows most margins to be tied (`overlap`). A linear program settles the
+others (`program`), and `guard` asks this before every fit that has unpenalised columns.
 """
 
-from ogive.glm.separation.contests import Separation
-from ogive.glm.separation.guard import guard_fit
+from ogive.glm.separation.guard import ADVICE, FIRST_LOOK, NO_PART, separated_columns
+from ogive.glm.separation.margins import Separation
 from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
 from ogive.glm.separation.program import find_separation
 
-__all__ = ["Separation", "find_separation", "guard_fit", "overlaps_plainly", "overlaps_surely"]
+__all__ = [
+    "ADVICE",
+    "FIRST_LOOK",
+    "NO_PART",
+    "Separation",
+    "find_separation",
+    "overlaps_plainly",
+    "overlaps_surely",
+    "separated_columns",
+]

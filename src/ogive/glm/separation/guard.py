@@ -1,21 +1,20 @@
-"""Fits that look for separation, stop when they find it, and name the columns."""
-
-from collections.abc import Callable
-from dataclasses import replace
-from math import inf
+"""The question that comes before a fit: can its unpenalised columns separate the classes?"""
 
 import numpy as np
 from scipy.linalg import qr
 
 from ogive.design import Array
+from ogive.glm.curvature import Curved
+from ogive.glm.descent import approach
 from ogive.glm.information import column_basis, column_sizes, column_squares
-from ogive.glm.losses import Logistic, OneVsAll
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
-from ogive.glm.result import Fit, Settings
-from ogive.glm.separation.contests import altered, tally
+from ogive.glm.result import Settings
+from ogive.glm.separation.margins import tally
 from ogive.glm.separation.overlap import overlaps_plainly
-from ogive.glm.separation.program import CLEAR_MARGIN, find_separation, separates_completely
-from ogive.optimize import Status
+from ogive.glm.separation.program import find_separation, separates_completely
+from ogive.glm.starts import first_point
 from ogive.sources import Batch
 
 ADVICE = (
@@ -24,74 +23,68 @@ ADVICE = (
 )
 # A fit that has an optimum seldom needs more iterations than this.
 FIRST_LOOK = 30
-# Past this many coefficients the exact decision, which is cubic in them, would dwarf the fit.
-MOST_COEFFICIENTS = 2_000
+# Past this many coefficients the exact decision, which is cubic in them, would dwarf the fit. Then
+# the fit is only watched, for this many times as long.
+MOST_COEFFICIENTS, MOST_LOOKS = 2_000, 10
+# A sample of this many rows, and this many for each coefficient, nearly always overlaps if the
+# whole does.
+FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 5_000, 200
 # A column's share of a direction of unit length, below which it takes no part in it.
 NO_PART = 1e-6
 
-Start = tuple[Array, Array] | None
+
+def separated_columns(problem: Problem, penalty: Terms) -> tuple[Array | None, Array | None]:
+    """Return the user's columns that have no finite coefficient, or None if all have.
+
+    If that took a fit of the whole problem, return its coefficients too, as a start.
+    """
+    lower, upper = np.isfinite(penalty.bounds)
+    loose = np.flatnonzero(penalty.unpenalised & ~(lower & upper))
+    if not problem.family.classifies or len(loose) <= problem.intercept:
+        return None, None
+    # A bound lets a coefficient run off one way only. Softmax can shift all classes to suit it.
+    signs = np.subtract(lower, upper, dtype=float)[loose] * (not problem.coupled)
+    narrow = problem.select(loose)
+    parts = (
+        [narrow]
+        if narrow.outputs == 1 or narrow.coupled
+        else map(narrow.output, range(narrow.outputs))
+    )
+    found, coefs = zip(*(_separated(part, signs) for part in parts), strict=True)
+    if masks := [mask for mask in found if mask is not None]:
+        columns = loose[np.any(masks, axis=0)] - problem.intercept
+        return columns[columns >= 0], None
+    whole = len(penalty.free) == problem.width and all(coef is not None for coef in coefs)
+    return None, np.concatenate(coefs) if whole else None
 
 
-def guard_fit(
-    run: Callable[[Settings, Start], Fit],
-    problem: Problem,
-    free: Array,
-    settings: Settings,
-    start: Start,
-) -> Fit:
-    """Run a logistic fit unless its `free` columns, which have no penalty, separate the classes."""
-    whole = len(free) == problem.width
-    narrow = problem if whole else problem.select(free)
-    exact = narrow.width * (narrow.outputs if narrow.coupled else 1) <= MOST_COEFFICIENTS
-    stretch = settings.limit if settings.learning_rate else FIRST_LOOK
-    earlier = np.empty(0)
-    while True:
-        fit = run(replace(settings, max_iter=min(stretch, settings.limit - len(earlier))), start)
-        fit.history = np.concatenate([earlier, fit.history])
-        if fit.message == Status.DIVERGED.value:
-            return fit
-        if not (exact and len(earlier)):
-            coef = problem.from_user(fit.coef, fit.intercept)[:, free]
-            found = _separated(narrow, coef if whole or not exact else narrow.null_start(), exact)
-            if found is not None:
-                slopes = free[found] - problem.intercept
-                fit.separated = slopes[slopes >= 0]
-                fit.aliased = np.setdiff1d(fit.aliased, fit.separated)
-                return replace(fit, converged=False, gap=inf, message=ADVICE)
-        if fit.message != Status.EXHAUSTED.value or fit.iterations >= settings.limit:
-            return fit
-        start, earlier = (fit.coef, fit.intercept), fit.history[:-1]
-        stretch = settings.limit if exact else len(earlier)
-
-
-def _separated(problem: Problem, coef: Array, exact: bool) -> Array | None:
-    """Say which of the solvers' columns have no finite coefficient, or None if all have."""
-    if isinstance(problem.loss, OneVsAll):
-        each = (_separated(_one_class(problem, k), row[None], exact) for k, row in enumerate(coef))
-        found = [columns for columns in each if columns is not None]
-        return np.any(found, axis=0) if found else None
-    if exact and problem.rows > problem.width and overlaps_plainly(problem, coef):
-        return None
-    separation = (find_separation if exact else separates_completely)(problem, coef)
+def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | None]:
+    """Say which columns of a binary or softmax problem have no finite coefficient, if any."""
+    size, none = problem.width * problem.outputs, Terms(np.zeros(problem.width))
+    look, rows = Settings(max_iter=FIRST_LOOK), max(FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT * size)
+    if size <= MOST_COEFFICIENTS and (4 * rows < problem.rows or not problem.in_memory):
+        # What cannot separate some of the rows, nor leave them all unmoved, cannot separate all.
+        few = problem.sample(rows)
+        if overlaps_plainly(few, approach(first_point(few, none), look).coef):
+            return None, None
+    point: Point = approach(first_point(problem, none), look)
+    if size > MOST_COEFFICIENTS:
+        for _ in range(MOST_LOOKS):
+            separation = separates_completely(problem, point.coef, signs)
+            if separation is not None or point.gap <= look.tol:
+                break
+            point = approach(point, look)
+        if separation is None:
+            return _lone_columns(problem, signs), point.coef
+    elif problem.rows > problem.width and overlaps_plainly(problem, point.coef):
+        separation = None
+    else:
+        separation = find_separation(problem, point.coef, signs)
     if separation is None:
-        return None if exact else _lone_columns(problem)
+        return None, point.coef
     if separation.free is None:
-        return column_squares(problem) > 0
-    return _moving_columns(problem, coef, separation.free)
-
-
-def _one_class(problem: Problem, label: int) -> Problem:
-    """Return the binary problem of one class against the rest."""
-
-    def change(batch: Batch) -> Batch:
-        offset = batch.offset
-        if offset is not None and offset.ndim == 2 and len(offset) > 1:
-            offset = offset[label]
-        return batch._replace(target=(batch.target == label) * 1.0, offset=offset)
-
-    binary = altered(problem, change)
-    binary.loss, binary.outputs = Logistic(), 1
-    return binary
+        return column_squares(problem) > 0, None
+    return _moving_columns(problem, point.coef, separation.free), None
 
 
 def _moving_columns(problem: Problem, coef: Array, directions: Array) -> Array:
@@ -100,7 +93,7 @@ def _moving_columns(problem: Problem, coef: Array, directions: Array) -> Array:
     if len(aliases):
         # Of columns that repeat each other, hold still those that the data pin down best.
         rows = problem.evaluate(coef)[2]
-        curvature = rows.sweep(lambda block: block.design.gram_diagonal(block.curvature.diagonal))
+        curvature = rows.sweep(Curved.hessian_diagonal)
         merit = np.sqrt(curvature.min(axis=0) / problem.rows) + NO_PART * sizes
         merit[: problem.intercept] = 0
         held = qr(aliases * merit, mode="r", pivoting=True)[1][: len(aliases)]
@@ -108,7 +101,7 @@ def _moving_columns(problem: Problem, coef: Array, directions: Array) -> Array:
     return np.abs(directions * sizes).max(axis=(0, 1)) > NO_PART
 
 
-def _lone_columns(problem: Problem) -> Array | None:
+def _lone_columns(problem: Problem, signs: Array) -> Array | None:
     """Find columns that are zero throughout one class, and check that together they separate."""
     classes = np.arange(max(problem.outputs, 2))[:, None]
 
@@ -121,6 +114,7 @@ def _lone_columns(problem: Problem) -> Array | None:
     squares, sums = problem.source.blocks(problem.outputs, lambda batch: batch).sweep(visit)
     slopes = -np.sign(sums) * (squares == 0)
     slopes = slopes if problem.coupled else slopes[1:] - slopes[:1]
+    slopes *= slopes * signs[problem.intercept :] >= 0
     direction = problem.from_user(slopes, np.zeros(len(slopes)))
-    won, lost, _ = tally(problem, direction, CLEAR_MARGIN)
+    won, lost, _ = tally(problem, direction)
     return np.count_nonzero(direction, axis=0) > 0 if won and not lost else None

@@ -13,8 +13,8 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.curvature import Curved
 from ogive.glm.information import invert, invert_plainly, whole_hessian
-from ogive.glm.problem import Problem
-from ogive.glm.separation.contests import WON, altered, concede, margins
+from ogive.glm.problem import ENDLESS, Problem
+from ogive.glm.separation.margins import concede, margins
 from ogive.sources import Batch, Blocks, thin
 
 # The proof holds for moves of under a half. A separated contest moves by about one.
@@ -46,7 +46,7 @@ def overlaps_plainly(problem: Problem, coef: Array) -> bool:
             batch = batch.take(np.union1d(0, thin(np.full(len(batch.target), share))))
         return _give_up(coef, FAINT_MARGINS[0], None, batch)
 
-    some = altered(problem, sample)
+    some = problem.altered(sample)
     hessian = whole_hessian(problem, some.evaluate(coef)[2])
     inverse = invert_plainly(problem, hessian, MOST_INFLATION)
     return inverse is not None and not _moves(some, coef, inverse.step(problem.evaluate(coef)[1]))
@@ -56,7 +56,7 @@ def open_directions(problem: Problem, coef: Array) -> Array:
     """Return directions that span all the separating ones: those that move no proven tie."""
     step = None
     for faint in FAINT_MARGINS:
-        problem = altered(problem, partial(_give_up, coef, faint, step))
+        problem = problem.altered(partial(_give_up, coef, faint, step))
         _, gradient, rows = problem.evaluate(coef)
         inverse = invert(problem, rows)
         step = inverse.step(gradient)
@@ -65,7 +65,7 @@ def open_directions(problem: Problem, coef: Array) -> Array:
         if not len(inverse.null):
             return inverse.null
         # Under equal weights, no direction can seem flat merely because its rows pull faintly.
-        null = invert(problem, altered(problem, _level).evaluate(0 * coef)[2]).null
+        null = invert(problem, problem.altered(_level).evaluate(0 * coef)[2]).null
         if len(null) == len(inverse.null):
             break
     return null
@@ -81,7 +81,7 @@ def _moves(problem: Problem, coef: Array, step: Array) -> bool:
     """Say whether a step moves any contest that is still part of the proof."""
 
     def visit(batch: Batch) -> int:
-        return int((_moved(batch, step) & (margins(batch, batch.scores(coef)) < WON / 2)).sum())
+        return int((_moved(batch, step) & (margins(batch, batch.scores(coef)) < ENDLESS / 2)).sum())
 
     return problem.blocks.sweep(visit) > 0
 
@@ -94,4 +94,4 @@ def _level(batch: Batch) -> Batch:
     """Keep only which rows count and which contests were given up."""
     assert batch.offset is not None
     weight = None if batch.weight is None else np.sign(batch.weight)
-    return batch._replace(weight=weight, offset=batch.offset * (np.abs(batch.offset) > WON / 2))
+    return batch._replace(weight=weight, offset=batch.offset * (np.abs(batch.offset) > ENDLESS / 2))

@@ -6,43 +6,44 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ogive.design import Array
+from ogive.glm.descent import approach
 from ogive.glm.information import column_sizes
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
-from ogive.glm.separation.contests import Separation, margins, tally
+from ogive.glm.separation.margins import CLEAR_MARGIN, TIE, Separation, margins, tally, tie_level
 from ogive.glm.separation.overlap import open_directions
-from ogive.glm.smooth import descend, make_objective
 from ogive.sources import Batch
 
-# Along a direction of unit length in standardised columns, a smaller margin is rounding.
-TIE = 1e-9
-# A fit's own margins are in log odds, where this is far above rounding.
-CLEAR_MARGIN = 1e-6
 # A sample of this many contests a dimension leaves about one in as many of the rest unmet.
 CONTESTS_PER_DIMENSION = 30
 # Newton's method multiplies the odds of a separated contest by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
 
 
-def find_separation(problem: Problem, coef: Array) -> Separation | None:
-    """Decide whether a binary or softmax problem is separated, soonest from a fitted `coef`."""
-    if complete := separates_completely(problem, coef):
+def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -> Separation | None:
+    """Decide whether a binary or softmax problem is separated, soonest from a fitted `coef`.
+
+    A column whose entry in `signs` is not zero may move only that way.
+    """
+    signs = np.zeros(problem.width) if signs is None else signs
+    if complete := separates_completely(problem, coef, signs):
         return complete
-    objective = make_objective(problem, np.zeros(problem.width), APPROACH)
-    coef = descend(objective.at(coef), APPROACH).point.coef
-    if complete := separates_completely(problem, coef):
+    coef = approach(Point(problem, Terms(np.zeros(problem.width)), coef), APPROACH).coef
+    if complete := separates_completely(problem, coef, signs):
         return complete
     directions = open_directions(problem, coef)
-    return _search(problem, directions, coef) if len(directions) else None
+    return _search(problem, directions, coef, signs) if len(directions) else None
 
 
-def separates_completely(problem: Problem, coef: Array) -> Separation | None:
+def separates_completely(problem: Problem, coef: Array, signs: Array) -> Separation | None:
     """Return the coefficients as their own proof, if they put every row on its right side."""
-    won, _, contests = tally(problem, coef, CLEAR_MARGIN)
-    return Separation(coef, 0.0, None) if won == contests else None
+    won, _, contests = tally(problem, coef)
+    return Separation(coef, None, None) if won == contests and np.all(coef * signs >= 0) else None
 
 
-def _search(problem: Problem, directions: Array, coef: Array) -> Separation | None:
+def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> Separation | None:
     """Find the combination of directions that wins the most contests, starting from the fit's own.
 
     Each round adds contests that are not yet won to the program. Those that it cannot win are tied,
@@ -55,13 +56,17 @@ def _search(problem: Problem, directions: Array, coef: Array) -> Separation | No
     program = np.empty((0, len(mix)))
     while len(mix):
         mix = mix / (np.linalg.norm(mix) or 1)
-        unmet = np.concatenate(problem.blocks.sweep(partial(_unmet, directions, mix)))
+        unmet = np.concatenate(problem.blocks.sweep(partial(_unmet, directions, mix, sizes)))
+        # A column's sign is one more margin that must not fall, though its rise separates nothing.
+        sides = (directions[:, 0] * sizes * signs).T
+        sides = sides[(sides @ mix <= TIE) & (np.linalg.norm(sides, axis=1) > TIE)]
+        unmet = np.concatenate([sides, unmet[_spread(len(unmet), len(mix))]])
         if not len(unmet):
             direction = np.tensordot(mix, directions, 1)
-            won, _, contests = tally(problem, direction, TIE)
+            won, _, contests = tally(problem, direction, sizes)
             free = None if won == contests else directions
-            return Separation(direction, TIE, free) if won else None
-        program = np.concatenate([program, unmet[_spread(len(unmet), len(mix))]])
+            return Separation(direction, sizes, free) if won else None
+        program = np.concatenate([program, unmet])
         mix = _win_most(program)
         tied = program @ mix <= 2 * TIE * np.linalg.norm(mix)
         if tied.any():
@@ -73,18 +78,20 @@ def _search(problem: Problem, directions: Array, coef: Array) -> Separation | No
     return None
 
 
-def _unmet(directions: Array, mix: Array, batch: Batch) -> list[Array]:
+def _unmet(directions: Array, mix: Array, sizes: Array, batch: Batch) -> list[Array]:
     """Return, for some contests that can move but are not won, their margins in each direction."""
     # What a random combination of the directions does not move, none of them does.
     probe = np.random.default_rng(0).standard_normal(len(mix))
     probed, reached = _margins(
         batch, np.tensordot([probe / np.linalg.norm(probe), mix], directions, 1)
     )
-    rival, row = np.nonzero((reached <= TIE) & (np.maximum(np.abs(probed), -reached) > TIE))
+    tie = tie_level(batch, sizes)
+    rival, row = np.nonzero((reached <= tie) & (np.maximum(np.abs(probed), -reached) > tie))
     chosen = _spread(len(row), len(mix))
     if not len(chosen):
         return [np.empty((0, len(mix)))]
-    return [_margins(batch.take(row[chosen]), directions)[:, rival[chosen], range(len(chosen))].T]
+    found = _margins(batch.take(row[chosen]), directions)[:, rival[chosen], range(len(chosen))]
+    return [(found * (TIE / np.take(tie, row[chosen]))).T]
 
 
 def _margins(batch: Batch, directions: Array) -> Array:
@@ -105,13 +112,17 @@ def _win_most(contests: Array) -> Array:
     contests = contests / np.linalg.norm(contests, axis=1, keepdims=True)
     contests = np.unique(contests.round(13), axis=0)
     count, size = contests.shape
-    answer = linprog(
-        np.repeat([0.0, -1.0], [size, count]),
-        A_ub=sparse.hstack([sparse.csr_array(-contests), sparse.eye_array(count)]),
-        b_ub=np.zeros(count),
-        bounds=[(None, None)] * size + [(0, 1)] * count,
-    )
-    if answer.x is None:
+    # The solver may give up on a nearly singular program, unless that is kept within bounds.
+    for reach in (None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5):
+        answer = linprog(
+            np.repeat([0.0, -1.0], [size, count]),
+            A_ub=sparse.hstack([sparse.csr_array(-contests), sparse.eye_array(count)]),
+            b_ub=np.zeros(count),
+            bounds=[(reach and -reach, reach)] * size + [(0, 1)] * count,
+        )
+        if answer.x is not None:
+            break
+    else:
         raise ArithmeticError(f"The test for separation failed. {answer.message}")
     # The best total is a whole number, and if that is zero any mix that comes with it is noise.
     return answer.x[:size] * (answer.fun < -0.5)

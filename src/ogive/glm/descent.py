@@ -1,0 +1,168 @@
+"""Running a solver until its point is proved to be the optimum."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.glm.cache import Cache
+from ogive.glm.objective import Point
+from ogive.glm.proof import Verdict, looseness, prove
+from ogive.glm.proximal.newton import proximal_newton
+from ogive.glm.result import LEAST_TOL, Settings, Solution
+from ogive.optimize import METHODS, Stalled, Status, Vector, drive, fixed_step_descent, newton_cg
+from ogive.optimize.line_search import COST_NOISE
+
+Method = Callable[[Any], Iterator[Any]]
+
+# After this many steps that lower neither the cost nor the guess at the gap, a method has stalled.
+IDLE_STEPS = 8
+# A Hessian that has seen nothing left to gain this often, and been wrong, gives way to a better.
+FAILED_PROOFS = 3
+# How many places to try on the way to one that a failed proof suggests.
+BACKTRACKS = 12
+# A table of up to this many entries takes one step more than it must, since that costs next to
+# nothing and doubles the digits of its coefficients.
+POLISHED_ENTRIES = 1 << 15
+
+
+class Iterate(NamedTuple):
+    """A point as the driver sees it. Its `gap` is within the tolerance only if that is proved."""
+
+    point: Point
+    value: float
+    gap: float
+
+
+def minimise(point: Point, cache: Cache, settings: Settings) -> tuple[Point, Solution]:
+    """Return the last point of a fit from this one, and the verdict on it."""
+    last, status, history = _drive(point, cache, settings, proves=True)
+    point, gap = last.point, last.gap
+    if status is Status.DIVERGED:
+        gap = inf
+    elif status is not Status.CONVERGED:  # Say truly how far it got.
+        gap = prove(point, cache, max(settings.accepted, 4 * point.gap)).gap
+        status = Status.CONVERGED if gap <= settings.accepted else status
+    return point, Solution(point.coef, point.costs, gap, status, history)
+
+
+def approach(point: Point, settings: Settings, cache: Cache | None = None) -> Point:
+    """Return a point that seems to be within the tolerance, as a start or for a look. No proof."""
+    return _drive(point, cache or Cache(point, settings.solver), settings, proves=False)[0].point
+
+
+def _drive(
+    point: Point, cache: Cache, settings: Settings, proves: bool
+) -> tuple[Iterate, Status, list[float]]:
+    def watch(step: int, iterate: Iterate) -> None:
+        if settings.progress is not None:
+            settings.progress(step, iterate.gap if iterate.gap < inf else iterate.point.gap)
+
+    cache.restart()
+    iterates = _iterates(point, cache, settings, proves)
+    start = Iterate(point, point.value, inf)
+    return drive(lambda _: iterates, start, settings.tol, settings.limit, watch)
+
+
+def _iterates(point: Point, cache: Cache, settings: Settings, proves: bool) -> Iterator[Iterate]:
+    """Yield a method's points. It begins afresh whenever the cache hands it another Hessian."""
+    problem, tol = point.problem, settings.tol
+    helped = settings.learning_rate is None  # A fixed step is judged, but never helped.
+    escalates = helped and (proves or not cache.plan.iterative)
+    polishes = proves and helped and problem.rows * problem.width <= POLISHED_ENTRIES
+    point = point.using(cache.review(point))
+    fixed = None if helped else _fixed_steps(point, settings)
+    steps: Iterator[Point] | None = None
+    progress, stalled, failures = _Progress(), False, 0
+    while True:
+        guess = point.gap * looseness(point, cache) if proves else point.gap
+        verdict = Verdict(max(guess, np.nextafter(tol, inf)) if proves else guess)
+        due = proves and (guess <= tol or stalled)
+        if due and polishes and guess > LEAST_TOL and not stalled:
+            polishes = due = False
+        if due:
+            verdict = prove(point, cache, max(tol, 1e-30))
+        yield Iterate(point, point.value, verdict.gap)
+        failed = due and helped and not cache.plan.iterative
+        if helped and verdict.better is not None and (trial := _towards(point, verdict.better)):
+            point, steps, stalled = trial, None, False
+        elif stalled:
+            if verdict.gap <= LEAST_TOL or not (helped and cache.climb()):
+                raise Stalled
+            progress, stalled = _Progress(), False
+        elif (failures := failures + failed) >= FAILED_PROOFS and cache.climb():
+            failures = 0
+        else:
+            if steps is None:
+                steps = (fixed or _method(point, cache, settings))(point)
+                next(steps)
+            try:
+                stalled = helped and progress.is_idle(point)
+                point = next(steps)
+            except Stalled:
+                stalled = True
+        if (hessian := cache.review(point, escalates)) is not point.hessian:
+            point, steps = point.using(hessian), None
+
+
+def _towards(point: Point, target: Vector) -> Point | None:
+    """Return a point on the way to a target that is clearly lower, if one is soon found."""
+    for share in 0.125 ** np.arange(BACKTRACKS):
+        there = (target + (1 - share) * (point.x - target)).reshape(point.coef.shape)
+        trial = point.at(point.penalty.clip(there).ravel())
+        if abs(rise := trial.value - point.value) <= COST_NOISE * abs(point.value):
+            break
+        if rise < 0:
+            return trial
+    return None
+
+
+class _Progress:
+    """Tells when steps have ceased to achieve anything, as happens at the level of rounding."""
+
+    def __init__(self) -> None:
+        self._value, self._gap, self._idle = inf, inf, 0
+
+    def is_idle(self, point: Point) -> bool:
+        if point.value < self._value - COST_NOISE * abs(point.value):
+            self._value, self._gap, self._idle = point.value, point.gap, 0
+        elif point.gap < self._gap / 2:
+            self._gap, self._idle = point.gap, 0
+        self._idle += 1
+        return self._idle > IDLE_STEPS
+
+
+def _method(point: Point, cache: Cache, settings: Settings) -> Method:
+    """Return the method that was named, or else the one that is quickest with this Hessian."""
+    name, problem, plan = settings.solver, point.problem, cache.plan
+    if not point.penalty.smooth:
+        return proximal_newton
+    if name in ("auto", "normal"):
+        cheap_products = point.hessian.compacts or not (
+            problem.dense and problem.family.concordance
+        )
+        name = "newton-cg" if (cheap_products or plan.fresh) and not plan.complete else "lbfgs"
+    if name == "newton" and plan.complete:
+        name = "lbfgs"  # With the exact Hessian as its preconditioner, its first step is Newton's.
+    return partial(newton_cg, tol=settings.tol) if name == "newton-cg" else METHODS[name]
+
+
+def _fixed_steps(start: Point, settings: Settings) -> Method:
+    """Return the textbook's descent on the columns as they were given, which never restarts."""
+    assert settings.learning_rate is not None
+    problem = start.problem
+
+    def uncentred(gradient: Vector) -> Vector:
+        """Turn the gradient into the user's coordinates, and the step that it gives back again."""
+        step = gradient.reshape(start.coef.shape).copy()
+        if problem.intercept:
+            step[:, 1:] += step[:, :1] * problem.centre
+            step[:, 0] += step[:, 1:] @ problem.centre
+        return step.ravel()
+
+    steps = fixed_step_descent(start, settings.learning_rate / problem.rows, uncentred)
+    next(steps)
+    return lambda point: chain([point], steps)

@@ -1,0 +1,94 @@
+"""What the engine asks of a family: a convex loss for each row, as a function of its scores."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.curvature import Curvature
+
+# An exact fit has no deviance to measure a gap against, so this share of the flat model's is added
+# to it. At the default tolerance, a gap that this hides is lost in the rounding of that cost.
+NEGLIGIBLE_DEVIANCE = 1e-8
+
+
+class Evaluation(NamedTuple):
+    """A weighted loss and its derivatives. `loss` has an entry for each independent problem."""
+
+    loss: Array
+    residual: Array
+    curvature: Curvature
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A loss, and the few traits by which the engine treats it.
+
+    Attributes
+    ----------
+    outputs : int
+        How many scores a row has.
+    concordance : float
+        A bound κ on |third derivative| / second derivative, so that a row's curvature changes by
+        at most a factor of exp(κ·|Δscore|) (Bach 2010). It is all that the proof of convergence
+        needs to know of the loss. Zero means that the loss is quadratic.
+    coupled : bool
+        Whether a row's scores compete, so that only their differences matter. Otherwise each
+        output is a problem of its own.
+    classifies : bool
+        Whether the target is a class, which the columns might separate perfectly.
+    """
+
+    outputs: int = 1
+    concordance: ClassVar[float] = 1.0
+    coupled: ClassVar[bool] = False
+    classifies: ClassVar[bool] = False
+
+    @abstractmethod
+    def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
+        """Return the loss and its derivatives in the scores, which may be overwritten."""
+
+    @abstractmethod
+    def mean(self, score: Array) -> Array:
+        """Return what the scores predict: the inverse of `link`."""
+
+    @abstractmethod
+    def link(self, mean: Array) -> Array:
+        """Return the scores that predict these means."""
+
+    @abstractmethod
+    def held_out_losses(self, score: Array, target: Array) -> Array:
+        """Return, for each row, the loss by which predictions are compared."""
+
+    def totals(self, target: Array, weight: Array | None) -> Array:
+        """Return the weighted sum of what each output is to predict."""
+        return row_sums(np.atleast_2d(target), weight)
+
+    def saturated(self, target: Array, weight: Array | None) -> float:
+        """Return the loss of a model that predicts every row exactly."""
+        return 0.0
+
+    def negligible(self, target: Array, weight: Array | None) -> Array | float:
+        """Return a deviance too small to tell from an exact fit's."""
+        return NEGLIGIBLE_DEVIANCE * abs(self.saturated(target, weight))
+
+    def strata(self, target: Array) -> Array | None:
+        """Return a group for each row, if a sample should spare the rare groups."""
+        return None
+
+    def alone(self) -> Family:
+        """Return the family of one independent output."""
+        return type(self)()
+
+    def target_of(self, output: int, target: Array) -> Array:
+        """Return the target of one independent output."""
+        return np.atleast_2d(target)[output]
+
+
+def row_sums(values: Array, weight: Array | None) -> Array:
+    """Return the weighted sum along each row of a matrix."""
+    return np.add.reduce(values, axis=1) if weight is None else values @ weight

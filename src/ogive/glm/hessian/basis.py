@@ -1,0 +1,118 @@
+"""Columns that are nearly or wholly combinations of others.
+
+A Gram matrix squares the condition number, so it cannot tell "nearly" from "wholly". The
+directions that it finds weak are therefore measured again on the rows themselves, which is as
+accurate as a QR factorisation and still needs nothing but sums over blocks (compare Stathopoulos
+and Wu 2002).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from ogive.design import Array
+from ogive.glm.curvature import Curved
+from ogive.glm.hessian.cholesky import plus_ridge
+from ogive.glm.hessian.grams import output_grams
+from ogive.glm.problem import Problem
+from ogive.sources import Blocks
+
+# Eigenvalues of a scaled Gram matrix below this share of the largest have few digits left.
+WEAK = 1e-11
+# A combination this small beside its own terms is rounding in the data.
+ROUNDING = 1e-12
+# Each round resolves eleven more orders of magnitude, and there are only 24 to resolve.
+ROUNDS = 4
+
+
+class Basis(NamedTuple):
+    """Combinations of columns, one to a row.
+
+    Attributes
+    ----------
+    kept : ndarray
+        Orthonormal combinations that span all that the columns can say.
+    null : ndarray
+        Combinations that are zero in every row.
+    delicate : bool
+        Whether Gram matrices must be taken of the combinations, not of the columns.
+    sizes : ndarray
+        The norm of each column, as centred.
+    """
+
+    kept: Array
+    null: Array
+    delicate: bool
+    sizes: Array
+
+    def aliased(self) -> Array:
+        """Return the columns that are combinations of earlier ones."""
+        return np.sort(self._relations()[0])
+
+    def shortest(self, coef: Array, intercept: bool) -> Array:
+        """Return the coefficients with the same predictions and the least sum of squared slopes."""
+        relations = self._relations()[1] / self.sizes
+        relations /= np.linalg.norm(relations[:, intercept:], axis=1, keepdims=True)
+        slopes = relations[:, intercept:]
+        return coef - np.linalg.lstsq(slopes.T, coef[:, intercept:].T, rcond=1e-14)[0].T @ relations
+
+    def _relations(self) -> tuple[Array, Array]:
+        """Rewrite the null combinations so that each has a last column of its own, and name it."""
+        relations, columns = _orthonormal(self.null * self.sizes), []
+        for done in range(len(relations)):
+            column = np.flatnonzero(np.linalg.norm(relations[done:], axis=0) > 1e-6)[-1]
+            pivot = done + np.abs(relations[done:, column]).argmax()
+            row = relations[pivot] / relations[pivot, column]
+            relations[pivot] = relations[done]
+            relations -= np.outer(relations[:, column], row)
+            relations[done] = row
+            columns.append(column)
+        # Rounding would otherwise drag in columns that have no part, whatever their units.
+        relations[np.abs(relations) < 1e-10] = 0
+        return np.array(columns, np.intp), relations
+
+
+def find_basis(
+    problem: Problem, rows: Blocks[Curved], ridge: Array, gram: Array | None = None
+) -> Basis:
+    """Orthonormalise the columns under the rows' one curvature, with the ridge as extra rows."""
+    gram = output_grams(rows)[0] if gram is None else gram
+    whole = plus_ridge(gram, ridge)
+    sizes = np.sqrt(whole.diagonal())
+    sizes[sizes == 0] = 1
+    # Rounding in the data is relative to the columns as they were given, before centring.
+    given = np.sqrt(gram.diagonal())
+    given[problem.intercept :] += np.abs(problem.centre) * given[0]
+    kept, null, delicate = np.diag(1 / sizes), np.empty((0, len(sizes))), False
+    whole = whole / np.outer(sizes, sizes)
+    for _ in range(ROUNDS):
+        values, vectors = np.linalg.eigh(whole)
+        floor = WEAK * max(values[-1], 1)
+        weak = values < floor
+        kept = (vectors / np.sqrt(np.maximum(values, floor))).T @ kept
+        if not weak.any():
+            break
+        squares, directions = np.linalg.eigh(_measure(rows, ridge, kept[weak]))
+        suspects = directions.T @ kept[weak]
+        sizes_if_real = np.linalg.norm(np.maximum(given, sizes) * suspects, axis=1)
+        vanishes = squares <= (ROUNDING * sizes_if_real) ** 2
+        null = np.concatenate([null, suspects[vanishes]])
+        kept = np.concatenate([kept[~weak], suspects[~vanishes]])
+        if vanishes.all():
+            break
+        whole, delicate = _measure(rows, ridge, kept), True
+    return Basis(kept, null, delicate, sizes)
+
+
+def _measure(rows: Blocks[Curved], ridge: Array, combinations: Array) -> Array:
+    return output_grams(rows, basis=combinations)[0] + ridge_along(combinations, ridge)
+
+
+def ridge_along(combinations: Array, ridge: Array) -> Array:
+    """Return the matrix of a ridge, given as a diagonal or whole, on combinations of columns."""
+    return (combinations * ridge if ridge.ndim == 1 else combinations @ ridge) @ combinations.T
+
+
+def _orthonormal(rows: Array) -> Array:
+    return qr(rows.T, mode="economic")[0].T if len(rows) else rows

@@ -1,0 +1,137 @@
+"""Hessians that are held whole, for each output or for all together, and solved by Cholesky."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from math import inf
+from typing import Self
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.hessian.basis import find_basis, ridge_along
+from ogive.glm.hessian.cholesky import Cholesky, solve_each
+from ogive.glm.hessian.grams import joint_hessian, output_grams, thinned_grams
+from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Hessian, Survey, shared_fields
+from ogive.glm.sampling import pooled, total_curvature
+from ogive.optimize import lazy
+
+
+@dataclass(frozen=True, eq=False)
+class Full(Hessian):
+    """What the two kinds share.
+
+    Attributes
+    ----------
+    basis : ndarray or None
+        Combinations that replace the columns, when those are too alike to be told apart.
+    """
+
+    products: Array
+    basis: Array | None
+
+    @classmethod
+    def measure(cls, survey: Survey) -> Self:
+        """Measure in the columns or, if rounding swamps those, in orthonormal combinations."""
+        point, rows, count, precision, _ = survey
+        hessian = cls.along(survey, None)
+        if count < inf or precision != np.float64 or hessian.health > HEALTHY_DOUBLE:
+            return hessian
+        basis = find_basis(point.problem, pooled(rows), point.penalty.quadratic).kept
+        return cls.along(survey, basis) if len(basis) else hessian
+
+    @classmethod
+    @abstractmethod
+    def along(cls, survey: Survey, basis: Array | None) -> Self:
+        """Measure along the columns, or along combinations of them."""
+
+    @property
+    @abstractmethod
+    def factors(self) -> list[Cholesky]:
+        """The factors, with the penalty included."""
+
+    @property
+    def health(self) -> float:
+        return min(factor.health for factor in self.factors)
+
+    def solve(self, gradient: Array) -> Array:
+        if self.basis is None:
+            return self._solve(gradient)
+        return self._solve(gradient @ self.basis.T) @ self.basis
+
+    def _solve(self, gradient: Array) -> Array:
+        return solve_each(self.factors, gradient)
+
+    @property
+    def _ridge(self) -> Array:
+        ridge = self.penalty.quadratic
+        return ridge if self.basis is None else ridge_along(self.basis, ridge)
+
+
+class PerOutput(Full):
+    """A matrix for each output, or one that all share. For softmax it omits the rivalry."""
+
+    @classmethod
+    def along(cls, survey: Survey, basis: Array | None) -> Self:
+        point, rows, count, precision, _ = survey
+        if count == inf:
+            grams = output_grams(rows, precision, basis)
+        else:
+            grams = thinned_grams(survey.drawn(point.problem.curvatures), count, precision, basis)
+        return cls(*shared_fields(point), survey.checked(grams), basis)
+
+    @lazy
+    def factors(self) -> list[Cholesky]:
+        ridge = self._ridge
+        return [Cholesky(gram, ridge) for gram in self.products]
+
+    @property
+    def compacts(self) -> bool:
+        return len(self.products) > 1 and self.products.dtype == np.float32
+
+
+@dataclass(frozen=True, eq=False)
+class AllClasses(Full):
+    """The softmax Hessian. It is singular along a common shift, so one class is held at zero.
+
+    Attributes
+    ----------
+    moving : ndarray of bool
+        Which classes are not held. The most curved is, which leaves the rest best conditioned.
+    """
+
+    moving: Array
+
+    @classmethod
+    def along(cls, survey: Survey, basis: Array | None) -> Self:
+        point, rows = survey.point, survey.drawn()
+        totals = total_curvature(rows)
+        moving = np.arange(len(totals)) != totals.argmax()
+        width = len(point.penalty.ridge if basis is None else basis)
+        chosen = np.broadcast_to(moving[:, None], (len(moving), width))
+        hessian = joint_hessian(rows, chosen, survey.precision, basis)
+        return cls(*shared_fields(point), survey.checked(hessian), basis, moving)
+
+    @lazy
+    def factors(self) -> list[Cholesky]:
+        # The ridge acts on the balanced coefficients, which couples the classes that move.
+        others, ridge = self.outputs - 1, self._ridge
+        centring = np.eye(others) - 1 / self.outputs
+        if ridge.ndim == 2:
+            return [Cholesky(self.products, np.kron(centring, ridge))]
+        matrix = self.products.copy()
+        diagonals = np.einsum("kjlj->klj", matrix.reshape(others, len(ridge), others, -1))
+        diagonals += centring[:, :, None] * ridge
+        return [Cholesky(matrix)]
+
+    def _solve(self, gradient: Array) -> Array:
+        step = np.zeros(gradient.shape)
+        solved = self.factors[0].solve(gradient[self.moving].ravel())
+        step[self.moving] = solved.reshape(self.outputs - 1, -1)
+        return step
+
+
+def full_structure(coupled: bool) -> type[Full]:
+    """Return the kind of Hessian that leaves nothing out."""
+    return AllClasses if coupled else PerOutput

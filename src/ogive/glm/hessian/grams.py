@@ -1,0 +1,134 @@
+"""Passes that measure the Hessian of the loss."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ogive.design import Array, DenseDesign, Design
+from ogive.design.dense import STACKED_ENTRIES
+from ogive.glm.curvature import Curved
+from ogive.glm.hessian.cholesky import triangle
+from ogive.glm.sampling import total_curvature
+from ogive.sources import Blocks, thin
+
+
+def output_grams(
+    rows: Blocks[Curved], precision: DTypeLike = np.float64, basis: Array | None = None
+) -> Array:
+    """Return each output's own Hessian, as (outputs, width, width), in `basis` if one is given."""
+    return rows.sweep(lambda b: _view(b.design, precision, basis).gram(b.curvature.diagonal))
+
+
+def thinned_grams(
+    rows: Blocks[Curved], count: float, precision: DTypeLike, basis: Array | None = None
+) -> Array:
+    """Estimate `output_grams`, each from about `count` rows that have curvature for that output."""
+    rates = (count / total_curvature(rows)).tolist()
+    if len(rates) == 1:
+        return output_grams(rows, precision, basis)
+
+    def visit(block: Curved) -> Array:
+        values = np.ascontiguousarray(_view(block.design, precision, basis).to_dense())
+        grams = np.empty((len(rates), values.shape[1], values.shape[1]), values.dtype)
+        for curvature, rate, gram in zip(block.curvature.diagonal, rates, grams, strict=True):
+            kept = thin(curvature * rate)
+            own = values[kept]
+            own *= np.sqrt(np.maximum(curvature[kept], 1 / rate))[:, None]
+            np.matmul(own.T, own, out=gram)
+        return grams
+
+    return rows.sweep(visit)
+
+
+def joint_hessian(
+    rows: Blocks[Curved],
+    chosen: Array,
+    precision: DTypeLike = np.float64,
+    basis: Array | None = None,
+) -> Array:
+    """Return the Hessian as one matrix, for the coefficients that are `chosen` by a mask."""
+    outputs = np.flatnonzero(chosen.any(axis=1))
+    columns = [np.flatnonzero(row) for row in chosen[outputs]]
+    edges = np.cumsum([0, *map(len, columns)]).tolist()
+    spans = [slice(*pair) for pair in pairwise(edges)]
+
+    def visit(block: Curved) -> Array:
+        design, curvature = _view(block.design, precision, basis), block.curvature
+        rivalry = curvature.rivalry
+        if rivalry is None or len(outputs) < 2:
+            hessian = np.zeros((edges[-1], edges[-1]), precision)
+        else:
+            between = _stacked_products if isinstance(design, DenseDesign) else _paired_products
+            hessian = between(design, rivalry[outputs], columns, spans)
+            np.negative(hessian, out=hessian)
+        # A class's own block is measured apart, so that it is no difference of near equals.
+        weights = curvature.diagonal[outputs]
+        if chosen[outputs].all():
+            own = list(design.gram(weights))
+        else:
+            own = [design.select(c).gram(w[None])[0] for c, w in zip(columns, weights, strict=True)]
+        for span, gram in zip(spans, own, strict=True):
+            hessian[span, span] = gram
+        return hessian
+
+    return rows.sweep(visit)
+
+
+def joint_root(rows: Blocks[Curved], chosen: Array) -> Array:
+    """Return a square root R of `joint_hessian`, by QR factorisation a few rows at a time.
+
+    It costs several times as much, and resolves twice as many digits (Demmel, Grigori, Hoemmen
+    and Langou 2012).
+    """
+    outputs, columns = chosen.nonzero()
+    chunk = max(STACKED_ENTRIES // len(columns), 2 * len(columns)) // len(chosen) + 1
+
+    def visit(block: Curved) -> list[Array]:
+        root = np.zeros((0, len(columns)))
+        for start in range(0, count := block.design.shape[0], chunk):
+            some = np.arange(start, min(start + chunk, count))
+            curvature = block.curvature.take(some, np.ones(len(some)), np.float64)
+            units = np.eye(len(chosen))[:, :, None] * np.ones(len(some))
+            factors = np.array([curvature.relative(unit) for unit in units])
+            factors *= np.sqrt(curvature.scale(np.ones(units.shape[1:])))
+            stacked = factors[outputs] * block.design.take(some).to_dense().T[columns, None]
+            root = triangle(np.vstack([root, stacked.reshape(len(columns), -1).T]))
+        return [root]
+
+    return triangle(np.vstack(rows.sweep(visit)))
+
+
+def _stacked_products(
+    design: Design, factors: Array, columns: list[Array], spans: list[slice]
+) -> Array:
+    """Return ZᵀZ, where Z holds each output's columns side by side, times that output's factor."""
+    values, size = design.to_dense().T, spans[-1].stop
+    total, chunk = np.zeros((size, size), values.dtype), max(STACKED_ENTRIES // size, 1024)
+    whole, factors = size == len(values) * len(factors), factors.astype(values.dtype, copy=False)
+    every, owner = np.concatenate(columns), np.repeat(range(len(spans)), list(map(len, columns)))
+    for start in range(0, values.shape[1], chunk):
+        part, scale = values[:, start : start + chunk], factors[:, start : start + chunk]
+        stacked = (scale[:, None] * part).reshape(size, -1) if whole else scale[owner] * part[every]
+        total += stacked.dot(stacked.T)
+    return total
+
+
+def _paired_products(
+    design: Design, factors: Array, columns: list[Array], spans: list[slice]
+) -> Array:
+    """Return the blocks of that matrix off its diagonal, from a Gram matrix for each pair."""
+    total = np.zeros((spans[-1].stop, spans[-1].stop))
+    for first in range(len(spans) - 1):
+        grams = design.gram(factors[first] * factors[first + 1 :], columns[first])
+        for second, gram in enumerate(grams, first + 1):
+            total[spans[first], spans[second]] = gram[:, columns[second]]
+    return total + total.T
+
+
+def _view(design: Design, precision: DTypeLike, basis: Array | None) -> Design:
+    if basis is not None:
+        return DenseDesign(design.apply(basis).T, precision)
+    if isinstance(design, DenseDesign) and design.precision == precision:
+        return design
+    return design.centred(None, precision)

@@ -1,0 +1,133 @@
+"""A wide table rewritten in the span of its rows, where a ridge keeps the optimum.
+
+See Hastie and Tibshirani (2004), "Efficient quadratic regularization for expression arrays".
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from ogive.design import Array, DenseDesign, Design
+from ogive.glm.hessian.full import Full, full_structure
+from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
+from ogive.glm.problem import Problem
+from ogive.optimize import lazy
+from ogive.sources import MemorySource, block_slices
+
+# A column whose square is this many times that of the last one needed to span the rows would
+# drown the others in the rows' products with each other.
+DROWNING = 1e6
+
+
+class Span:
+    """The same problem in fewer columns: a few kept as they are, then a basis for all the rest.
+
+    The rest are scaled to have one and the same ridge, which may be none. Those kept are the
+    unpenalised ones among them, and any that are far larger than the others.
+
+    Attributes
+    ----------
+    problem : Problem
+        The reduced one.
+    kept : ndarray of int
+        The wide problem's columns that it begins with, from the intercept on.
+    """
+
+    def __init__(self, wide: Problem, penalty: Terms) -> None:
+        self.wide, batch, first = wide, wide.source.held, int(wide.intercept)
+        ridge = penalty.ridge if penalty.ridge.any() else 1.0 * (np.arange(wide.width) >= first)
+        self._anchor = int(ridge.argmax())
+        self._inverse = ridge[self._anchor] / ridge
+        squares = wide.weighted_rows().sweep(lambda block: block.hessian_diagonal())[0]
+        if not np.isfinite(squares.sum()):
+            wide.refuse_values()
+        sizes = np.where(ridge > 0, squares * self._inverse, np.inf)
+        ranked = np.sort(sizes[sizes > 0])[::-1]
+        self.kept = np.flatnonzero((sizes > DROWNING * ranked[: wide.rows][-1]) | (ridge == 0))
+        self._inverse[self.kept] = 0
+        factor, order, rank, _ = lapack.dpstrf(self._kernel(), lower=True)
+        factor = np.tril(factor[:, :rank])
+        self._triangle, self._pivots = factor[:rank], order[:rank] - 1
+        own = self.kept[first:] - first
+        values = [batch.design.select(own).to_dense() - wide.centre[own], factor[np.argsort(order)]]
+        source = MemorySource(batch._replace(design=DenseDesign(np.hstack(values))))
+        self.problem = Problem(source, wide.family, wide.intercept)
+        self.problem.centre = np.zeros(self.problem.columns)  # The rows were centred already.
+
+    def penalty(self, wide: Terms) -> Terms:
+        """Return the reduced form of a penalty, which is a multiple of the first."""
+        shared = np.full(len(self._pivots), wide.ridge[self._anchor])
+        return Terms(np.concatenate([wide.ridge[self.kept], shared]))
+
+    def expand(self, coef: Array) -> Array:
+        """Return the wide coefficients that give the same scores and penalty as reduced ones."""
+        duals = np.zeros((len(coef), self.wide.rows))
+        spread = coef[:, len(self.kept) :].T
+        duals[:, self._pivots] = solve_triangular(self._triangle, spread, "T", lower=True).T
+        wide = self._whole.adjoint(duals) * self._inverse
+        wide[:, self.kept] = coef[:, : len(self.kept)]
+        return wide
+
+    def solve(self, reduced: Hessian, penalty: Terms, gradient: Array) -> Array:
+        """Solve with the wide Hessian, which outside the span of the rows is the ridge alone."""
+        scores = self._whole.apply(gradient * self._inverse)[:, self._pivots]
+        inside = solve_triangular(self._triangle, scores.T, lower=True, check_finite=False).T
+        step = reduced.solve(np.hstack([gradient[:, self.kept], inside]))
+        if not (ridge := penalty.ridge[self._anchor]):
+            return self.expand(step)
+        step[:, len(self.kept) :] -= inside / ridge
+        return self.expand(step) + gradient * self._inverse / ridge
+
+    @lazy
+    def _whole(self) -> Design:
+        """All the wide rows, in the solvers' coordinates."""
+        return self.wide.layout.prepare(self.wide.source.held).design
+
+    def _kernel(self) -> Array:
+        """Return the rows' products with each other, over the columns that are not kept."""
+        wide, first = self.wide, int(self.wide.intercept)
+        if not wide.dense:
+            matrix = self._whole.to_sparse()
+            return ((matrix * self._inverse).tocsr() @ matrix.T).toarray()
+        values, roots = wide.source.held.design.to_dense(), np.sqrt(self._inverse[first:])
+
+        def product(columns: slice) -> Array:
+            scaled = values[:, columns] - wide.centre[columns]
+            scaled *= roots[columns]
+            return scaled.dot(scaled.T)
+
+        slices = block_slices(DenseDesign(values.T), 1, values.shape[1], wide.source.threads)
+        return slices.sweep(product)
+
+
+@dataclass(frozen=True, eq=False)
+class RowSpace(Hessian):
+    """The whole Hessian of a wide table, by way of that of its `Span`."""
+
+    span: Span
+    measured: Full
+
+    @classmethod
+    def measure(cls, survey: Survey) -> Self:
+        point = survey.point
+        span = getattr(survey.last, "span", None) or Span(point.problem, point.penalty)
+        # The same curvature, reached by scores that are given as an offset.
+        batch = span.problem.source.held
+        scores = point.problem.layout.prepare(point.problem.source.held).scores(point.coef)
+        problem = span.problem.on(MemorySource(batch._replace(offset=scores)))
+        there = Point(problem, span.penalty(point.penalty), np.zeros((len(scores), problem.width)))
+        measured = full_structure(problem.coupled).measure(Survey(there, there.rows))
+        return cls(*shared_fields(point), span, measured)
+
+    @lazy
+    def _reduced(self) -> Full:
+        return replace(self.measured, penalty=self.span.penalty(self.penalty))
+
+    def solve(self, gradient: Array) -> Array:
+        return self.span.solve(self._reduced, self.penalty, gradient)

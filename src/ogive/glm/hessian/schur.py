@@ -1,0 +1,142 @@
+"""Hessians too large to hold whole: exact for some columns, and diagonal among the rest.
+
+Both kinds solve by block elimination, with a Schur complement. They differ in which block goes.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.curvature import Curved
+from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky, reciprocal, solve_each
+from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.objective import Point
+from ogive.glm.problem import Problem
+from ogive.optimize import lazy
+
+# What elimination leaves of a column is known only to this share of the whole of it.
+CANCELLATION = 1e-13
+# A border of heavy columns has at most so many of them, and so many entries for each
+# one of X's, so that it takes less time than a pass does.
+MOST_HEAVY, BORDER_ENTRIES = 256, 3
+# In a square sparse table, no column's curvature is taken as less than this many times the median.
+LEVELLING = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered(Hessian):
+    """Each output's `diagonal`, and its whole `rows` for the columns of the `border`."""
+
+    border: Array
+    rows: Array
+    diagonal: Array
+    problem: Problem
+
+    @classmethod
+    def measure(cls, survey: Survey) -> Self:
+        diagonal = survey.checked(survey.rows.sweep(Curved.hessian_diagonal))
+        border = cls.choose_border(survey.point, diagonal)
+        rows = survey.rows.sweep(lambda b: b.design.gram(b.curvature.diagonal, border))
+        return cls(*shared_fields(survey.point), border, rows, diagonal, survey.point.problem)
+
+    @staticmethod
+    @abstractmethod
+    def choose_border(point: Point, diagonal: Array) -> Array:
+        """Return the columns to measure exactly."""
+
+
+class HeavyColumns(Bordered):
+    """Exact for the most curved columns, and diagonal for what they leave of the others.
+
+    With only the intercept in the border, this is the diagonal of columns centred by curvature.
+    """
+
+    @staticmethod
+    def choose_border(point: Point, diagonal: Array) -> Array:
+        problem, ridge, weight = point.problem, point.penalty.diagonal, diagonal.mean(axis=0)
+        # A heavy column costs a pass over its rows, so the longer those are the more it must weigh.
+        heavy = np.flatnonzero(weight > min(30 * problem.row_entries, 1e4) * ridge)
+        room = int(BORDER_ENTRIES * problem.rows * problem.row_entries / problem.width)
+        most = min(MOST_HEAVY, max(room, 4), MOST_ENTRIES // 8 // diagonal.size + 1)
+        if len(heavy) <= most:
+            return heavy
+        merit = weight[heavy] / (ridge[heavy] + 1e-100)
+        merit[heavy < problem.intercept] = np.inf
+        return np.sort(heavy[np.argsort(-merit)[:most]])
+
+    @lazy
+    def _parts(self) -> tuple[list[Cholesky], Array, Array]:
+        """The border's factors, each other column's regression on it, and 1 / what that leaves."""
+        border, ridge = self.border, self.penalty.diagonal
+        factors = [Cholesky(rows[:, border], ridge[border], CANCELLATION) for rows in self.rows]
+        loadings = np.empty(self.rows.shape)
+        for factor, rows, out in zip(factors, self.rows, loadings, strict=True):
+            np.dot(factor.solve(np.eye(len(border))), rows, out=out)
+        loadings[:, :, border] = 0
+        left = self.diagonal - np.einsum("khj,khj->kj", loadings, self.rows)
+        left = np.maximum(left, np.maximum(1e-10 * self.diagonal, self._floor() * (ridge > 0)))
+        return factors, loadings, reciprocal(left + ridge)
+
+    def _floor(self) -> Array | float:
+        """Return a curvature to which rare columns are raised, the more so the wider the table.
+
+        Outside the span of the rows, every direction has the ridge as its curvature. Conjugate
+        gradients deal with all of those at once, unless the columns are scaled unequally.
+        """
+        if self.problem.dense:
+            return 0.0
+        typical = np.median(self.diagonal[:, :: self.problem.width // 500 + 1], axis=1)
+        return LEVELLING * (self.problem.width / self.problem.rows) ** 2 * typical[:, None]
+
+    def solve(self, gradient: Array) -> Array:
+        factors, loadings, inverse = self._parts
+        heavy = gradient[:, self.border]
+        step = _each(-heavy, loadings)
+        step += gradient
+        step *= inverse
+        step[:, self.border] = solve_each(factors, heavy) - _each(step, loadings.mT)
+        return step
+
+
+class EliminatedFactor(Bordered):
+    """All but the levels of one factor are in the border.
+
+    No row has two of those, so their block is diagonal and this is each output's exact Hessian.
+    """
+
+    @staticmethod
+    def choose_border(point: Point, diagonal: Array) -> Array:
+        first, last = point.problem.exclusive_columns
+        return np.r_[:first, last : point.problem.width]
+
+    @lazy
+    def _parts(self) -> tuple[list[Cholesky], Array]:
+        """The factors of the Schur complements, and 1 / the levels' curvature."""
+        border, ridge = self.border, self.penalty.diagonal
+        inverse, factors = reciprocal(self.diagonal + ridge), []
+        inverse[:, border] = 0
+        for rows, root in zip(self.rows, np.sqrt(inverse), strict=True):
+            scaled, own = rows * root, rows[:, border]
+            floor = CANCELLATION * own.diagonal()
+            factors.append(Cholesky(own - scaled @ scaled.T, ridge[border] + floor))
+        return factors, inverse
+
+    def solve(self, gradient: Array) -> Array:
+        factors, inverse = self._parts
+        reduced = gradient[:, self.border] - _each(gradient * inverse, self.rows.mT)
+        on_border = solve_each(factors, reduced)
+        step = (gradient - _each(on_border, self.rows)) * inverse
+        step[:, self.border] = on_border
+        return step
+
+
+def _each(rows: Array, matrices: Array) -> Array:
+    """Multiply each row by its own matrix, or all by the only one."""
+    if len(matrices) == 1:
+        return rows * matrices[0] if rows.shape[1] == 1 else rows @ matrices[0]
+    return rows * matrices[:, 0] if rows.shape[1] == 1 else (rows[:, None] @ matrices)[:, 0]

@@ -1,0 +1,1 @@
+"""Least squares with a quadratic penalty, solved directly."""

@@ -1,0 +1,188 @@
+"""What is taken out of a problem before it is solved: absent classes, and needless columns."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.hessian.basis import Basis, find_basis
+from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky
+from ogive.glm.hessian.grams import output_grams
+from ogive.glm.ladder import ROWS_PER_COLUMN
+from ogive.glm.penalty import Terms
+from ogive.glm.problem import Problem
+from ogive.glm.result import Fit
+from ogive.sources import Batch
+
+# Stands for −∞: its probability is below 1e-200, yet sums and single precision stay finite.
+ABSENT_INTERCEPT = -500.0
+# Columns that each have this share of their own, on this many rows or more, have no aliases.
+CLEARLY_INDEPENDENT, FEWEST_SAMPLED = 1e-8, 2_000
+# With fewer entries than this in the average column, empty columns are worth a pass to find.
+THIN_COLUMN = 4
+
+
+def present_classes(problem: Problem) -> Array | None:
+    """Say which classes have any weight, unless all have, as a fold or a bootstrap sample may not.
+
+    The best intercept of any other class is −∞, which no solver reaches.
+    """
+    _, target, weight, _ = problem.source.held
+    if weight is None or not (
+        problem.family.classifies and problem.intercept and problem.in_memory
+    ):
+        return None
+    totals = problem.family.totals(target, weight)
+    if problem.outputs == 1:
+        totals = np.append(problem.family.totals(1 - target, weight), totals)
+    return None if totals.all() else totals > 0
+
+
+def without_absent(problem: Problem, present: Array) -> Problem:
+    """Return the problem of the classes that are present, of which there must be two or more."""
+    numbers = (np.cumsum(present) - 1).clip(0)
+
+    def change(batch: Batch) -> Batch:
+        offset = batch.offset
+        offset = offset if offset is None or len(offset) == 1 else offset[present]
+        return batch._replace(target=numbers[batch.target], offset=offset)
+
+    family = replace(problem.family, outputs=int(present.sum()))
+    return problem.on(problem.source.map(change), family)
+
+
+def with_absent(fit: Fit, present: Array, outputs: int, flat: Array) -> Fit:
+    """Put absent classes back into a fit, with `flat` slopes and a probability of nil."""
+    coef = np.tile(flat, (len(present), 1)).astype(fit.coef.dtype)
+    intercept = np.full(len(present), ABSENT_INTERCEPT, fit.intercept.dtype)
+    coef[present], intercept[present] = fit.coef, fit.intercept
+    return replace(fit, coef=coef[-outputs:], intercept=intercept[-outputs:], present=present)
+
+
+class Columns(NamedTuple):
+    """The columns that are worth solving for.
+
+    Attributes
+    ----------
+    kept, aliased : ndarray of int
+        Among the solvers' columns. Any that are in neither have no entries, or are copies.
+    originals : ndarray of int, or None
+        For each column, the first that is identical with it, if any is not its own.
+    free : ndarray of int
+        Those with no penalty and no bound, on which `basis` is given if some are aliased.
+    """
+
+    kept: Array
+    aliased: Array
+    free: Array
+    basis: Basis | None = None
+    originals: Array | None = None
+
+    def penalty(self, penalty: Terms) -> Terms:
+        """Return the penalty on the kept columns, each of which stands for its copies too."""
+        own = penalty if len(self.kept) == len(penalty.ridge) else penalty.select(self.kept)
+        if self.originals is None:
+            return own
+        return Terms(own.ridge / np.bincount(self.originals)[self.kept], own.lasso, own.bounds)
+
+    def narrow(self, coef: Array) -> Array:
+        """Return coefficients for the kept columns that give the same scores, barring aliases."""
+        if self.originals is not None:
+            coef = np.array([np.bincount(self.originals, row) for row in coef])
+        return coef[:, self.kept]
+
+    def widen(self, coef: Array, penalty: Terms, intercept: bool) -> Array:
+        """Return coefficients for every column.
+
+        Of equally good ones these are the shortest, except that a pure lasso uses no copy.
+        """
+        if len(self.kept) == len(penalty.ridge):
+            return coef
+        wide = np.zeros((len(coef), len(penalty.ridge)))
+        wide[:, self.kept] = coef
+        if (originals := self.originals) is not None:
+            shared = wide[:, originals] / np.bincount(originals)[originals]
+            wide = np.where(penalty.ridge > 0, shared, wide)
+        if self.basis is not None:
+            wide[:, self.free] = self.basis.shortest(wide[:, self.free], intercept)
+        return wide
+
+
+def needed_columns(problem: Problem, penalty: Terms, gram: Array | None = None) -> Columns:
+    """Leave out empty columns, and free ones that are combinations of earlier ones."""
+    needed, free = np.ones(problem.width, bool), penalty.free
+    design = problem.source.held.design
+    if (
+        not problem.dense
+        and design.size * problem.rows / design.shape[0] < THIN_COLUMN * problem.width
+    ):
+        needed = (
+            _has_entries(problem) | penalty.unpenalised | (penalty.clip(0 * penalty.ridge) != 0)
+        )
+        needed[0] = True
+        # Where most columns have entries, a copy without the others costs more than it saves.
+        needed |= bool(penalty.blocks) or needed.mean() > 0.5
+    basis = _aliases(problem, free, gram) if len(free) > problem.intercept else None
+    aliased = free[basis.aliased()] if basis is not None else free[:0]
+    needed[aliased] = False
+    if (originals := _originals(problem, penalty, needed)) is not None:
+        needed &= originals == np.arange(problem.width)
+    needed[0] |= not needed.any()
+    return Columns(np.flatnonzero(needed), aliased, free, basis, originals)
+
+
+def _originals(problem: Problem, penalty: Terms, needed: Array) -> Array | None:
+    """Find columns that are identical and have the same lasso, as rare words often are.
+
+    They would make every face singular. Equal random projections suggest a copy, and comparing
+    the entries confirms it.
+    """
+    wide = not problem.dense or 4 * problem.width > problem.rows
+    if not (wide and problem.in_memory and penalty.lasso.any()) or penalty.blocks:
+        return None
+    design = problem.source.held.design
+    marks = design.adjoint(np.random.default_rng(0).random((1, problem.rows)))[0]
+    unbounded = np.isinf(penalty.bounds).all(axis=0)
+    eligible = np.flatnonzero((needed & unbounded & (penalty.lasso > 0))[problem.intercept :])
+    _, first, group = np.unique(marks[eligible], return_index=True, return_inverse=True)
+    pairs = np.array([eligible, eligible[first[group]]])
+    pairs = pairs[:, pairs[0] != pairs[1]]
+    if not pairs.size:
+        return None
+    matrix = design.to_dense() if design.dense else design.to_sparse()
+    differ = (matrix[:, pairs[0]] != matrix[:, pairs[1]]).sum(axis=0) > 0
+    copies, sources = pairs + problem.intercept
+    for weights in (penalty.ridge, penalty.lasso):
+        differ |= weights[copies] != weights[sources]
+    originals = np.arange(problem.width)
+    originals[copies[~differ]] = sources[~differ]
+    return None if differ.all() else originals
+
+
+def _has_entries(problem: Problem) -> Array:
+    def visit(batch: Batch) -> Array:
+        return batch.design.gram_diagonal(np.ones((1, batch.design.shape[0])))[0]
+
+    return problem.blocks.sweep(visit) != 0
+
+
+def _aliases(problem: Problem, free: Array, gram: Array | None) -> Basis | None:
+    """Return how the free columns depend on each other, if they do and that can be afforded."""
+    if len(free) > 2 * problem.rows + 1 or len(free) ** 2 > MOST_ENTRIES:
+        return None
+    if gram is None:  # Columns that are independent on some rows are so on all.
+        count = max(FEWEST_SAMPLED, ROWS_PER_COLUMN * len(free))
+        few = problem.sample(count) if problem.dense and 4 * count < problem.rows else problem
+        hint = output_grams(few.select(free).weighted_rows())[0]
+        gram = hint if few is problem else None
+    else:
+        hint = gram = gram[np.ix_(free, free)]
+    if Cholesky(hint).health > CLEARLY_INDEPENDENT:
+        return None
+    narrow = problem.select(free)
+    gram = output_grams(narrow.weighted_rows())[0] if gram is None else gram
+    if not np.isfinite(gram.trace()):
+        problem.refuse_values()
+    basis = find_basis(narrow, narrow.weighted_rows(), np.zeros(len(free)), gram)
+    return basis if len(basis.null) else None

@@ -1,0 +1,231 @@
+"""Finding a step that makes the duality gap tight. Nothing here can make it wrong.
+
+The gap charges for whatever slope a step leaves unbalanced: its square over the ridge, its share
+of the lasso's weight, and without end on a column that has no penalty. So Newton's equations are
+solved just finely enough for that charge to be small.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import islice
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.cache import Cache
+from ogive.glm.convergence import REACH, dual_point, duality_gap, relative_gap, rounding_of_slopes
+from ogive.glm.curvature import Curved
+from ogive.glm.hessian.full import Full, full_structure
+from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Survey
+from ogive.glm.objective import Point
+from ogive.glm.problem import ENDLESS
+from ogive.glm.sampling import sample
+from ogive.optimize import Vector, lazy
+from ogive.optimize.newton import conjugate_iterates
+from ogive.sources import Batch, Blocks
+
+# A step is corrected at most this often for the rows that could not follow all of it.
+ROUNDS = 4
+# Conjugate gradients get what the present Hessian deserves, within these numbers of products.
+FEWEST_PRODUCTS, MOST_PRODUCTS = 10, 2_000
+# Up to this many unpenalised columns are balanced directly, with their own exact Hessian.
+FEW_FREE = 32
+# A share s of the rows proves a gap of about 1/s times the true one. A sample that is to do so has
+# this many times the least rows that could, and at least so many in all and for each coefficient.
+SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 3, 2_000, 8
+# It is worth drawing if it is at most this share of the rows.
+GREATEST_SHARE = 1 / 6
+
+
+class Verdict(NamedTuple):
+    """A true bound on the relative gap, and any better place that the search for it came upon."""
+
+    gap: float
+    better: Vector | None = None
+
+
+def looseness(point: Point, cache: Cache) -> float:
+    """Return how far below the tolerance a point's own guess should be, for a cheap proof."""
+    problem = point.problem
+    if _sample_size(point, cache, 0.0) is None:
+        return 1.0 if cache.plan.complete else 2.0
+    held = problem.source.held.design.shape[0]
+    return SAMPLE_MARGIN * problem.rows / min(held, GREATEST_SHARE * problem.rows)
+
+
+def prove(point: Point, cache: Cache, tol: float) -> Verdict:
+    """Bound a point's relative gap, working only as hard as it takes to bring that within `tol`."""
+    if (trivial := relative_gap(point, point.deviance)) <= tol:
+        return Verdict(trivial)
+    if (count := _sample_size(point, cache, point.gap / tol)) is not None:
+        problem = point.problem
+        rows = point.rows if problem.in_memory else problem.held.evaluate(point.coef)[2]
+        rows = sample(rows, count, np.float64, boosted=False)
+        hessian = cache.plan.structure.measure(Survey(point, rows))
+        if hessian.health > HEALTHY_DOUBLE or not point.penalty.smooth:
+            gap = _Attempt(point.using(hessian), rows, tol, 0).run().gap
+            if gap <= tol:
+                return Verdict(gap)
+    products = int(min(max(cache.passes_left(), FEWEST_PRODUCTS), MOST_PRODUCTS))
+    if cache.plan.iterative:  # It has done that work already.
+        return _Attempt(point, point.rows, tol, FEWEST_PRODUCTS).run()
+    products *= not cache.is_exact(point)
+    attempt = _Attempt(point, point.rows, tol, products)
+    verdict = attempt.run()
+    if verdict.gap > tol and verdict.better is None and point.problem.family.concordance:
+        gap, better = _without_sure_rows(attempt, cache, products)
+        return Verdict(min(gap, verdict.gap), better)
+    return verdict
+
+
+def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdict:
+    """Try again without the rows that are all but certain, and that cannot follow the step.
+
+    Such a row may lend a column a curvature that vanishes within the next few steps. No loss is
+    negative, so leaving it out can only lower the least cost, and a bound on that is still true.
+    """
+    point, tol, verdict = attempt.point, attempt.tol, Verdict(inf)
+    for _ in range(ROUNDS):
+        last = attempt.point
+        problem = last.problem.altered(partial(_set_aside, last, np.sum(attempt.steps, axis=0)))
+        lesser = Point(problem, point.penalty, point.coef)
+        if np.array_equal(lesser.gradient, last.gradient) or np.any(lesser.costs > 2 * point.costs):
+            break
+        lesser = lesser.using(cache.plan.structure.measure(Survey(lesser, lesser.rows)))
+        attempt = _Attempt(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
+        gap, better = attempt.run()
+        lost = relative_gap(point, np.maximum(point.costs - lesser.costs, 0))
+        gap = gap + lost + gap * lost if max(gap, lost) < inf else inf
+        verdict = Verdict(gap, lesser.proposal if better is None else better)
+        if gap <= tol or max(lost, lesser.gap) > tol or better is not None:
+            break
+    return verdict
+
+
+def _set_aside(point: Point, step: Array, batch: Batch) -> Batch:
+    """Make certain those scores in the tail of the loss that a step would move far."""
+    family = point.problem.family
+    _, residual, curvature = family.evaluate(batch.scores(point.coef), batch.target, batch.weight)
+    side = np.sign(np.maximum(residual, 0) if family.coupled else residual)
+    # In an exponential tail, and nowhere else, a loss has the same slope and curvature.
+    in_tail = np.abs(np.abs(residual) - curvature.diagonal) < 0.01 * curvature.diagonal
+    far = curvature.fall(curvature.relative(batch.design.apply(step))) > REACH
+    offset = -ENDLESS * side * (in_tail & far)
+    return batch._replace(offset=offset if batch.offset is None else offset + batch.offset)
+
+
+def _sample_size(point: Point, cache: Cache, share: float) -> float | None:
+    """Return how many rows could carry a proof of a gap that is this share of the tolerance."""
+    problem = point.problem
+    if not (problem.dense and cache.plan.complete) or cache.plan.fresh:
+        return None
+    fewest = max(FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT * point.x.size)
+    count = max(SAMPLE_MARGIN * share * problem.rows, fewest)
+    most = min(GREATEST_SHARE * problem.rows, problem.source.held.design.shape[0])
+    return count if count <= 1.001 * most else None
+
+
+class _Attempt:
+    """One search for a dual point, in which only some `rows` follow the step.
+
+    It may take so many `products` with their Hessian. None means that the point's own is exact.
+    """
+
+    def __init__(self, point: Point, rows: Blocks[Curved], tol: float, products: int) -> None:
+        self.point, self.rows, self.tol, self.products = point, rows, tol, products
+        self.exact = not products
+        self.rounding = rounding_of_slopes(point, rows)
+        self.allowed = tol * (point.deviance + point.problem.negligible)
+        penalty = point.penalty
+        self.free = (
+            penalty.free
+            if len(penalty.free) <= FEW_FREE
+            else np.arange(int(point.problem.intercept))
+        )
+        self.steps: list[Array] = []
+        self.moving: Array | None = None
+        if not penalty.smooth:  # The step stays on the face that the proposal found.
+            self.moving = ~penalty.at_kink(point.proposal.reshape(point.coef.shape)).ravel()
+
+    def run(self) -> Verdict:
+        """Return the verdict."""
+        point, penalty = self.point, self.point.penalty
+        shape, step, left = point.coef.shape, point.descent, inf
+        if penalty.smooth and not self.exact:
+            step = self._correction(point.gradient)
+            if (
+                np.any(-point.by_problem(point.gradient, step) / 2 > self.allowed)
+                and self.tol < inf
+            ):
+                return Verdict(inf, point.x + step)
+        steps = self.steps = [step.reshape(shape)]
+        for attempt in range(ROUNDS):
+            dual = dual_point(point, steps, self.rows)
+            point.problem.passes += self.rows is point.rows
+            gap = relative_gap(point, duality_gap(point, dual, self.rounding))
+            if (
+                gap <= self.tol
+                or attempt == ROUNDS - 1
+                or not np.all(dual.divergence < self.allowed)
+            ):
+                break
+            slope = dual.slope + penalty.ridge * (point.coef + sum(steps))
+            if self.moving is not None:
+                slope += penalty.lasso * np.sign(point.proposal).reshape(shape)
+                slope *= self.moving.reshape(shape)
+            last, left = left, float(np.max(np.abs(slope) / (self.rounding + 1e-300)))
+            if not 1 < left < last / 4:
+                break
+            steps.append(self._correction(slope.ravel()).reshape(shape))
+        return Verdict(gap)
+
+    def _correction(self, slope: Vector) -> Vector:
+        """Return a step that leaves little of a slope, and none of it on the few free columns."""
+        point, free = self.point, self.free
+        if self.exact:
+            return point.hessian.inverse(self.moving)(-slope)
+        step, left = np.zeros(slope.shape), -slope
+        if len(free) < point.problem.width and self.products:
+            iterates = conjugate_iterates(self._times, left, point.hessian.inverse(self.moving))
+            least = inf
+            for solution, residual, size in islice(iterates, self.products + 1):
+                if size > 1e4 * (least := min(least, size)):  # Rounding has taken over.
+                    break
+                step, left = solution.copy(), residual.copy()
+                charge = left * self._charges
+                if max(point.by_problem(charge, charge).tolist()) <= 1:
+                    break
+                self.products = max(self.products - 1, 1)
+        if len(free):
+            shape = point.coef.shape
+            balance = self._free_hessian.inverse()(left.reshape(shape)[:, free].ravel())
+            step.reshape(shape)[:, free] += balance.reshape(shape[0], -1)
+        return step
+
+    def _times(self, vector: Vector) -> Vector:
+        product = self.point.hessian_times(vector, self.rows)
+        return product if self.moving is None else product * self.moving
+
+    @lazy
+    def _charges(self) -> Vector:
+        """One over the slope that would use up a fair part of the tolerance, by coefficient."""
+        penalty = self.point.penalty
+        by_ridge = self.allowed[:, None] * penalty.ridge / 2
+        charges = (
+            by_ridge + (self.tol * penalty.lasso / 2) ** 2 + self.rounding**2 + 1e-300
+        ) ** -0.5
+        charges[:, self.free] = 0
+        return charges.ravel()
+
+    @lazy
+    def _free_hessian(self) -> Full:
+        point, free = self.point, self.free
+        rows = self.rows
+        if len(free) < point.problem.width:
+            rows = rows.map(lambda block: Curved(block.design.select(free), block.curvature))
+        known = point.loss, point.loss_gradient[:, free], rows
+        narrow = Point(point.problem, point.penalty.select(free), point.coef[:, free], known)
+        return full_structure(point.problem.coupled).along(Survey(narrow, rows), None)

@@ -1,0 +1,208 @@
+"""The Hessian of the coefficients that might move, held whole and solved by factorisation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.hessian.cholesky import LEAST_CURVATURE, Cholesky, plus_ridge
+from ogive.glm.hessian.grams import joint_hessian, joint_root
+from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
+from ogive.glm.proximal.active_set import TIE, minimise_model
+from ogive.optimize import Operator, Vector, lazy
+
+# A coefficient might move if its slope is within this share of the lasso's weight. Sparse rows
+# are cheap to measure again, so they take fewer precautions.
+NEARLY, VERY_NEARLY = 0.8, 0.95
+# A face may be singular, so there is always a trace of damping, by precision.
+SINGLE_DAMPING, DOUBLE_DAMPING, ROOT_DAMPING = 1e-6, 1e-13, 1e-21
+SHIFT_DAMPING = 1e-12
+# While a step gains more than this share of the cost, the model is only solved roughly.
+ROUGH_GAIN = 1e-6
+
+
+def candidates(point: Point) -> Array:
+    """Return a mask of the coefficients that might move from a point."""
+    penalty, slope = point.penalty, point.gradient.reshape(point.coef.shape)
+    if point.problem.dense and not point.problem.coupled:  # Its working set has chosen them.
+        return np.ones(slope.shape, bool)
+    nearly = NEARLY if point.problem.dense else VERY_NEARLY
+    return (point.coef != 0) | (np.abs(slope) >= nearly * penalty.lasso)
+
+
+def least_curvature(point: Point) -> Vector:
+    """Return a floor for the diagonal, where a sample or sure rows have left a column none.
+
+    No coefficient can gain more than the whole cost, and that bounds how far it may go.
+    """
+    pull = point.penalty.subgradient(point.coef, point.gradient.reshape(point.coef.shape))
+    return pull.ravel() ** 2 / (2 * point.value + 1e-300) + 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class Restricted(Hessian):
+    """A Hessian of the `chosen` coefficients only, which are given by their flat places."""
+
+    chosen: Array
+
+    def solve(self, gradient: Array) -> Array:
+        return self.inverse()(gradient.ravel()).reshape(gradient.shape)
+
+    def serves(self, point: Point) -> bool:
+        if len(self.chosen) == point.x.size:
+            return True
+        pull = point.penalty.subgradient(point.coef, point.gradient.reshape(point.coef.shape))
+        wanted = np.abs(pull) > TIE * point.penalty.lasso
+        return np.count_nonzero(wanted) == np.count_nonzero(wanted.ravel()[self.chosen])
+
+    def target(self, point: Point, values: Vector) -> Vector:
+        """Return a point's coefficients with the chosen ones replaced."""
+        target = point.x.copy()
+        target[self.chosen] = values
+        if self.balanced:
+            return self.penalty.least_shifted(target.reshape(point.coef.shape)).ravel()
+        return target
+
+    @lazy
+    def kinks(self) -> Terms:
+        """The lasso and the bounds, for each chosen coefficient."""
+        penalty = self.penalty
+        columns = self.chosen % len(penalty.ridge)
+        return Terms(penalty.diagonal[columns], penalty.lasso[columns], penalty.bounds[:, columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Direct(Restricted):
+    """Their matrix."""
+
+    products: Array
+
+    @classmethod
+    def measure(cls, survey: Survey) -> Self:
+        chosen = candidates(survey.point)
+        products = survey.checked(joint_hessian(survey.drawn(), chosen, survey.precision))
+        return cls(*shared_fields(survey.point), np.flatnonzero(chosen), products)
+
+    def propose(self, point: Point) -> Vector:
+        diagonal = np.maximum(self._diagonal, least_curvature(point)[self.chosen])
+        floor = np.where(diagonal > 2 * self._diagonal, diagonal, 0)
+        slope = self._consistent(point.gradient, self.chosen, point.loss_gradient)
+        values = minimise_model(
+            lambda move: self._times(move) + floor * move,
+            diagonal,
+            lambda face, damping: self._factor(face, floor[face] + damping * diagonal[face]),
+            self.kinks,
+            point.x[self.chosen],
+            slope[self.chosen],
+            ROUGH_GAIN * float(point.deviance.sum()),
+        )
+        return self.target(point, values)
+
+    @property
+    def health(self) -> float:
+        """That of the last face to be factorised."""
+        return min((factor.health for factor in self._last_factor.values()), default=1.0)
+
+    def _consistent(self, slopes: Vector, places: Array, of_loss: Array | None = None) -> Vector:
+        """Remove the rounding error from softmax slopes that should add up to zero over classes.
+
+        It would drive a long step along the common shift, so the most curved class takes it.
+        """
+        if not self.balanced:
+            return slopes
+        mended = slopes.reshape(self.outputs, -1).copy()
+        diagonal = np.zeros(mended.shape)
+        diagonal.flat[self.chosen] = self._diagonal
+        full = np.flatnonzero(np.bincount(places % mended.shape[1]) == self.outputs)
+        errors = (mended if of_loss is None else of_loss)[:, full].sum(axis=0)
+        mended[diagonal[:, full].argmax(axis=0), full] -= errors
+        return mended.ravel()
+
+    def inverse(self, moving: Array | None = None) -> Operator:
+        face = (
+            np.arange(len(self.chosen)) if moving is None else np.flatnonzero(moving[self.chosen])
+        )
+        factor, places = self._factor(face, np.zeros(len(face))), self.chosen[face]
+
+        def solve(vector: Vector) -> Vector:
+            step = np.zeros((self.outputs, len(self.penalty.ridge)))
+            step.flat[places] = factor.solve(self._consistent(vector, places)[places])
+            return (step - step.mean(axis=0) if self.balanced and moving is None else step).ravel()
+
+        return solve
+
+    @lazy
+    def _quadratic(self) -> Array:
+        mask = np.zeros((self.outputs, len(self.penalty.ridge)), bool)
+        mask.flat[self.chosen] = True
+        return self.penalty.quadratic_on(mask)
+
+    @lazy
+    def _matrix(self) -> Array:
+        """The Hessian with the quadratic part of the penalty."""
+        matrix = self.products.astype(np.float64, copy=False)
+        return plus_ridge(matrix, self._quadratic) if self._quadratic.any() else matrix
+
+    @lazy
+    def _diagonal(self) -> Vector:
+        return self._matrix.diagonal()
+
+    def _times(self, move: Vector) -> Vector:
+        return self._matrix @ move
+
+    def _factorise(self, face: Array, floor: Vector) -> Cholesky:
+        damping = SINGLE_DAMPING if self.products.dtype == np.float32 else DOUBLE_DAMPING
+        return Cholesky(self._matrix.take(face, axis=0).take(face, axis=1), floor, damping)
+
+    def _factor(self, face: Array, floor: Vector) -> Cholesky:
+        """Factorise a face, unless it is the same as the last, as it is near the optimum."""
+        known, key = self._last_factor, face.tobytes() + floor.tobytes()
+        if key not in known:
+            known.clear()
+            known[key] = self._factorise(face, floor)
+        return known[key]
+
+    @lazy
+    def _last_factor(self) -> dict[bytes, Cholesky]:
+        return {}
+
+
+class SquareRoot(Direct):
+    """The same, held as R in H = RᵀR. It is the last resort, with or without kinks."""
+
+    @classmethod
+    def measure(cls, survey: Survey) -> Self:
+        chosen = candidates(survey.point)
+        root = joint_root(survey.rows, chosen)
+        return cls(*shared_fields(survey.point), np.flatnonzero(chosen), root)
+
+    @lazy
+    def _matrix(self) -> Array:
+        """R, above a root of the quadratic part of the penalty."""
+        quadratic = self._quadratic
+        if quadratic.ndim == 1:
+            return np.vstack([self.products, np.diag(np.sqrt(quadratic))[quadratic > 0]])
+        values, vectors = np.linalg.eigh(quadratic)
+        return np.vstack([self.products, (vectors * np.sqrt(values.clip(0))).T])
+
+    @lazy
+    def _diagonal(self) -> Vector:
+        return np.square(self._matrix).sum(axis=0)
+
+    def _times(self, move: Vector) -> Vector:
+        return self._matrix @ move @ self._matrix
+
+    def _factorise(self, face: Array, floor: Vector) -> Cholesky:
+        damping = floor + ROOT_DAMPING * self._diagonal[face] + LEAST_CURVATURE
+        rows = [self._matrix[:, face], np.diag(np.sqrt(damping))]
+        if self.balanced:  # A shift common to all classes has no curvature, so it needs far more.
+            columns = self.chosen[face] % len(self.penalty.ridge)
+            shifts = np.flatnonzero(np.bincount(columns) == self.outputs)[:, None] == columns
+            least = np.where(shifts, self._diagonal[face], np.inf).min(axis=1, initial=np.inf)
+            rows.append(shifts * np.sqrt(SHIFT_DAMPING * least)[:, None])
+        return Cholesky.of_root(np.vstack(rows))

@@ -1,0 +1,31 @@
+"""Proximal Newton (Lee, Sun and Saunders 2014)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ogive.glm.objective import Point
+from ogive.optimize import Stalled
+from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
+
+
+def proximal_newton(point: Point) -> Iterator[Point]:
+    """Yield points that each go to the least of a quadratic model, or as far that way as pays."""
+    while True:
+        yield point
+        slope, share, target = -2 * float(point.gain.sum()), 1.0, point.proposal
+        if np.array_equal(target, point.x):
+            raise Stalled
+        for _ in range(MOST_TRIALS):
+            trial = point.at(target)
+            rise = trial.value - point.value
+            if rise <= COST_NOISE * point.value + SUFFICIENT_DECREASE * share * slope:
+                break
+            # Go to the least of the parabola that has this slope and meets the trial.
+            vertex = -slope * share / (2 * (rise - slope * share))
+            share *= vertex if 0.1 < vertex < 0.5 else 0.5 if vertex >= 0.5 else 0.1
+            nearer = (point.x + share * point.descent).reshape(point.coef.shape)
+            target = point.penalty.clip(nearer).ravel()
+        else:
+            raise Stalled
+        point = trial

@@ -1,0 +1,82 @@
+"""From a solution to the numbers that a user gets, with a verdict that holds for those.
+
+The proof of a solution is a lower bound on the least cost. So whatever becomes of its coefficients
+afterwards, their gap is known from their own cost.
+"""
+
+from math import inf
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
+from ogive.glm.presolve import Columns
+from ogive.glm.problem import Problem
+from ogive.glm.result import Fit, Settings, Solution
+from ogive.optimize import Status
+
+ROUNDED_AWAY = (
+    "The optimum was found, but double precision cannot express it in the units of these columns. "
+    "Subtract a typical value from any column that is far from zero."
+)
+# An error in the intercept whose square is this share of the mean cost is not worth a pass.
+HARMLESS = 1e-20
+
+
+def as_returned(
+    problem: Problem, penalty: Terms, solution: Solution, columns: Columns, settings: Settings
+) -> Fit:
+    """Return a solution on every column, in the user's units and if possible precision."""
+    coef = columns.widen(solution.coef, penalty, problem.intercept)
+    slopes, intercept = problem.to_user(coef)
+    if solution.given is not None and coef is solution.coef:
+        slopes, intercept = solution.given
+    gap, status = solution.gap, solution.status
+    changed = columns.basis is not None
+    if problem.intercept and not changed:
+        changed = not _is_harmless(problem, solution, problem.from_user(slopes, intercept) - coef)
+    if changed and gap < inf:
+        gap = _gap_of(problem, penalty, solution, slopes, intercept)
+    if problem.coupled and not penalty.smooth:  # A common shift changes nothing.
+        intercept = intercept - intercept.mean()
+    if settings.precision == np.float32:
+        single = _in_single_precision(problem, penalty, slopes, intercept)
+        rounded = _gap_of(problem, penalty, solution, *single)
+        if rounded <= max(settings.accepted, 2 * gap * (status is not Status.CONVERGED)):
+            (slopes, intercept), gap = single, rounded
+    converged = status is Status.CONVERGED and gap <= settings.accepted
+    message = ROUNDED_AWAY if status is Status.CONVERGED and not converged else status.value
+    history = np.array(solution.history) / problem.rows
+    return Fit(slopes, intercept, history, gap, converged, message)
+
+
+def _is_harmless(problem: Problem, solution: Solution, error: Array) -> bool:
+    weight = problem.source.held.weight
+    total = problem.rows * (1.0 if weight is None else weight.mean())
+    return bool(np.square(error[:, 0]).max() * total <= HARMLESS * solution.costs.min())
+
+
+def _gap_of(
+    problem: Problem, penalty: Terms, solution: Solution, slopes: Array, intercept: Array
+) -> float:
+    """Bound the relative gap of other coefficients, by what their cost adds to a solution's."""
+    point = Point(problem, penalty, problem.from_user(slopes, intercept))
+    if not point.is_finite():
+        return inf
+    least = np.maximum(solution.costs - problem.saturated, 0) + problem.negligible
+    rise = (point.costs - solution.costs) / least * (1 + solution.gap)
+    return solution.gap + max(float(rise.max()), 0.0) if solution.gap < inf else inf
+
+
+def _in_single_precision(
+    problem: Problem, penalty: Terms, slopes: Array, intercept: Array
+) -> tuple[Array, Array]:
+    """Round the slopes, never past a bound, and let the intercepts make up for it."""
+    single = slopes.astype(np.float32)
+    lower, upper = penalty.bounds[:, problem.intercept :]
+    single = np.where(single < lower, np.nextafter(single, np.float32(inf)), single)
+    single = np.where(single > upper, np.nextafter(single, np.float32(-inf)), single)
+    if np.any(single < lower):  # No such number lies between the bounds.
+        return slopes, intercept
+    return single, (intercept + (slopes - single) @ problem.centre).astype(np.float32)

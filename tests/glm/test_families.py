@@ -1,0 +1,110 @@
+"""What every family must satisfy, and a new one, written here, that the engine fits unchanged."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import xlogy
+
+from ogive.design import DenseDesign, SparseDesign
+from ogive.glm import (
+    Binomial,
+    Family,
+    Gaussian,
+    Multinomial,
+    OneVsAll,
+    Penalty,
+    Problem,
+    Settings,
+    solve,
+)
+from ogive.glm.curvature import Independent, weighted
+from ogive.glm.families.family import Evaluation, row_sums
+from ogive.sources import Batch, MemorySource
+
+
+class Poisson(Family):
+    def evaluate(self, score, target, weight):
+        mean = np.exp(score)
+        loss = row_sums(mean - target * score, weight)
+        residual = weighted(mean - target, weight)
+        return Evaluation(loss, residual, Independent(weighted(mean, weight)))
+
+    def mean(self, score):
+        return np.exp(score)
+
+    def link(self, mean):
+        return np.log(mean)
+
+    def held_out_losses(self, score, target):
+        return np.exp(score[0]) - target * score[0]
+
+    def saturated(self, target, weight):
+        return float(row_sums((target - xlogy(target, target))[None], weight)[0])
+
+
+rng = np.random.default_rng(0)
+ROWS = 40
+TARGETS = [
+    (Gaussian(), rng.normal(size=ROWS)),
+    (Gaussian(2), rng.normal(size=(2, ROWS))),
+    (Binomial(), rng.integers(0, 2, ROWS) * 1.0),
+    (Binomial(), rng.random(ROWS)),
+    (Multinomial(4), rng.integers(0, 4, ROWS)),
+    (OneVsAll(3), rng.integers(0, 3, ROWS)),
+    (Poisson(), rng.poisson(2, ROWS) * 1.0),
+]
+
+
+@pytest.mark.parametrize("weight", [None, rng.exponential(size=ROWS)])
+@pytest.mark.parametrize(("family", "target"), TARGETS)
+def test_derivatives_and_concordance(family, target, weight):
+    score, move = np.random.default_rng(1).normal(size=(2, family.outputs, ROWS))
+    here, ahead, behind = (
+        family.evaluate(score + step * move, target, weight) for step in (0, 1e-5, -1e-5)
+    )
+    slope = (ahead.loss - behind.loss).sum() / 2e-5
+    assert_allclose(np.vdot(here.residual, move), slope, rtol=1e-7)
+    change = here.curvature.scale(here.curvature.relative(move.copy()))
+    assert_allclose(change, (ahead.residual - behind.residual) / 2e-5, atol=1e-8)
+    assert here.loss.sum() >= family.saturated(target, weight)
+    # The bound that the proof rests on: curvature falls by at most exp(κ · the scores' change).
+    there = family.evaluate(score + move, target, weight).curvature.diagonal
+    span = np.ptp(move, axis=0) if family.coupled else np.abs(move).max(axis=0)
+    assert np.all(there >= here.curvature.diagonal * np.exp(-2 * family.concordance * span))
+
+
+@pytest.mark.parametrize(("family", "target"), TARGETS)
+def test_the_link_of_the_mean_is_the_best_flat_model(family, target):
+    flat = family.link(family.totals(target, None) / ROWS)
+    residual = family.evaluate(np.tile(flat[:, None], ROWS), target, None).residual
+    assert_allclose(residual.sum(axis=1), 0, atol=1e-12)
+
+
+def counts(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 6)) * (rng.random((rows, 6)) < 0.5)
+    exposure = rng.uniform(0.5, 20, rows)
+    y = rng.poisson(exposure * np.exp(X @ [0.5, -0.3, 0.2, 0, 0, 0.01] - 1)) * 1.0
+    return X * [1, 1e3, 1e-2, 1, 1, 1], y, np.log(exposure)
+
+
+@pytest.mark.parametrize("rows", [300, 60_000])
+def test_a_new_family_reaches_statsmodels_optimum(rows):
+    X, y, offset = counts(rows)
+    source = MemorySource(Batch(DenseDesign(X), y, None, offset[None]))
+    fit = solve(Problem(source, Poisson()), Penalty())
+    peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(), offset=offset).fit(tol=1e-13)
+    deviance = peer.family.deviance(y, np.exp(X @ fit.coef[0] + fit.intercept + offset))
+    assert fit.converged and deviance / peer.deviance - 1 <= fit.gap + 1e-13 <= 1.1e-8
+
+
+def test_a_new_family_has_the_lasso_and_sparse_storage_too():
+    X, y, offset = counts(300)
+    source = MemorySource(Batch(SparseDesign(sparse.csr_array(X)), y, None, offset[None]))
+    fit = solve(Problem(source, Poisson()), Penalty(40, l1_ratio=1), Settings(tol=1e-14))
+    slope, coef = (y - np.exp(X @ fit.coef[0] + fit.intercept + offset)) @ X, fit.coef[0]
+    assert fit.converged and 0 < np.count_nonzero(coef) < 6
+    assert_allclose(slope[coef != 0], 40 * np.sign(coef[coef != 0]), rtol=1e-5)
+    assert np.all(np.abs(slope[coef == 0]) <= 40)
