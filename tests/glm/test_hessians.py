@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.metrics import log_loss
 
 from benchmarks.campaign.problem import Problem
 from ogive import LogisticRegression
@@ -165,4 +166,4 @@ def test_a_million_levels_need_no_one_hot_matrix():
     residual = model.predict_proba(frame)[:, 1] - y
     slope = np.bincount(codes, residual, 1_000_000) + model.coef_[0, :-1]
     # With a ridge of one, these columns can gain at most half their squared slope.
-    assert slope @ slope / 2 <= 1e-8 * model.cost_ * len(y)
+    assert slope @ slope / 2 <= 1e-8 * log_loss(y, residual + y) * len(y)

@@ -9,7 +9,7 @@ from ogive.design.protocol import Array, Design, Rows
 
 # Below this many columns NumPy is far faster down a column than along a row, and BLAS is no
 # faster at a symmetric product than at a general one.
-NARROW = 24
+NARROW = 32
 # Temporaries of this many entries stay in a core's own cache.
 CACHED_ENTRIES = 1 << 15
 # Weighted copies of the rows are stacked up to this many entries, to make one tall product.

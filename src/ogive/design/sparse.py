@@ -122,15 +122,15 @@ class SparseColumns:
     ----------
     arrays : (starts, row indices, values)
     sizes : ndarray
-        The geometric mean of the size of each column's entries, which one wild cell hardly moves.
+        The size of a typical entry of each column: the median of three.
     """
 
     def __init__(self, matrix: Any) -> None:
-        matrix = matrix.tocsc(copy=True)
-        matrix.eliminate_zeros()
+        matrix = matrix.tocsc()
+        starts, counts = matrix.indptr[:-1], np.diff(matrix.indptr)
         self.arrays = (_unsigned(matrix.indptr), _unsigned(matrix.indices), matrix.data)
-        totals = np.append(0, np.cumsum(np.log(np.abs(matrix.data))))[matrix.indptr]
-        self.sizes = np.exp(np.diff(totals) / np.maximum(np.diff(matrix.indptr), 1))
+        some = matrix.data.take([starts + counts * third // 3 for third in range(3)], mode="clip")
+        self.sizes = np.sort(np.abs(some), axis=0)[1]
 
 
 @cache

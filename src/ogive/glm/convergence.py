@@ -99,6 +99,7 @@ def rounding_of_slopes(point: Point, rows: Blocks[Curved]) -> Array:
     rounding = rounding * np.sqrt(deviance)
     if point.problem.coupled:  # The slopes of all classes add up to zero, but for rounding.
         error = np.abs(np.add.reduce(point.loss_gradient))
+        rounding += np.minimum(2 * error, len(rounding) ** 0.5 * rounding)
         rounding[squares.argmax(axis=0), np.arange(len(error))] += 2 * error
     return rounding
 

@@ -1,6 +1,6 @@
 """Running a solver until its point is proved to be the optimum."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from math import inf
@@ -37,16 +37,21 @@ class Iterate(NamedTuple):
     gap: float
 
 
-def minimise(point: Point, cache: Cache, settings: Settings) -> tuple[Point, Solution]:
-    """Return the last point of a fit from this one, and the verdict on it."""
-    last, status, history = _drive(point, cache, settings, proves=True)
+def minimise(
+    point: Point, cache: Cache, settings: Settings, earlier: Sequence[float] = ()
+) -> tuple[Point, Solution]:
+    """Return the last point of a fit from this one, and the verdict on it.
+
+    The costs of any `earlier` points of the same fit count towards its limit on iterations.
+    """
+    last, status, history = _drive(point, cache, settings, True, len(earlier))
     point, gap = last.point, last.gap
     if status is Status.DIVERGED:
         gap = inf
     elif status is not Status.CONVERGED:  # Say truly how far it got.
         gap = prove(point, cache, max(settings.accepted, 4 * point.gap)).gap
         status = Status.CONVERGED if gap <= settings.accepted else status
-    return point, Solution(point.coef, point.costs, gap, status, history)
+    return point, Solution(point.coef, point.costs, gap, status, [*earlier, *history])
 
 
 def approach(point: Point, settings: Settings, cache: Cache | None = None) -> Point:
@@ -55,16 +60,16 @@ def approach(point: Point, settings: Settings, cache: Cache | None = None) -> Po
 
 
 def _drive(
-    point: Point, cache: Cache, settings: Settings, proves: bool
+    point: Point, cache: Cache, settings: Settings, proves: bool, taken: int = 0
 ) -> tuple[Iterate, Status, list[float]]:
     def watch(step: int, iterate: Iterate) -> None:
         if settings.progress is not None:
-            settings.progress(step, iterate.gap if iterate.gap < inf else iterate.point.gap)
+            settings.progress(taken + step, iterate.gap if iterate.gap < inf else iterate.point.gap)
 
     cache.restart()
     iterates = _iterates(point, cache, settings, proves)
     start = Iterate(point, point.value, inf)
-    return drive(lambda _: iterates, start, settings.tol, settings.limit, watch)
+    return drive(lambda _: iterates, start, settings.tol, max(settings.limit - taken, 0), watch)
 
 
 def _iterates(point: Point, cache: Cache, settings: Settings, proves: bool) -> Iterator[Iterate]:

@@ -3,11 +3,12 @@
 Every fit meets the same guards, and ends with a verdict on the very numbers that it returns.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from math import inf
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -33,7 +34,7 @@ from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
-from ogive.glm.starts import first_point
+from ogive.glm.starts import MOST_STEPS, Beginning, find_start
 from ogive.glm.working_sets import WorkingSets
 from ogive.optimize import Status
 from ogive.sources import serial_blas
@@ -62,7 +63,7 @@ def solve(
     start: Start = None,
 ) -> Fit:
     """Minimise the problem's loss plus the penalty."""
-    return next(fit_path(problem, penalty, [penalty.strength], settings, start))
+    return next(fit_path(problem, penalty, [penalty.strength], settings, [start]))
 
 
 def fit_path(
@@ -70,13 +71,15 @@ def fit_path(
     penalty: Penalty,
     lambdas: Sequence[float] | Array,
     settings: Settings,
-    start: Start = None,
+    starts: Iterable[Start] = (),
 ) -> Iterator[Fit]:
-    """Yield a fit for each of some decreasing strengths, each from the one before."""
+    """Yield a fit for each of some decreasing strengths, each from the one before.
+
+    Any `starts` are guesses at those fits, in turn. None is asked for before the last fit is made.
+    """
     unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
-    fits = _with_every_class(
-        problem, [unit.scaled(float(each)) for each in lambdas], settings, start
-    )
+    penalties = [unit.scaled(float(each)) for each in lambdas]
+    fits = _with_every_class(problem, penalties, settings, chain(starts, repeat(None)))
     for _ in lambdas:
         with numerics():
             fit = next(fits)
@@ -84,18 +87,18 @@ def fit_path(
 
 
 def _with_every_class(
-    problem: Problem, penalties: Sequence[Terms], settings: Settings, start: Start
+    problem: Problem, penalties: Sequence[Terms], settings: Settings, starts: Iterator[Start]
 ) -> Iterator[Fit]:
     """Fit the classes that have weight. Any others get a probability of nil."""
     if (present := present_classes(problem)) is None:
         # Which columns are free is the same all along a path, except at a strength of zero.
         for _, alike in groupby(penalties, lambda penalty: penalty.unpenalised.all()):
-            yield from _guarded(problem, list(alike), settings, start)
+            yield from _guarded(problem, list(alike), settings, starts)
         return
     flat = penalties[0].clip(np.zeros(problem.width))[1:]
     if present.sum() > 1:
-        start = start and (start[0][present], start[1][present])
-        fits = _with_every_class(without_absent(problem, present), penalties, settings, start)
+        starts = (each and (each[0][present], each[1][present]) for each in starts)
+        fits = _with_every_class(without_absent(problem, present), penalties, settings, starts)
     else:
         certain = Fit(flat[None], np.array([-ABSENT_INTERCEPT]), np.zeros(1), 0.0, True, "")
         fits = (certain for _ in penalties)
@@ -103,7 +106,7 @@ def _with_every_class(
 
 
 def _guarded(
-    problem: Problem, penalties: Sequence[Terms], settings: Settings, start: Start
+    problem: Problem, penalties: Sequence[Terms], settings: Settings, starts: Iterator[Start]
 ) -> Iterator[Fit]:
     """Look for separation and aliases, fit what is left, and report it in the user's terms."""
     first = penalties[0]
@@ -114,14 +117,15 @@ def _guarded(
         settings = replace(settings, max_iter=min(settings.limit, FIRST_LOOK))
     if settings.learning_rate is not None:  # The textbook's steps are on every column.
         columns = columns._replace(kept=np.arange(problem.width), basis=None)
-    narrow, coef = problem.select(columns.kept), None
-    if start is not None and columns.basis is None:
-        coef = columns.narrow(problem.from_user(*start))
-    elif settings.shortcuts and narrow is problem and separated is None:
-        coef = near
+    narrow = problem.select(columns.kept)
+    near = near if settings.shortcuts and narrow is problem and separated is None else None
+    guesses = (
+        columns.narrow(problem.from_user(*start)) if start and columns.basis is None else near
+        for start in starts
+    )
     gram = moments and moments.about_means(problem.intercept)
     own = [columns.penalty(each) for each in penalties]
-    solutions = _solutions(narrow, own, settings, coef, moments and moments.select(columns.kept))
+    solutions = _solutions(narrow, own, settings, guesses, moments and moments.select(columns.kept))
     for penalty, solution in zip(penalties, solutions, strict=True):
         fit = as_returned(problem, penalty, solution, columns, settings)
         fit.aliased, fit.gram = columns.aliased - problem.intercept, gram
@@ -159,19 +163,21 @@ def _solutions(
     problem: Problem,
     penalties: Sequence[Terms],
     settings: Settings,
-    start: Array | None,
+    starts: Iterator[Array | None],
     moments: Moments | None,
 ) -> Iterator[Solution]:
     """Choose the method for a path."""
     if moments is not None:
         return (least_squares(problem, each, settings, moments) for each in penalties)
     if penalties[0].smooth:
-        return _smooth(problem, penalties, settings, start)
+        return _smooth(problem, penalties, settings, starts)
+    start = next(starts)
     if problem.outputs == 1 or problem.coupled:
         return map(WorkingSets(problem, settings, start).solve, penalties)
     paths = (  # Each independent output has a working set of its own.
-        _solutions(
-            problem.output(k), penalties, settings, None if start is None else start[k, None], None
+        map(
+            WorkingSets(problem.output(k), settings, start if start is None else start[[k]]).solve,
+            penalties,
         )
         for k in range(problem.outputs)
     )
@@ -179,25 +185,25 @@ def _solutions(
 
 
 def _smooth(
-    problem: Problem, penalties: Sequence[Terms], settings: Settings, start: Array | None
+    problem: Problem, penalties: Sequence[Terms], settings: Settings, starts: Iterator[Array | None]
 ) -> Iterator[Solution]:
     """Follow a path without kinks, handing the point and its Hessian on."""
     spanned = _in_row_space(problem, penalties) if settings.shortcuts else None
-    if start is None and settings.learning_rate is not None:
-        start = np.zeros((problem.outputs, problem.width))
     point, cache = None, None
-    for penalty in penalties:
-        if spanned is not None:
-            point = Point(problem, penalty, next(spanned)).checked()
-        elif point is not None:
-            point = point.under(penalty)
-        elif start is not None:
-            balanced = start - start.mean(axis=0) if problem.coupled else start
-            point = Point(problem, penalty, balanced).checked()
+    for penalty, coef in zip(penalties, spanned or starts, strict=False):
+        if point is None and coef is None and settings.learning_rate is not None:
+            coef = np.zeros((problem.outputs, problem.width))
+        known = [] if point is None else [point.under(penalty)]
+        if coef is not None:
+            balanced = coef - coef.mean(axis=0) if problem.coupled else coef
+            known.append(Point(problem, penalty, balanced).checked())
+        if known:
+            start = Beginning(min(known, key=attrgetter("value")))
         else:
-            point = first_point(problem, penalty, settings.shortcuts)
-        cache = cache or Cache(point, settings.solver)
-        point, solution = minimise(point, cache, settings)
+            steps = min(MOST_STEPS, settings.limit - 1) if settings.shortcuts else 0
+            start = find_start(problem, penalty, steps)
+        cache = cache or Cache(start.point, settings.solver, start.hessian)
+        point, solution = minimise(start.point, cache, settings, start.history)
         yield solution
 
 
@@ -210,7 +216,7 @@ def _in_row_space(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Arra
     if not Costs(problem).span_price(penalties[0]) < (inf if shortest else SPAN_WORTH):
         return None
     span = Span(problem, penalties[0])
-    fits = _guarded(span.problem, list(map(span.penalty, penalties)), SPAN_SETTINGS, None)
+    fits = _guarded(span.problem, list(map(span.penalty, penalties)), SPAN_SETTINGS, repeat(None))
     return (span.expand(span.problem.from_user(fit.coef, fit.intercept)) for fit in fits)
 
 

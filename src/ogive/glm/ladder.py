@@ -224,7 +224,8 @@ class Costs:
         problem = self.problem
         by_row = grams * (entries**2 * (0.012 if problem.dense else 0.8) + entries)
         self._for_all[structure] = (problem.rows * by_row + factorising) / self.one_pass
-        price = (min(sample, problem.rows) * by_row + factorising) / self.one_pass
+        drawing = 8 * problem.rows + 3 * sample * problem.width if sample < inf else 0
+        price = (min(sample, problem.rows) * by_row + drawing + factorising) / self.one_pass
         return Plan(structure, complete, price, sample)
 
 

@@ -108,8 +108,10 @@ class Problem:
         """Say whether some column lies very far from zero, for how little it varies."""
         design, centred = self.source.held.design, self.centre.nonzero()[0]
         few = design.take(slice(None, None, design.shape[0] // CENTRE_ROWS + 1)).select(centred)
-        spread = np.median(np.abs(few.to_dense() - self.centre[centred]), axis=0)
-        return bool(np.any(np.abs(self.centre[centred]) > REMOTE * np.where(spread, spread, 1)))
+        centre = self.centre[centred]
+        spread = np.abs(few.to_dense() - centre)
+        close = REMOTE * (spread + (spread == 0)) < np.abs(centre)
+        return bool(np.any(2 * close.sum(axis=0) > len(close)))
 
     def evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
         """Return the loss, its gradient and every row's curvature, from one reading of X."""
@@ -165,6 +167,16 @@ class Problem:
         """Return a problem in the same coordinates, on other rows."""
         other = Problem(source, family or self.family, self.intercept, self.name_column)
         other.centre, other.small = self.centre, other.small and self.small
+        return other
+
+    def in_single_precision(self) -> Problem:
+        """Return the problem on a copy of its rows that is twice as quick to read."""
+        if self.precision == np.float32:
+            return self
+        other = self.on(self.source)
+        other.precision = np.float32
+        if self.small:  # Its blocks are a centred copy already.
+            other.blocks = self.blocks.map(Layout(None, False, False, True, np.float32).prepare)
         return other
 
     def sample(self, rows: float) -> Problem:

@@ -21,6 +21,7 @@ from ogive.glm.curvature import Curved
 from ogive.glm.hessian.full import Full, full_structure
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Survey
 from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
 from ogive.glm.problem import ENDLESS
 from ogive.glm.sampling import sample
 from ogive.optimize import Vector, lazy
@@ -92,7 +93,9 @@ def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdic
         last = attempt.point
         problem = last.problem.altered(partial(_set_aside, last, np.sum(attempt.steps, axis=0)))
         lesser = Point(problem, point.penalty, point.coef)
-        if np.array_equal(lesser.gradient, last.gradient) or np.any(lesser.costs > 2 * point.costs):
+        if np.array_equal(lesser.gradient, last.gradient) or np.any(
+            lesser.deviance > 2 * point.deviance
+        ):
             break
         lesser = lesser.using(cache.plan.structure.measure(Survey(lesser, lesser.rows)))
         attempt = _Attempt(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
@@ -137,7 +140,6 @@ class _Attempt:
     def __init__(self, point: Point, rows: Blocks[Curved], tol: float, products: int) -> None:
         self.point, self.rows, self.tol, self.products = point, rows, tol, products
         self.exact = not products
-        self.rounding = rounding_of_slopes(point, rows)
         self.allowed = tol * (point.deviance + point.problem.negligible)
         penalty = point.penalty
         self.free = (
@@ -145,6 +147,13 @@ class _Attempt:
             if len(penalty.free) <= FEW_FREE
             else np.arange(int(point.problem.intercept))
         )
+        # Only a free column is sure to need its rounding known, which for the rest takes a pass.
+        self.rounding = np.zeros(point.coef.shape)
+        self._thorough = self.exact or len(penalty.free) > len(self.free)
+        if self._thorough:
+            self.rounding = rounding_of_slopes(point, rows)
+        elif len(self.free):
+            self.rounding[:, self.free] = rounding_of_slopes(self._narrow, self._narrow.rows)
         self.steps: list[Array] = []
         self.moving: Array | None = None
         if not penalty.smooth:  # The step stays on the face that the proposal found.
@@ -166,6 +175,9 @@ class _Attempt:
             dual = dual_point(point, steps, self.rows)
             point.problem.passes += self.rows is point.rows
             gap = relative_gap(point, duality_gap(point, dual, self.rounding))
+            if gap > self.tol and not self._thorough:
+                self.rounding, self._thorough = rounding_of_slopes(point, self.rows), True
+                gap = relative_gap(point, duality_gap(point, dual, self.rounding))
             if (
                 gap <= self.tol
                 or attempt == ROUNDS - 1
@@ -190,12 +202,12 @@ class _Attempt:
         step, left = np.zeros(slope.shape), -slope
         if len(free) < point.problem.width and self.products:
             iterates = conjugate_iterates(self._times, left, point.hessian.inverse(self.moving))
-            least = inf
+            least, charges = inf, self._charges
             for solution, residual, size in islice(iterates, self.products + 1):
                 if size > 1e4 * (least := min(least, size)):  # Rounding has taken over.
                     break
                 step, left = solution.copy(), residual.copy()
-                charge = left * self._charges
+                charge = left * charges
                 if max(point.by_problem(charge, charge).tolist()) <= 1:
                     break
                 self.products = max(self.products - 1, 1)
@@ -209,7 +221,7 @@ class _Attempt:
         product = self.point.hessian_times(vector, self.rows)
         return product if self.moving is None else product * self.moving
 
-    @lazy
+    @property
     def _charges(self) -> Vector:
         """One over the slope that would use up a fair part of the tolerance, by coefficient."""
         penalty = self.point.penalty
@@ -221,11 +233,15 @@ class _Attempt:
         return charges.ravel()
 
     @lazy
-    def _free_hessian(self) -> Full:
-        point, free = self.point, self.free
-        rows = self.rows
+    def _narrow(self) -> Point:
+        """The point as seen by the free columns alone."""
+        point, free, rows = self.point, self.free, self.rows
         if len(free) < point.problem.width:
             rows = rows.map(lambda block: Curved(block.design.select(free), block.curvature))
-        known = point.loss, point.loss_gradient[:, free], rows
-        narrow = Point(point.problem, point.penalty.select(free), point.coef[:, free], known)
-        return full_structure(point.problem.coupled).along(Survey(narrow, rows), None)
+        known = point.costs, point.loss_gradient[:, free], rows
+        return Point(point.problem, Terms(np.zeros(len(free))), point.coef[:, free], known)
+
+    @lazy
+    def _free_hessian(self) -> Full:
+        survey = Survey(self._narrow, self._narrow.rows)
+        return full_structure(self.point.problem.coupled).along(survey, None)

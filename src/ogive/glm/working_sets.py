@@ -4,8 +4,8 @@ See Johnson and Guestrin (2015) for working sets, and Fercoq, Gramfort and Salmo
 test that leaves a column out.
 """
 
-from dataclasses import replace
 from math import ceil, inf, log
+from operator import attrgetter
 
 import numpy as np
 
@@ -42,42 +42,60 @@ class WorkingSets:
         self._columns = np.arange(problem.width)
         self._cache: Cache | None = None
         self._point: Point | None = None  # On the working set.
-        self._everywhere: Point | None = None  # The same, on all the columns.
+        self._trail: list[tuple[float, Array]] = []  # The last two strengths and their fits.
+
+    @lazy
+    def _everywhere(self) -> Point:
+        """The last point, on all the columns."""
+        if self._start is not None:
+            return Point(self.problem, self._penalty, self._penalty.clip(self._start)).checked()
+        return first_point(self.problem, self._penalty, self.settings.shortcuts and self._whole)
 
     def solve(self, penalty: Terms) -> Solution:
         """Return the fit under the next penalty."""
         self._penalty = penalty
-        if self._everywhere is None:
-            start, shortcuts = self._start, self.settings.shortcuts and self._whole
-            if start is None:
-                self._everywhere = first_point(self.problem, penalty, shortcuts)
-            else:
-                self._everywhere = Point(self.problem, penalty, penalty.clip(start)).checked()
         for waypoint in self._waypoints(penalty):
             self._roughly(*self._narrow(waypoint)[:2])
+        solution = self._settle(penalty)
+        self._trail = [*self._trail[-1:], (float(penalty.lasso.max()), solution.coef)]
+        return solution
+
+    def _settle(self, penalty: Terms) -> Solution:
+        """Solve on working sets that grow until no other column could add to the gap."""
         history: list[float] = []
         doubtful = np.zeros(self.problem.width, bool)
-        near = self.problem.dense
+        near = self.problem.dense  # Sparse rows choose their Hessians once the face is near.
         while True:
-            left = self.settings.limit - len(history)
             point, cache, complete = self._narrow(penalty, doubtful)
+            point = point if history else self._ahead(point)
             # While more columns are waiting to join, there is no use in trying hard.
-            if not (complete and near) and left > 1 and point.value < min(history, default=inf):
+            gaining = point.value < min(history, default=inf)
+            if not (complete and near) and gaining and len(history) + 1 < self.settings.limit:
                 near = True
                 history.append(point.value)
                 self._roughly(point, cache)
                 continue
-            point, solution = minimise(point, cache, replace(self.settings, max_iter=max(left, 0)))
-            history += solution.history
-            everywhere = self._widen(point)
+            point, solution = minimise(point, cache, self.settings, history)
+            history, everywhere = solution.history, self._widen(point)
             outside = self._doubtful(point, everywhere, solution.gap)
             if not outside.any():
-                return solution._replace(coef=everywhere.coef, history=history)
+                return solution._replace(coef=everywhere.coef)
             if len(history) > self.settings.limit:
                 return Solution(everywhere.coef, point.costs, inf, Status.EXHAUSTED, history)
             # What has been tried stays in, so the search cannot go round in circles.
             doubtful |= outside
             doubtful[self._columns] = True
+
+    def _ahead(self, point: Point) -> Point:
+        """Extend the line through a path's last two fits, if that leads to a lower point."""
+        strengths = [*(strength for strength, _ in self._trail), float(self._penalty.lasso.max())]
+        if len(strengths) < 3 or not strengths[0] > strengths[1] > strengths[2] > strengths[0] / 2:
+            return point
+        before, last = (coef[:, self._columns] for _, coef in self._trail)
+        share = log(strengths[2] / strengths[1]) / log(strengths[1] / strengths[0])
+        coef = last + share * (last - before)
+        coef = point.penalty.clip(np.where(coef * last > 0, coef, 0))
+        return min(point, Point(point.problem, point.penalty, coef), key=attrgetter("value"))
 
     def _roughly(self, point: Point, cache: Cache) -> None:
         """Take at least a step."""
@@ -86,7 +104,6 @@ class WorkingSets:
 
     def _waypoints(self, penalty: Terms) -> list[Terms]:
         """Return stronger penalties to pass through, which keep the faces small and well posed."""
-        assert self._everywhere is not None
         problem, lasso = self.problem, penalty.lasso
         if not self.settings.shortcuts or (self._whole and problem.rows > 20 * problem.width):
             return []
@@ -98,7 +115,6 @@ class WorkingSets:
 
     def _narrow(self, penalty: Terms, wanted: Array | None = None) -> tuple[Point, Cache, bool]:
         """Return the last point on a working set, and whether that has all that want to move."""
-        assert self._everywhere is not None
         everywhere, complete = self._everywhere.under(penalty), True
         if self._whole:
             point = everywhere

@@ -1,6 +1,6 @@
 """Passes that measure the Hessian of the loss."""
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +11,9 @@ from ogive.glm.curvature import Curved
 from ogive.glm.hessian.cholesky import triangle
 from ogive.glm.sampling import total_curvature
 from ogive.sources import Blocks, thin
+
+# With more classes than this, one large product beats a Gram matrix for each pair.
+FEW_CLASSES = 4
 
 
 def output_grams(
@@ -56,6 +59,8 @@ def joint_hessian(
     def visit(block: Curved) -> Array:
         design, curvature = _view(block.design, precision, basis), block.curvature
         rivalry = curvature.rivalry
+        if rivalry is not None and chosen[outputs].all() and len(outputs) <= FEW_CLASSES:
+            return _from_pairs(design, curvature.diagonal[outputs], rivalry[outputs])
         if rivalry is None or len(outputs) < 2:
             hessian = np.zeros((edges[-1], edges[-1]), precision)
         else:
@@ -99,6 +104,17 @@ def joint_root(rows: Blocks[Curved], chosen: Array) -> Array:
     return triangle(np.vstack(rows.sweep(visit)))
 
 
+def _from_pairs(design: Design, own: Array, rivalry: Array) -> Array:
+    """Return the Hessian of some classes from a Gram matrix for each, and for each pair."""
+    count, width = len(own), design.shape[1]
+    first, second = np.array(list(combinations(range(count), 2)), np.intp).reshape(-1, 2).T
+    grams = design.gram(np.concatenate([own, rivalry[first] * rivalry[second]]))
+    hessian = np.empty((count, width, count, width), grams.dtype)
+    hessian[range(count), :, range(count)] = grams[:count]
+    hessian[first, :, second] = hessian[second, :, first] = -grams[count:]
+    return hessian.reshape(count * width, -1)
+
+
 def _stacked_products(
     design: Design, factors: Array, columns: list[Array], spans: list[slice]
 ) -> Array:
@@ -109,7 +125,10 @@ def _stacked_products(
     every, owner = np.concatenate(columns), np.repeat(range(len(spans)), list(map(len, columns)))
     for start in range(0, values.shape[1], chunk):
         part, scale = values[:, start : start + chunk], factors[:, start : start + chunk]
-        stacked = (scale[:, None] * part).reshape(size, -1) if whole else scale[owner] * part[every]
+        if whole:
+            stacked = np.multiply(scale[:, None], part, order="C").reshape(size, -1)
+        else:
+            stacked = scale[owner] * part[every]
         total += stacked.dot(stacked.T)
     return total
 

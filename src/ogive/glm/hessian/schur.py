@@ -90,8 +90,11 @@ class HeavyColumns(Bordered):
         """
         if self.problem.dense:
             return 0.0
-        typical = np.median(self.diagonal[:, :: self.problem.width // 500 + 1], axis=1)
-        return LEVELLING * (self.problem.width / self.problem.rows) ** 2 * typical[:, None]
+        some = slice(None, None, self.problem.width // 500 + 1)
+        typical = np.median(self.diagonal[:, some], axis=1, keepdims=True)
+        # Under a strong ridge, no column's scale is far from any other's in the first place.
+        weakness = typical / (typical + 10 * np.median(self.penalty.diagonal[some]) + 1e-300)
+        return LEVELLING * (self.problem.width / self.problem.rows) ** 2 * typical * weakness
 
     def solve(self, gradient: Array) -> Array:
         factors, loadings, inverse = self._parts

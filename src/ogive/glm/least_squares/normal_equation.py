@@ -23,7 +23,7 @@ from ogive.sources import Batch
 
 # The Gram matrix loses about as many digits as its least scaled eigenvalue has leading zeros. Past
 # the first of these the solution is refined, and past the second with compensated arithmetic.
-REFINE_BELOW, COMPENSATE_BELOW = 1e-4, 1e-6
+REFINE_BELOW, COMPENSATE_BELOW = 1e-3, 1e-5
 MOST_REFINEMENTS = 6
 # Columns within this many standard deviations of zero lose little over a digit to their offset.
 NEAR_ZERO = 5
@@ -109,13 +109,14 @@ def least_squares(
     hidden = ROUNDING * NEAR_ZERO**2 * extent
     slope = np.linalg.norm((coef @ whole - cross) / sizes, axis=1) + hidden * len(sizes) ** 0.5
     gap = float(np.max(slope**2 / least / np.maximum(costs - hidden * extent, 0)))
+    health = least * len(sizes) ** 0.5  # Midway between the bounds on that eigenvalue.
     coef[:, 0] += level
     history = [float(squares.sum() / 2), float(costs.sum())]
-    if least * len(sizes) > REFINE_BELOW and gap <= settings.accepted:
+    if health > REFINE_BELOW and gap <= settings.accepted:
         return Solution(coef, costs, gap, Status.CONVERGED, history)
     point = Point(problem, penalty, coef)
     cache = Cache(point, "newton")
-    given = _refined(point.using(cache.review(point)), least * len(sizes) < COMPENSATE_BELOW)
+    given = _refined(point.using(cache.review(point)), health < COMPENSATE_BELOW)
     point = Point(problem, penalty, problem.from_user(*given))
     gap = prove(point.using(cache.review(point)), cache, settings.accepted).gap
     if gap <= settings.accepted:

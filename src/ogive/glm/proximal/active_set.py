@@ -10,7 +10,7 @@ every round, so no face comes twice (Nocedal and Wright 2006, section 16.5).
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dtrsv, strsv
 
 from ogive.design import Array
 from ogive.glm.hessian.cholesky import Cholesky
@@ -80,10 +80,11 @@ def _walk(factor: Cholesky, x: Vector, pull: Vector, low: Vector, high: Vector) 
     projection. So one factor serves the whole walk, and stays accurate on a singular face.
     """
     root, size = factor.factor, len(x)
-    ahead = dtrsv(root, -pull, lower=True)
-    normals, fixed, count = np.empty((min(size, 16), size)), np.zeros(size, bool), 0
+    solve = strsv if root.dtype == np.float32 else dtrsv
+    ahead = solve(root, -pull, lower=True)
+    normals, fixed, count = np.empty((min(size, 16), size), root.dtype), np.zeros(size, bool), 0
     while True:
-        step = dtrsv(root, ahead, lower=True, trans=1)
+        step = solve(root, ahead, lower=True, trans=1).astype(np.float64, copy=False)
         step[fixed] = 0
         edge = np.where(step > 0, high, low)
         shares = np.divide(edge - x, step, out=np.ones(size), where=step != 0)
@@ -99,7 +100,7 @@ def _walk(factor: Cholesky, x: Vector, pull: Vector, low: Vector, high: Vector) 
         for place in met.tolist():
             normal = np.zeros(size)
             normal[place] = 1
-            normal = dtrsv(root, normal, lower=True, overwrite_x=True)
+            normal = solve(root, normal, lower=True, overwrite_x=True)
             for _ in range(2):  # Gram–Schmidt is accurate only the second time.
                 normal -= normals[:count] @ normal @ normals[:count]
             normal /= np.sqrt(normal @ normal)

@@ -41,7 +41,7 @@ def least_curvature(point: Point) -> Vector:
     No coefficient can gain more than the whole cost, and that bounds how far it may go.
     """
     pull = point.penalty.subgradient(point.coef, point.gradient.reshape(point.coef.shape))
-    return pull.ravel() ** 2 / (2 * point.value + 1e-300) + 1e-300
+    return pull.ravel() ** 2 / (2 * point.deviance.sum() + 1e-300) + 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,15 +145,15 @@ class Direct(Restricted):
     @lazy
     def _matrix(self) -> Array:
         """The Hessian with the quadratic part of the penalty."""
-        matrix = self.products.astype(np.float64, copy=False)
+        matrix = self.products
         return plus_ridge(matrix, self._quadratic) if self._quadratic.any() else matrix
 
     @lazy
     def _diagonal(self) -> Vector:
-        return self._matrix.diagonal()
+        return self._matrix.diagonal().astype(np.float64)
 
     def _times(self, move: Vector) -> Vector:
-        return self._matrix @ move
+        return (self._matrix @ move.astype(self._matrix.dtype, copy=False)).astype(np.float64)
 
     def _factorise(self, face: Array, floor: Vector) -> Cholesky:
         damping = SINGLE_DAMPING if self.products.dtype == np.float32 else DOUBLE_DAMPING

@@ -7,6 +7,7 @@ Zhang 2010; Yuan, Ho and Lin 2012).
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -27,7 +28,7 @@ from ogive.sources import Blocks
 
 # A round is so many sweeps and then so many products. These grow from round to round, because
 # conjugate gradients do best when they are left to run.
-SWEEPS, PRODUCTS = 5, (10, 40, 160, 640, 2_500, 10_000)
+SWEEPS, PRODUCTS = 3, (10, 40, 160, 640, 2_500, 10_000)
 # The most of the slopes that a step may leave. Nearer the optimum it leaves less, down to this
 # share of the lasso's weight, which is what a proof at the default tolerance needs.
 FORCING, FINEST = 0.2, 2e-9
@@ -46,19 +47,32 @@ class Model(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Iterative(Restricted):
-    """The rows' curvature at one point, used through passes. It serves any source or penalty."""
+    """The rows' curvature at one point, used through passes. It serves any source or penalty.
+
+    Attributes
+    ----------
+    diagonal, means : ndarray
+        For each chosen coefficient, the loss's curvature, and the mean of its column under that
+        of the rows. The means are zero for intercepts, and if there are none.
+    """
 
     problem: Problem
     rows: Blocks[Curved]
     measured_at: Array
     diagonal: Vector
+    means: Vector
 
     @classmethod
     def measure(cls, survey: Survey) -> Self:
         point, rows = survey.point, survey.rows
         chosen = np.flatnonzero(candidates(point))
-        diagonal = survey.checked(rows.sweep(Curved.hessian_diagonal)).ravel()[chosen]
-        return cls(*shared_fields(point), chosen, point.problem, rows, point.coef, diagonal)
+        diagonal = survey.checked(rows.sweep(Curved.hessian_diagonal))
+        means = np.zeros(diagonal.shape)
+        if point.problem.intercept:
+            sums = rows.sweep(lambda block: block.design.adjoint(block.curvature.diagonal))
+            means[:, 1:] = sums[:, 1:] / (sums[:, :1] + 1e-300)
+        own = diagonal.ravel()[chosen], means.ravel()[chosen]
+        return cls(*shared_fields(point), chosen, point.problem, rows, point.coef, *own)
 
     def serves(self, point: Point) -> bool:
         return point.coef is self.measured_at and point.penalty is self.penalty
@@ -87,7 +101,7 @@ class Iterative(Restricted):
             low, high = (edge[face] for edge in kinks.reach(x, -pull))
             x[face] = _projected_gradients(
                 self._times(model, face),
-                1 / model.diagonal[face],
+                self._centring(model, face),
                 x[face],
                 pull[face],
                 (low, high),
@@ -119,6 +133,23 @@ class Iterative(Restricted):
             return product(move) + damping * move
 
         return times
+
+    def _centring(self, model: Model, face: Array) -> Callable[[Vector, Array], Vector]:
+        """Return the diagonal preconditioner of centred columns, for those that are still free."""
+        outputs, columns = np.divmod(self.chosen[face], self.problem.width)
+        diagonal, means = model.diagonal[face], self.means[face]
+        if not self.problem.intercept:
+            return lambda slope, free: slope * free / diagonal
+        ones = np.flatnonzero(columns == 0)
+        theirs = ones[outputs]
+        scales = 1 / np.maximum(diagonal - means**2 * diagonal[theirs], 1e-8 * diagonal)
+
+        def precondition(slope: Vector, free: Array) -> Vector:
+            scaled = (slope - means * slope[theirs]) * scales * free
+            scaled[ones] -= np.add.reduceat(means * scaled, ones)
+            return scaled
+
+        return precondition
 
     def _product(self, flat: Array) -> Operator:
         def product(move: Vector) -> Vector:
@@ -184,7 +215,7 @@ class ByColumn(Iterative):
 
 def _projected_gradients(
     times: Operator,
-    scales: Vector,
+    precondition: Callable[[Vector, Array], Vector],
     x: Vector,
     slope: Vector,
     box: tuple[Vector, Vector],
@@ -195,7 +226,8 @@ def _projected_gradients(
 
     They go on without a restart, which would lose their momentum along a nearly singular face.
     """
-    direction = -scales * slope
+    free = np.ones(len(x))
+    direction = -precondition(slope, free)
     size = -float(slope @ direction)
     for _ in range(products):
         if not size > enough:
@@ -211,10 +243,10 @@ def _projected_gradients(
                 if (target - x) @ (slope + change / 2) < 0:
                     break
                 move /= 2
-            free = target == x + move
-            scales, direction = scales * free, direction * free
+            free *= target == x + move
+            direction *= free
         x, slope = target, slope + change
-        scaled = scales * slope
+        scaled = precondition(slope, free)
         direction *= max(float(scaled @ change) / size, 0)  # The rule of Polak and Ribière.
         direction -= scaled
         size = float(scaled @ slope)

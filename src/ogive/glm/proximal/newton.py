@@ -19,7 +19,7 @@ def proximal_newton(point: Point) -> Iterator[Point]:
         for _ in range(MOST_TRIALS):
             trial = point.at(target)
             rise = trial.value - point.value
-            if rise <= COST_NOISE * point.value + SUFFICIENT_DECREASE * share * slope:
+            if rise <= COST_NOISE * abs(point.value) + SUFFICIENT_DECREASE * share * slope:
                 break
             # Go to the least of the parabola that has this slope and meets the trial.
             vertex = -slope * share / (2 * (rise - slope * share))

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.fit import fit_path, numerics
+from ogive.glm.fit import Start, fit_path, numerics
 from ogive.glm.least_squares.leave_one_out import ridge_errors
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
@@ -56,18 +56,39 @@ def cross_validation(
     Folds count equally, as in scikit-learn, or if `pooled` by their held-out weight, as in glmnet.
     """
 
-    def one_fold(fold: Fold, penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[Score]:
-        path = fit_path(fold.problem, penalty, lambdas, settings)
+    def one_fold(fold: Fold, path: Iterator[Fit], lazily: bool) -> Iterator[Score]:
         # A path that is run to its end frees its solver's memory before the next fold begins.
         for fits in ([fit] for fit in path) if lazily else [list(path)]:
             for fit, (loss, error, weight, *_) in zip(fits, judge(fold, fits), strict=True):
                 yield Score(loss, error, weight if pooled else 1.0, fit.converged, fit)
 
     def validate(penalty: Penalty, lambdas: Array, lazily: bool) -> Iterator[list[Score]]:
-        paths = [one_fold(fold, penalty, lambdas, lazily) for fold in folds]
-        return map(list, zip(*paths, strict=True))
+        first: list[Fit] = []
+
+        def path(fold: Fold) -> Iterator[Fit]:
+            own = first if fold is folds[0] else []
+            starts = () if own is first else _alongside(first, own)
+            for fit in fit_path(fold.problem, penalty, lambdas, settings, starts):
+                own.append(fit)
+                yield fit
+
+        return map(list, zip(*(one_fold(fold, path(fold), lazily) for fold in folds), strict=True))
 
     return validate
+
+
+def _alongside(guide: list[Fit], own: list[Fit]) -> Iterator[Start]:
+    """Guess that each fit of a growing path moves as another fold's did, where that was far."""
+    while True:
+        ahead = guide[len(own)]
+        if not ahead.converged or ahead.present is not None or (own and ahead.iterations < 2):
+            yield None
+        elif own:
+            last, behind = own[-1], guide[len(own) - 1]
+            coef = last.coef + ahead.coef - behind.coef
+            yield coef, last.intercept + ahead.intercept - behind.intercept
+        else:
+            yield ahead.coef, ahead.intercept
 
 
 def leave_one_out(problem: Problem, settings: Settings) -> Validator:

@@ -38,9 +38,11 @@ def separated_columns(problem: Problem, penalty: Terms) -> tuple[Array | None, A
 
     If that took a fit of the whole problem, return its coefficients too, as a start.
     """
+    if not problem.family.classifies or np.count_nonzero(penalty.unpenalised) <= problem.intercept:
+        return None, None
     lower, upper = np.isfinite(penalty.bounds)
     loose = np.flatnonzero(penalty.unpenalised & ~(lower & upper))
-    if not problem.family.classifies or len(loose) <= problem.intercept:
+    if len(loose) <= problem.intercept:
         return None, None
     # A bound lets a coefficient run off one way only. Softmax can shift all classes to suit it.
     signs = np.subtract(lower, upper, dtype=float)[loose] * (not problem.coupled)
