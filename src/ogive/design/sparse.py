@@ -120,13 +120,14 @@ class SparseColumns:
 
     Attributes
     ----------
+    matrix : SciPy CSC array
     arrays : (starts, row indices, values)
     sizes : ndarray
         The size of a typical entry of each column: the median of three.
     """
 
     def __init__(self, matrix: Any) -> None:
-        matrix = matrix.tocsc()
+        self.matrix = matrix = matrix.tocsc()
         starts, counts = matrix.indptr[:-1], np.diff(matrix.indptr)
         self.arrays = (_unsigned(matrix.indptr), _unsigned(matrix.indices), matrix.data)
         some = matrix.data.take([starts + counts * third // 3 for third in range(3)], mode="clip")

@@ -22,7 +22,7 @@ from ogive.design import Array
 from ogive.glm.curvature import Curved
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
-from ogive.sources import Blocks
+from ogive.sources import Batch, Blocks
 
 # A row follows the step only this far, in units of 1 / concordance. At one, its residual would
 # vanish. Stopping short leaves more of it than rounding could, so that it cannot vouch for a column
@@ -62,12 +62,7 @@ def dual_point(point: Point, steps: Sequence[Array], rows: Blocks[Curved]) -> Du
     concordance, problems = point.problem.family.concordance, len(point.loss)
 
     def visit(block: Curved) -> tuple[Array, Array]:
-        design, curvature = block
-        move = curvature.relative(design.apply(steps[0]))
-        for step in steps[1:]:
-            move += curvature.relative(design.apply(step))
-        if concordance:
-            move = curvature.limited(move, REACH / concordance)
+        (design, curvature), move = block, _followed(block, steps, concordance)
         change = curvature.scale(move.copy())
         move /= 2 - concordance * curvature.fall(move)
         terms = np.vecdot(change.reshape(problems, -1), move.reshape(problems, -1))
@@ -79,6 +74,15 @@ def dual_point(point: Point, steps: Sequence[Array], rows: Blocks[Curved]) -> Du
         divergence = divergence + point.by_problem(bend, step) / 2
         change = change + bend + point.penalty.blocks_times(point.coef)
     return DualPoint(divergence, point.loss_gradient + change, step)
+
+
+def _followed(block: Curved, steps: Sequence[Array], concordance: float) -> Array:
+    """Return how far each row's scores go with a step."""
+    design, curvature = block
+    move = curvature.relative(design.apply(steps[0]))
+    for step in steps[1:]:
+        move += curvature.relative(design.apply(step))
+    return curvature.limited(move, REACH / concordance) if concordance else move
 
 
 def rounding_of_slopes(point: Point, rows: Blocks[Curved]) -> Array:
@@ -102,6 +106,23 @@ def rounding_of_slopes(point: Point, rows: Blocks[Curved]) -> Array:
         rounding += np.minimum(2 * error, len(rounding) ** 0.5 * rounding)
         rounding[squares.argmax(axis=0), np.arange(len(error))] += 2 * error
     return rounding
+
+
+def measured_rounding(point: Point, steps: Sequence[Array]) -> Array:
+    """Return the same from the terms themselves, which takes a dearer pass.
+
+    A row with a wild cell has a far smaller u than its curvature suggests.
+    """
+    family = point.problem.family
+
+    def visit(batch: Batch) -> Array:
+        design, target, weight, _ = batch
+        _, residual, curvature = family.evaluate(batch.scores(point.coef), target, weight)
+        change = curvature.scale(_followed(Curved(design, curvature), steps, family.concordance))
+        return design.gram_diagonal(np.square(residual) + np.square(change))
+
+    rounding = ROUNDING * np.sqrt(point.problem.blocks.sweep(visit))
+    return rounding + ROUNDING * np.abs(point.penalty.times(point.coef))
 
 
 def duality_gap(point: Point, dual: DualPoint, rounding: Array) -> Array:

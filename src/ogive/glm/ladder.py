@@ -36,6 +36,8 @@ DENSE_WORTH, SPARSE_WORTH = 15, 40
 TRIFLING, COSTLY = 1e5, 1e6
 # A factor's levels are eliminated if at most this many columns remain.
 MOST_BESIDE_FACTOR = 600
+# An interior-point fit takes about this many steps.
+INTERIOR_STEPS = 25
 
 
 class Plan(NamedTuple):
@@ -108,6 +110,10 @@ class Costs:
         by_row = entry * problem.row_entries + 10 * outputs
         self.one_pass = 30_000 + problem.rows * by_row + problem.width * 30 * outputs
         self._for_all: dict[type[Hessian], float] = {}
+
+    def so_far(self) -> float:
+        """Return the cost of the passes and faces so far. A face costs about three factors."""
+        return self.problem.passes * self.one_pass + 3 * cube(1) * self.problem.factorised
 
     def smooth(self, point: Point) -> Iterator[Plan]:
         """Yield the structures that fit in memory, from the fullest to the cheapest."""
@@ -184,6 +190,15 @@ class Costs:
         structure = ByColumn if by_column and not problem.dense else Iterative
         self._for_all[structure] = 10
         yield Plan(structure, False, 10, fresh=True)
+
+    def interior(self, penalty: Terms) -> float:
+        """Return the cost of an interior-point fit, or infinity if there can be none."""
+        problem = self.problem
+        entries = problem.outputs * problem.rows**2
+        if problem.dense or not problem.in_memory or penalty.blocks or entries > MOST_ENTRIES:
+            return inf
+        factors = 3 * problem.outputs + 1 if problem.coupled else 1
+        return INTERIOR_STEPS * (factors * cube(problem.rows) + 20 * entries + 10 * self.one_pass)
 
     def square_root(self, point: Point, fullest: Plan) -> list[Plan]:
         """Plan for a QR factorisation, where the fullest structure has no remedy of its own."""

@@ -46,8 +46,9 @@ class Problem:
         Whether `source.held` is all of the rows, and not only a sample.
     precision : dtype
         That of the passes. Only a problem that is solved to find a start has single precision.
-    passes : float
-        How many times the rows have been read, for the policies that weigh work against work.
+    passes, factorised : float
+        How many times the rows have been read, and the sum of the cubes of the sizes of the faces
+        that have been solved. They serve the policies that weigh work against work.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class Problem:
         self.curvatures = self.outputs if family.concordance else 1
         self.name_column = name_column
         self.precision: DTypeLike = np.float64
-        self.passes = 0.0
+        self.passes = self.factorised = 0.0
         if self.rows == 0 or self.width == 0:
             raise InputError(f"There are no {'columns' if self.rows else 'rows'} to fit.")
         design = source.held.design

@@ -16,7 +16,15 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.cache import Cache
-from ogive.glm.convergence import REACH, dual_point, duality_gap, relative_gap, rounding_of_slopes
+from ogive.glm.convergence import (
+    REACH,
+    DualPoint,
+    dual_point,
+    duality_gap,
+    measured_rounding,
+    relative_gap,
+    rounding_of_slopes,
+)
 from ogive.glm.curvature import Curved
 from ogive.glm.hessian.full import Full, full_structure
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Survey
@@ -39,6 +47,8 @@ FEW_FREE = 32
 SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 3, 2_000, 8
 # It is worth drawing if it is at most this share of the rows.
 GREATEST_SHARE = 1 / 6
+# A rounding of the slopes beyond this share of the deviance is measured and not estimated.
+SUSPECT = 1e-7
 
 
 class Verdict(NamedTuple):
@@ -93,9 +103,8 @@ def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdic
         last = attempt.point
         problem = last.problem.altered(partial(_set_aside, last, np.sum(attempt.steps, axis=0)))
         lesser = Point(problem, point.penalty, point.coef)
-        if np.array_equal(lesser.gradient, last.gradient) or np.any(
-            lesser.deviance > 2 * point.deviance
-        ):
+        unchanged = np.array_equal(lesser.gradient, last.gradient)
+        if unchanged or np.any(lesser.deviance > 2 * point.deviance):
             break
         lesser = lesser.using(cache.plan.structure.measure(Survey(lesser, lesser.rows)))
         attempt = _Attempt(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
@@ -174,10 +183,7 @@ class _Attempt:
         for attempt in range(ROUNDS):
             dual = dual_point(point, steps, self.rows)
             point.problem.passes += self.rows is point.rows
-            gap = relative_gap(point, duality_gap(point, dual, self.rounding))
-            if gap > self.tol and not self._thorough:
-                self.rounding, self._thorough = rounding_of_slopes(point, self.rows), True
-                gap = relative_gap(point, duality_gap(point, dual, self.rounding))
+            gap = self._judge(dual)
             if (
                 gap <= self.tol
                 or attempt == ROUNDS - 1
@@ -193,6 +199,19 @@ class _Attempt:
                 break
             steps.append(self._correction(slope.ravel()).reshape(shape))
         return Verdict(gap)
+
+    def _judge(self, dual: DualPoint) -> float:
+        """Return the relative gap, with the rounding of the slopes known as well as it must be."""
+        point = self.point
+        gap = relative_gap(point, duality_gap(point, dual, self.rounding))
+        if gap > self.tol and not self._thorough:
+            self.rounding, self._thorough = rounding_of_slopes(point, self.rows), True
+            return self._judge(dual)
+        if gap <= self.tol < inf and self.rounding.max() > float(point.deviance.min()) * SUSPECT:
+            rounding = np.minimum(self.rounding, measured_rounding(point, self.steps))
+            self.rounding = rounding
+            gap = relative_gap(point, duality_gap(point, dual, rounding))
+        return gap
 
     def _correction(self, slope: Vector) -> Vector:
         """Return a step that leaves little of a slope, and none of it on the few free columns."""

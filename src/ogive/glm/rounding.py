@@ -33,16 +33,21 @@ def as_returned(
     if solution.given is not None and coef is solution.coef:
         slopes, intercept = solution.given
     gap, status = solution.gap, solution.status
+
+    def gap_of(slopes: Array, intercept: Array) -> float:
+        point = Point(problem, penalty, problem.from_user(slopes, intercept))
+        return _gap_of(point, solution._replace(coef=coef))
+
     changed = columns.basis is not None
     if problem.intercept and not changed:
         changed = not _is_harmless(problem, solution, problem.from_user(slopes, intercept) - coef)
     if changed and gap < inf:
-        gap = _gap_of(problem, penalty, solution, slopes, intercept)
+        gap = gap_of(slopes, intercept)
     if problem.coupled and not penalty.smooth:  # A common shift changes nothing.
         intercept = intercept - intercept.mean()
     if settings.precision == np.float32:
         single = _in_single_precision(problem, penalty, slopes, intercept)
-        rounded = _gap_of(problem, penalty, solution, *single)
+        rounded = gap_of(*single)
         if rounded <= max(settings.accepted, 2 * gap * (status is not Status.CONVERGED)):
             (slopes, intercept), gap = single, rounded
     converged = status is Status.CONVERGED and gap <= settings.accepted
@@ -57,16 +62,18 @@ def _is_harmless(problem: Problem, solution: Solution, error: Array) -> bool:
     return bool(np.square(error[:, 0]).max() * total <= HARMLESS * solution.costs.min())
 
 
-def _gap_of(
-    problem: Problem, penalty: Terms, solution: Solution, slopes: Array, intercept: Array
-) -> float:
+def _gap_of(point: Point, solution: Solution) -> float:
     """Bound the relative gap of other coefficients, by what their cost adds to a solution's."""
-    point = Point(problem, penalty, problem.from_user(slopes, intercept))
-    if not point.is_finite():
+    if not (point.is_finite() and solution.gap < inf):
         return inf
+    problem, penalty = point.problem, point.penalty
+    # Two costs may differ by less than their rounding. By convexity the rise is at most the slope
+    # times the move, and from an optimum it is about half of that.
+    slope = point.gradient.reshape(point.coef.shape) + penalty.lasso * np.sign(point.coef)
+    most = point.by_problem(slope, point.coef - solution.coef)
+    rise = np.clip(point.costs - solution.costs, most / 2, most)
     least = np.maximum(solution.costs - problem.saturated, 0) + problem.negligible
-    rise = (point.costs - solution.costs) / least * (1 + solution.gap)
-    return solution.gap + max(float(rise.max()), 0.0) if solution.gap < inf else inf
+    return solution.gap + max(float((rise / least).max()), 0.0) * (1 + solution.gap)
 
 
 def _in_single_precision(

@@ -10,7 +10,7 @@ from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.descent import POLISHED_ENTRIES, approach
 from ogive.glm.hessian.full import full_structure
-from ogive.glm.hessian.structure import Hessian, Survey
+from ogive.glm.hessian.structure import HEALTHY_DOUBLE, HEALTHY_SINGLE, Hessian, Survey
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
@@ -96,6 +96,11 @@ def _by_newton(
     while len(history) <= steps:
         if fresh := gap > min(KEPT_HESSIAN, last / 100):
             hessian = structure.along(Survey(point, point.rows, inf, precision), None)
+            if hessian.health < (HEALTHY_SINGLE if precision == np.float32 else HEALTHY_DOUBLE):
+                if precision == problem.precision:
+                    break
+                precision = problem.precision
+                continue
         step, size = hessian.inverse()(point.gradient), abs(point.value) + 1e-300
         last, gap = gap, float(step.dot(point.gradient)) / 2 / size
         step = step.reshape(point.coef.shape)

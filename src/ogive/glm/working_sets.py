@@ -4,6 +4,7 @@ See Johnson and Guestrin (2015) for working sets, and Fercoq, Gramfort and Salmo
 test that leaves a column out.
 """
 
+from dataclasses import replace
 from math import ceil, inf, log
 from operator import attrgetter
 
@@ -12,9 +13,11 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.cache import Cache
 from ogive.glm.descent import approach, minimise
+from ogive.glm.ladder import Costs
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
+from ogive.glm.proximal.interior import interior_point
 from ogive.glm.result import Settings, Solution
 from ogive.glm.starts import MOST_STEPS, first_point
 from ogive.optimize import Status, lazy
@@ -30,6 +33,12 @@ FEW_ENTRANTS = 10
 # Far below the λ at which they do, a fit passes through others, each at least this share of the
 # last, which it solves to about this gap. There are at most so many of those.
 STRIDE, ROUGH_TOL, MOST_WAYPOINTS = 0.2, 1e-3, 12
+# Going from face to face is given this share of the work that an interior-point fit would take.
+FACES_SHARE = 1 / 2
+
+
+class _Spent(Exception):
+    """The allowance of work has run out."""
 
 
 class WorkingSets:
@@ -54,11 +63,33 @@ class WorkingSets:
     def solve(self, penalty: Terms) -> Solution:
         """Return the fit under the next penalty."""
         self._penalty = penalty
-        for waypoint in self._waypoints(penalty):
-            self._roughly(*self._narrow(waypoint)[:2])
-        solution = self._settle(penalty)
+        if self.settings.shortcuts and not self.problem.in_memory:
+            guess = Point(self.problem, penalty, self._on_sample.solve(penalty).coef).checked()
+            last = self._everywhere.under(penalty) if self._trail else guess
+            self._restart(min(guess, last, key=attrgetter("value")))
+        price = Costs(self.problem).interior(penalty) if self.settings.shortcuts else inf
+        self._allowance = FACES_SHARE * price
+        try:
+            for waypoint in self._waypoints(penalty):
+                self._roughly(*self._narrow(waypoint)[:2])
+            solution = self._settle(penalty)
+        except _Spent:
+            self._allowance, last = inf, self._everywhere.under(penalty)
+            jumped = Point(self.problem, penalty, interior_point(last))
+            self._restart(min(jumped, last, key=attrgetter("value")))
+            solution = self._settle(penalty)
         self._trail = [*self._trail[-1:], (float(penalty.lasso.max()), solution.coef)]
         return solution
+
+    def _restart(self, point: Point) -> None:
+        self._everywhere, self._point, self._trail = point, None, []
+
+    @lazy
+    def _on_sample(self) -> "WorkingSets":
+        """The same on the rows that are in memory, where passes are cheap."""
+        sample = self.problem.sample(self.problem.rows)
+        tol = ROUGH_TOL if sample.rows < self.problem.rows else self.settings.tol
+        return WorkingSets(sample, Settings(tol=tol), self._start)
 
     def _settle(self, penalty: Terms) -> Solution:
         """Solve on working sets that grow until no other column could add to the gap."""
@@ -75,7 +106,7 @@ class WorkingSets:
                 history.append(point.value)
                 self._roughly(point, cache)
                 continue
-            point, solution = minimise(point, cache, self.settings, history)
+            point, solution = minimise(point, cache, self._charging(cache, self.settings), history)
             history, everywhere = solution.history, self._widen(point)
             outside = self._doubtful(point, everywhere, solution.gap)
             if not outside.any():
@@ -85,6 +116,24 @@ class WorkingSets:
             # What has been tried stays in, so the search cannot go round in circles.
             doubtful |= outside
             doubtful[self._columns] = True
+
+    def _charging(self, cache: Cache, settings: Settings) -> Settings:
+        """Return settings under which each iteration is paid for out of the allowance."""
+        if self._allowance == inf:
+            return settings
+        costs = Costs(cache.problem)
+        counted = costs.so_far()
+
+        def progress(step: int, gap: float) -> None:
+            nonlocal counted
+            self._allowance -= costs.so_far() - counted
+            counted = costs.so_far()
+            if self._allowance < 0 and gap > settings.tol:
+                raise _Spent
+            if settings.progress is not None:
+                settings.progress(step, gap)
+
+        return replace(settings, progress=progress)
 
     def _ahead(self, point: Point) -> Point:
         """Extend the line through a path's last two fits, if that leads to a lower point."""
@@ -100,7 +149,8 @@ class WorkingSets:
     def _roughly(self, point: Point, cache: Cache) -> None:
         """Take at least a step."""
         tol = min(ROUGH_TOL, point.using(cache.review(point)).gap / 2)
-        self._widen(approach(point, Settings(tol=tol, max_iter=MOST_STEPS), cache))
+        settings = self._charging(cache, Settings(tol=tol, max_iter=MOST_STEPS))
+        self._widen(approach(point, settings, cache))
 
     def _waypoints(self, penalty: Terms) -> list[Terms]:
         """Return stronger penalties to pass through, which keep the faces small and well posed."""

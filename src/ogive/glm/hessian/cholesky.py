@@ -62,6 +62,11 @@ class Cholesky:
             return rows
         return self._solve(self.factor, rows.T, 1)[0].T.astype(np.float64, copy=False)
 
+    def inverse(self) -> Array:
+        """Return matrix⁻¹."""
+        lower = np.tril(lapack.dpotri(self.factor, lower=True)[0])
+        return lower + np.tril(lower, -1).T
+
     def inverse_root(self) -> Array:
         """Return L⁻¹."""
         return np.tril(lapack.dtrtri(self.factor, lower=True)[0])

@@ -59,7 +59,7 @@ def joint_hessian(
     def visit(block: Curved) -> Array:
         design, curvature = _view(block.design, precision, basis), block.curvature
         rivalry = curvature.rivalry
-        if rivalry is not None and chosen[outputs].all() and len(outputs) <= FEW_CLASSES:
+        if rivalry is not None and chosen[outputs].all() and 0 < len(outputs) <= FEW_CLASSES:
             return _from_pairs(design, curvature.diagonal[outputs], rivalry[outputs])
         if rivalry is None or len(outputs) < 2:
             hessian = np.zeros((edges[-1], edges[-1]), precision)

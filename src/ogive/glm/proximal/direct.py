@@ -92,10 +92,15 @@ class Direct(Restricted):
         diagonal = np.maximum(self._diagonal, least_curvature(point)[self.chosen])
         floor = np.where(diagonal > 2 * self._diagonal, diagonal, 0)
         slope = self._consistent(point.gradient, self.chosen, point.loss_gradient)
+
+        def factorise(face: Array, damping: float) -> Cholesky:
+            point.problem.factorised += len(face) ** 3
+            return self._factor(face, floor[face] + damping * diagonal[face])
+
         values = minimise_model(
             lambda move: self._times(move) + floor * move,
             diagonal,
-            lambda face, damping: self._factor(face, floor[face] + damping * diagonal[face]),
+            factorise,
             self.kinks,
             point.x[self.chosen],
             slope[self.chosen],

@@ -1,0 +1,155 @@
+"""An interior-point method, for a wide table under so weak a lasso that it is nearly interpolated.
+
+Such a fit is close to a linear program. Methods that go from face to face then need thousands of
+them, but this one takes a few dozen steps whatever the penalty (Mehrotra 1992; Chen, Donoho and
+Saunders 1998). Its equations are solved in the space of the rows. It only finds a start.
+
+The lasso is λ·t, where t ≥ w and t ≥ −w. So a coefficient has up to four constraints: those two
+and its bounds. They are the first axis of the slacks and of their multipliers.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.curvature import Curvature, Curved
+from ogive.glm.hessian.cholesky import Cholesky, solve_each
+from ogive.glm.objective import Point
+from ogive.optimize.line_search import MOST_TRIALS
+from ogive.sources import Batch
+
+MOST_STEPS = 80
+# It stops at this relative gap, by when the face is plain and rounding has begun to tell.
+FINAL_GAP = 1e-10
+# A step goes this share of the way to the nearest constraint.
+TO_BOUNDARY = 0.99
+# It gives up if several steps running go less than this share of the way.
+JAMMED = 0.01
+
+
+class State(NamedTuple):
+    """The unknowns, or a move in them. The `duals` become the rows' residuals."""
+
+    coef: Array
+    duals: Array
+    slacks: Array
+    multipliers: Array
+
+    def moved(self, move: "State", share: float) -> "State":
+        """Return the state after a share of a move."""
+        return State(*(now + share * change for now, change in zip(self, move, strict=True)))
+
+    def room(self, move: "State") -> float:
+        """Return the share of a move, up to one, that keeps the slacks and multipliers positive."""
+        rates = -np.array(move[2:]) / (np.array(self[2:]) + 1e-300)
+        return 1 / max(float(rates.max()), 1.0)
+
+    @property
+    def gap(self) -> float:
+        """The duality gap, once the equations hold."""
+        return float(np.vdot(self.slacks, self.multipliers))
+
+
+def interior_point(point: Point) -> Array:
+    """Return coefficients near the optimum of a point's problem, with exact zeros."""
+    problem, (lower, upper) = point.problem, point.penalty.bounds
+    batch = problem.layout.prepare(problem.source.held)
+    state = _inside(point, batch)
+    recent, shares = deque([state], maxlen=3), deque([1.0], maxlen=6)
+    for _ in range(MOST_STEPS):
+        equations = _Equations(point, batch, state)
+        if state.gap <= FINAL_GAP * equations.deviance:
+            break
+        # A first move aims at the optimum. How far it gets sets the aim of the second.
+        first = equations.solve(np.zeros(state.slacks.shape))
+        fall = state.moved(first, state.room(first)).gap / state.gap
+        aim = fall**3 * state.gap / np.count_nonzero(state.multipliers)
+        move = equations.solve(aim - first.slacks * first.multipliers)
+        shares.append(share := equations.trusted(move, TO_BOUNDARY * state.room(move)))
+        if max(shares) < JAMMED:
+            break
+        recent.append(state := state.moved(move, share))
+    # A constraint binds if its slack has been falling faster than its multiplier.
+    binds = state.slacks * recent[0].multipliers < state.multipliers * recent[0].slacks
+    coef = np.select([binds[2], binds[3], binds[0] & binds[1]], [lower, upper, 0], state.coef)
+    return point.penalty.clip(coef)
+
+
+def _inside(point: Point, batch: Batch) -> State:
+    """Move a point clear of its constraints, so that their gaps add up to about its deviance."""
+    lasso, (lower, upper) = point.penalty.lasso, point.penalty.bounds
+    exists = np.array([lasso > 0, lasso > 0, lower > -np.inf, upper < np.inf]) & (lower < upper)
+    each = float(point.deviance.sum()) / exists.sum() / len(point.coef)
+    squares = point.problem.weighted_rows().sweep(Curved.hessian_diagonal)
+    margin = np.sqrt(each / (squares + point.penalty.ridge + lasso**2 / each + 1e-30))
+    margin = np.minimum(margin, (upper - lower) / 4)
+    coef = np.clip(point.coef, lower + margin, upper - margin)
+    height = np.abs(coef) + np.maximum(2 * each / lasso, np.abs(coef))
+    slacks = np.array([height - coef, height + coef, coef - lower, upper - coef])
+    slacks = np.where(exists[:, None], slacks, 1)
+    multipliers = each / slacks * exists[:, None]
+    multipliers[:2] = lasso / 2 * exists[:2, None]
+    duals = point.problem.family.evaluate(batch.scores(coef), batch.target, batch.weight).residual
+    return State(coef, duals, slacks, multipliers)
+
+
+class _Equations:
+    """Newton's equations at one state, with everything eliminated but the duals."""
+
+    def __init__(self, point: Point, batch: Batch, state: State) -> None:
+        self.point, self.batch, self.state = point, batch, state
+        self.loss, self.residual, self.curvature = self._evaluate(state.coef)
+        penalty, coef = point.penalty, state.coef
+        cost = self.loss + np.sum(penalty.lasso * np.abs(coef) + penalty.ridge * coef**2 / 2)
+        self.deviance = float(cost - point.problem.saturated + np.sum(point.problem.negligible))
+        self.ratios = above, below, low, high = state.multipliers / state.slacks
+        self.both = above + below + 1e-300
+        stiffness = penalty.ridge + 4 * above * below / self.both + low + high
+        # A free column is made only as yielding as the most yielding of the others.
+        squares = batch.design.gram_diagonal(np.ones((1, len(self.residual[0])))) + 1e-300
+        stiffness = np.maximum(stiffness, squares * (stiffness / squares)[stiffness > 0].min())
+        self.yielding = (penalty.bounds[0] < penalty.bounds[1]) / stiffness
+        self.weights = self.curvature.scale(np.ones(self.residual.shape)) + 1e-100
+        self.factors = list(map(self._factorise, self.yielding, self.weights))
+        if point.problem.coupled:  # A row's duals must add up to zero over the classes.
+            self.balance = Cholesky(np.add.reduce([factor.inverse() for factor in self.factors]))
+
+    def _evaluate(self, coef: Array) -> tuple[float, Array, Curvature]:
+        batch, family = self.batch, self.point.problem.family
+        loss, residual, curvature = family.evaluate(batch.scores(coef), batch.target, batch.weight)
+        return float(loss.sum()), residual, curvature
+
+    def _factorise(self, yielding: Array, weights: Array) -> Cholesky:
+        matrix = self.point.problem.by_column.matrix
+        return Cholesky(((matrix * yielding) @ matrix.T).toarray(), 1 / weights)
+
+    def solve(self, products: Array) -> State:
+        """Return the move after which each slack times its multiplier is as given."""
+        state, design, penalty = self.state, self.batch.design, self.point.penalty
+        aims = products / state.slacks * (state.multipliers > 0)
+        above, below = self.ratios[:2]
+        excess = (aims[0] + aims[1] - penalty.lasso) * (state.multipliers[0] > 0)
+        slope = design.adjoint(state.duals) + penalty.ridge * state.coef
+        slope += aims[0] - aims[1] - (above - below) / self.both * excess - aims[2] + aims[3]
+        right = (self.residual - state.duals) / self.weights - design.apply(self.yielding * slope)
+        duals = solve_each(self.factors, right)
+        if self.point.problem.coupled:
+            duals = solve_each(self.factors, right - self.balance.solve(duals.sum(axis=0)))
+        coef = -self.yielding * (slope + design.adjoint(duals))
+        heights = (excess - 2 * below * coef) / self.both, (excess + 2 * above * coef) / self.both
+        slacks = np.array([*heights, coef, -coef]) * (state.multipliers > 0)
+        return State(coef, duals, slacks, aims - self.ratios * slacks - state.multipliers)
+
+    def trusted(self, move: State, share: float) -> float:
+        """Shorten a share of a move until the loss's quadratic model errs by less than the gap."""
+        scores = self.curvature.relative(self.batch.design.apply(move.coef))
+        slope = np.vdot(self.residual, scores)
+        bend = np.vdot(self.curvature.scale(scores.copy()), scores)
+        for _ in range(MOST_TRIALS):
+            loss = self._evaluate(self.state.coef + share * move.coef)[0]
+            if loss - self.loss - share * (slope + share * bend) <= share * self.state.gap / 4:
+                return share
+            share /= 2
+        return 0.0
