@@ -94,7 +94,7 @@ def contest(objective, point):
             if (cheaper := objective.cost(rival)) < cost:
                 # Rounding is measured at the rival, so needlessly huge coefficients earn no pardon.
                 gain = cost - cheaper - objective.rounding(rival)
-                if gain > PROMISED_GAP * cheaper and is_alias(objective, rival - point):
+                if gain > GAP_SLACK * cheaper and is_alias(objective, rival - point):
                     aliased = True
                     continue
                 excess, least = max(excess, gain), min(least, cheaper)

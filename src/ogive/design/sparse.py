@@ -120,16 +120,17 @@ class SparseColumns:
 
     Attributes
     ----------
-    matrix : SciPy CSC array
+    transposed : SparseDesign
     arrays : (starts, row indices, values)
     sizes : ndarray
         The size of a typical entry of each column: the median of three.
     """
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix = matrix.tocsc()
+        matrix = matrix.tocsc()
+        self.transposed = SparseDesign(matrix.T)
         starts, counts = matrix.indptr[:-1], np.diff(matrix.indptr)
-        self.arrays = (_unsigned(matrix.indptr), _unsigned(matrix.indices), matrix.data)
+        self.arrays = self.transposed._arrays
         some = matrix.data.take([starts + counts * third // 3 for third in range(3)], mode="clip")
         self.sizes = np.sort(np.abs(some), axis=0)[1]
 

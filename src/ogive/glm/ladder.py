@@ -198,7 +198,7 @@ class Costs:
         if problem.dense or not problem.in_memory or penalty.blocks or entries > MOST_ENTRIES:
             return inf
         factors = 3 * problem.outputs + 1 if problem.coupled else 1
-        return INTERIOR_STEPS * (factors * cube(problem.rows) + 20 * entries + 10 * self.one_pass)
+        return INTERIOR_STEPS * (factors * cube(problem.rows) + 10 * entries + 10 * self.one_pass)
 
     def square_root(self, point: Point, fullest: Plan) -> list[Plan]:
         """Plan for a QR factorisation, where the fullest structure has no remedy of its own."""

@@ -23,7 +23,8 @@ from ogive.sources import Batch, Blocks, MemorySource, Source
 
 # A table of up to this many entries is copied into the layout that suits the solvers best.
 SMALL_ENTRIES = 1 << 20
-# Up to this many columns, a small table is fitted sooner as a dense one than Numba loads.
+# Up to this many columns, a small table is fitted sooner as a dense one than Numba loads. So is
+# one that is a third full.
 SMALL_DENSE_COLUMNS = 128
 # A column this many times further from zero than its spread is centred before every product.
 REMOTE = 1e4
@@ -70,8 +71,10 @@ class Problem:
             raise InputError(f"There are no {'columns' if self.rows else 'rows'} to fit.")
         design = source.held.design
         self.small = self.rows * self.width <= SMALL_ENTRIES
-        self.dense = design.dense or (self.small and self.width <= SMALL_DENSE_COLUMNS)
-        self.row_entries = self.width if self.dense else design.size / design.shape[0] + 1
+        stored = design.size / design.shape[0] + 1
+        compact = self.width <= max(SMALL_DENSE_COLUMNS, 3 * stored)
+        self.dense = design.dense or (self.small and compact)
+        self.row_entries = self.width if self.dense else stored
 
     @lazy
     def centre(self) -> Array:

@@ -48,7 +48,7 @@ SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 3, 2_000, 8
 # It is worth drawing if it is at most this share of the rows.
 GREATEST_SHARE = 1 / 6
 # A rounding of the slopes beyond this share of the deviance is measured and not estimated.
-SUSPECT = 1e-7
+HARMLESS_SLOPE = 1e-7
 
 
 class Verdict(NamedTuple):
@@ -207,10 +207,11 @@ class _Attempt:
         if gap > self.tol and not self._thorough:
             self.rounding, self._thorough = rounding_of_slopes(point, self.rows), True
             return self._judge(dual)
-        if gap <= self.tol < inf and self.rounding.max() > float(point.deviance.min()) * SUSPECT:
-            rounding = np.minimum(self.rounding, measured_rounding(point, self.steps))
-            self.rounding = rounding
-            gap = relative_gap(point, duality_gap(point, dual, rounding))
+        harmless = HARMLESS_SLOPE * float(point.deviance.min())
+        if gap <= self.tol < inf and self.rounding.max() > harmless:
+            measured = np.maximum(measured_rounding(point, self.steps), harmless)
+            self.rounding = np.minimum(self.rounding, measured)
+            gap = relative_gap(point, duality_gap(point, dual, self.rounding))
         return gap
 
     def _correction(self, slope: Vector) -> Vector:

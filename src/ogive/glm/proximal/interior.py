@@ -122,8 +122,8 @@ class _Equations:
         return float(loss.sum()), residual, curvature
 
     def _factorise(self, yielding: Array, weights: Array) -> Cholesky:
-        matrix = self.point.problem.by_column.matrix
-        return Cholesky(((matrix * yielding) @ matrix.T).toarray(), 1 / weights)
+        transposed = self.point.problem.by_column.transposed
+        return Cholesky(transposed.gram(yielding[None])[0], 1 / weights)
 
     def solve(self, products: Array) -> State:
         """Return the move after which each slack times its multiplier is as given."""

@@ -17,7 +17,7 @@ from ogive.glm.separation.overlap import open_directions
 from ogive.sources import Batch
 
 # A sample of this many contests a dimension leaves about one in as many of the rest unmet.
-CONTESTS_PER_DIMENSION = 30
+CONTESTS_PER_DIMENSION = 8
 # Newton's method multiplies the odds of a separated contest by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
 
@@ -67,14 +67,18 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
             free = None if won == contests else directions
             return Separation(direction, sizes, free) if won else None
         program = np.concatenate([program, unmet])
-        mix = _win_most(program)
+        last, mix = mix, _win_most(program)
         tied = program @ mix <= 2 * TIE * np.linalg.norm(mix)
         if tied.any():
             still_open = null_space(np.linalg.qr(program[tied], mode="r"), rcond=TIE)
             if still_open.shape[1] == len(mix):
                 still_open = still_open[:, :0]
-            program, mix = program[~tied] @ still_open, mix @ still_open
+            program, mix, last = (each @ still_open for each in (program[~tied], mix, last))
             directions = np.tensordot(still_open.T, directions, 1)
+        # A vertex barely wins the contests that it has seen, and the last mix won most others.
+        losses = np.max(-(program @ last) / (program @ mix), initial=0)
+        if len(program) and np.all(program @ mix > 0):
+            mix = mix + last / max(2 * losses, 1e-3 / np.linalg.norm(mix))
     return None
 
 
