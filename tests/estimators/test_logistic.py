@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -87,6 +88,22 @@ def test_attributes_are_scikit_learns(classes, labels, dtype):
         assert getattr(ours, method)(X).dtype == getattr(theirs, method)(X).dtype
         assert_allclose(getattr(ours, method)(X), getattr(exact, method)(X), atol=2e-6)
     assert_array_equal(ours.predict(X), exact.predict(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"solver": "gd", "learning_rate": 0.5}])
+def test_verbose_prints_each_iteration(options, capsys):
+    model = LogisticRegression(verbose=1, tol=1e-4, **options).fit(*table(wild=False))
+    printed = capsys.readouterr()
+    assert len((printed.out + printed.err).splitlines()) >= model.n_iter_[0] > 1
+
+
+def test_nan_is_named_under_a_fixed_learning_rate():
+    X, y = table()
+    X[3, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in column 'b'"):
+        LogisticRegression(solver="gd", learning_rate=0.1).fit(
+            pd.DataFrame(X, columns=[*"abcde"]), y
+        )
 
 
 def test_a_fixed_learning_rate_is_the_textbooks_update():

@@ -25,23 +25,23 @@ def fit(X, y, penalty=None, loss=None, weight=None, **settings):
 def infinite_columns(X, y):
     """Decide by one program on all the rows, and return None if nothing is separated."""
     classes, ones = np.eye(y.max() + 1), np.column_stack([np.ones(len(X)), X])
-    contests = np.array(
+    pairs = np.array(
         [
             np.kron((classes[own] - rival)[1:], row)
             for row, own in zip(ones, y, strict=True)
             for rival in np.delete(classes, own, axis=0)
         ]
     )
-    count, size = contests.shape
+    count, size = pairs.shape
     won = linprog(
         np.r_[np.zeros(size), -np.ones(count)],
-        np.hstack([-contests, np.eye(count)]),
+        np.hstack([-pairs, np.eye(count)]),
         np.zeros(count),
         bounds=[(None, None)] * size + [(0, 1)] * count,
     ).x[size:]
     if won.max() < 0.5:
         return None
-    free = null_space(contests[won < 0.5]) if won.min() < 0.5 else np.eye(size)
+    free = null_space(pairs[won < 0.5]) if won.min() < 0.5 else np.eye(size)
     moving = np.abs(free).max(axis=1).reshape(-1, ones.shape[1]).max(axis=0) > 1e-8
     return np.flatnonzero(moving[1:]).tolist()
 

@@ -82,17 +82,14 @@ class Cache:
     def passes_left(self) -> float:
         """Return how many more passes the present rung deserves."""
         plan = self.plan
-        for rung in self._ladder[1:]:
-            if rung._replace(precision=plan.precision) != plan:
-                # Ever fresher Hessians of one kind are a last resort, and so is helping a method
-                # that was asked for by name.
-                worth = HESSIANS_WORTH * (4 if rung.fresh or self._seldom else 1)
-                spent = self.problem.passes - self._climbed_after
-                return (
-                    worth * (PATIENCE / HESSIANS_WORTH + rung.price) * (1 if rung.complete else 10)
-                    - spent
-                )
-        return inf
+        dearer = (rung for rung in self._ladder if rung._replace(precision=plan.precision) != plan)
+        if (rung := next(dearer, None)) is None:
+            return inf
+        deserved = PATIENCE + HESSIANS_WORTH * rung.price
+        # Ever fresher Hessians of one kind are a last resort, and so is helping a method that was
+        # asked for by name. A structure that is still incomplete may well do no better.
+        deserved *= (4 if rung.fresh or self._seldom else 1) * (1 if rung.complete else 10)
+        return deserved - (self.problem.passes - self._climbed_after)
 
     def _is_stale(self, hessian: Hessian, point: Point) -> bool:
         """A row's curvature changes by at most a factor of exp(|Δz|), so watch the scores move."""
@@ -133,7 +130,7 @@ class Cache:
     def _measure(self, point: Point) -> Hessian:
         problem, last = self.problem, self._hessian
         while True:
-            structure, _, _, count, precision, _ = self.plan
+            structure, _, _, count, precision, *_ = self.plan
             survey = Survey(point, point.rows, count, precision, last)
             if count < inf and not problem.in_memory:
                 rows = problem.sample(count).evaluate(point.coef)[2]

@@ -16,10 +16,10 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.cache import Cache
+from ogive.glm.costs import Costs
 from ogive.glm.descent import minimise
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.hessian.row_space import Span
-from ogive.glm.ladder import Costs
 from ogive.glm.least_squares.normal_equation import Moments, least_squares, measure_moments
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Penalty, Terms
@@ -34,7 +34,7 @@ from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
-from ogive.glm.starts import MOST_STEPS, Beginning, find_start
+from ogive.glm.starts import Beginning, find_start
 from ogive.glm.working_sets import WorkingSets
 from ogive.optimize import Status
 from ogive.sources import serial_blas
@@ -200,8 +200,7 @@ def _smooth(
         if known:
             start = Beginning(min(known, key=attrgetter("value")))
         else:
-            steps = min(MOST_STEPS, settings.limit - 1) if settings.shortcuts else 0
-            start = find_start(problem, penalty, steps)
+            start = find_start(problem, penalty, settings if settings.shortcuts else None)
         cache = cache or Cache(start.point, settings.solver, start.hessian)
         point, solution = minimise(start.point, cache, settings, start.history)
         yield solution
@@ -213,7 +212,8 @@ def _in_row_space(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Arra
         return None
     # With no ridge, only this finds the shortest of the many exact fits.
     shortest = not (penalties[0].ridge.any() or problem.family.concordance)
-    if not Costs(problem).span_price(penalties[0]) < (inf if shortest else SPAN_WORTH):
+    costs = Costs(problem)
+    if not costs.span(penalties[0]) < (inf if shortest else SPAN_WORTH * costs.one_pass):
         return None
     span = Span(problem, penalties[0])
     fits = _guarded(span.problem, list(map(span.penalty, penalties)), SPAN_SETTINGS, repeat(None))

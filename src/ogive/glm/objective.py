@@ -92,7 +92,9 @@ class Point:
         return Point(self.problem, penalty, self.coef, (self.loss, self.loss_gradient, self.rows))
 
     def using(self, hessian: Metric) -> Point:
-        """Return this place with another Hessian."""
+        """Return this place with a Hessian, which need not be another."""
+        if vars(self).get("hessian") is hessian:
+            return self
         point = object.__new__(Point)
         point.__dict__.update(self.__dict__, hessian=hessian)
         for proposed in ("proposal", "descent", "gain", "gap", "preconditioner"):

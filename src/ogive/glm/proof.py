@@ -1,4 +1,4 @@
-"""Finding a step that makes the duality gap tight. Nothing here can make it wrong.
+"""Finding a step that makes the duality gap tight. No step can make it wrong.
 
 The gap charges for whatever slope a step leaves unbalanced: its square over the ridge, its share
 of the lasso's weight, and without end on a column that has no penalty. So Newton's equations are
@@ -80,9 +80,9 @@ def prove(point: Point, cache: Cache, tol: float) -> Verdict:
             gap = _Attempt(point.using(hessian), rows, tol, 0).run().gap
             if gap <= tol:
                 return Verdict(gap)
-    products = int(min(max(cache.passes_left(), FEWEST_PRODUCTS), MOST_PRODUCTS))
-    if cache.plan.iterative:  # It has done that work already.
+    if cache.plan.iterative:  # Its proposal has been solved for finely already.
         return _Attempt(point, point.rows, tol, FEWEST_PRODUCTS).run()
+    products = int(min(max(cache.passes_left(), FEWEST_PRODUCTS), MOST_PRODUCTS))
     products *= not cache.is_exact(point)
     attempt = _Attempt(point, point.rows, tol, products)
     verdict = attempt.run()
@@ -143,7 +143,7 @@ def _sample_size(point: Point, cache: Cache, share: float) -> float | None:
 class _Attempt:
     """One search for a dual point, in which only some `rows` follow the step.
 
-    It may take so many `products` with their Hessian. None means that the point's own is exact.
+    It may take so many `products` with their Hessian. Zero means that the point's own is exact.
     """
 
     def __init__(self, point: Point, rows: Blocks[Curved], tol: float, products: int) -> None:
@@ -151,14 +151,11 @@ class _Attempt:
         self.exact = not products
         self.allowed = tol * (point.deviance + point.problem.negligible)
         penalty = point.penalty
-        self.free = (
-            penalty.free
-            if len(penalty.free) <= FEW_FREE
-            else np.arange(int(point.problem.intercept))
-        )
+        few = len(penalty.free) <= FEW_FREE
+        self.free = penalty.free if few else np.arange(int(point.problem.intercept))
         # Only a free column is sure to need its rounding known, which for the rest takes a pass.
         self.rounding = np.zeros(point.coef.shape)
-        self._thorough = self.exact or len(penalty.free) > len(self.free)
+        self._thorough = self.exact or not few
         if self._thorough:
             self.rounding = rounding_of_slopes(point, rows)
         elif len(self.free):
@@ -174,21 +171,15 @@ class _Attempt:
         shape, step, left = point.coef.shape, point.descent, inf
         if penalty.smooth and not self.exact:
             step = self._correction(point.gradient)
-            if (
-                np.any(-point.by_problem(point.gradient, step) / 2 > self.allowed)
-                and self.tol < inf
-            ):
+            if np.any(-point.by_problem(point.gradient, step) / 2 > self.allowed):
                 return Verdict(inf, point.x + step)
         steps = self.steps = [step.reshape(shape)]
         for attempt in range(ROUNDS):
             dual = dual_point(point, steps, self.rows)
             point.problem.passes += self.rows is point.rows
             gap = self._judge(dual)
-            if (
-                gap <= self.tol
-                or attempt == ROUNDS - 1
-                or not np.all(dual.divergence < self.allowed)
-            ):
+            hopeful = np.all(dual.divergence < self.allowed) and attempt < ROUNDS - 1
+            if gap <= self.tol or not hopeful:
                 break
             slope = dual.slope + penalty.ridge * (point.coef + sum(steps))
             if self.moving is not None:
@@ -246,9 +237,8 @@ class _Attempt:
         """One over the slope that would use up a fair part of the tolerance, by coefficient."""
         penalty = self.point.penalty
         by_ridge = self.allowed[:, None] * penalty.ridge / 2
-        charges = (
-            by_ridge + (self.tol * penalty.lasso / 2) ** 2 + self.rounding**2 + 1e-300
-        ) ** -0.5
+        by_lasso = (self.tol * penalty.lasso / 2) ** 2
+        charges = (by_ridge + by_lasso + self.rounding**2 + 1e-300) ** -0.5
         charges[:, self.free] = 0
         return charges.ravel()
 

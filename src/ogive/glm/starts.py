@@ -55,19 +55,19 @@ class _Guess(NamedTuple):
 
 def first_point(problem: Problem, penalty: Terms, shortcuts: bool = True) -> Point:
     """Evaluate the cost at the best start that is cheap to find."""
-    return find_start(problem, penalty, shortcuts * MOST_STEPS).point
+    return find_start(problem, penalty, Settings() if shortcuts else None).point
 
 
-def find_start(problem: Problem, penalty: Terms, steps: int) -> Beginning:
-    """Find that start, in at most so many steps on all the rows. With none, take no shortcut."""
+def find_start(problem: Problem, penalty: Terms, settings: Settings | None) -> Beginning:
+    """Find that start, within the limit on iterations. With no settings, take no shortcut."""
     guess = None
     with suppress(InputError):  # Single precision overflows sooner. A bad value is named below.
-        guess = _from_sample(problem, penalty) if steps else None
-        if steps and _suits_newton(problem, penalty):
+        guess = settings and _from_sample(problem, penalty)
+        if settings and _suits_newton(problem, penalty):
             polished = problem.rows * problem.width <= POLISHED_ENTRIES
             rough = problem if polished else problem.in_single_precision()
             tol = LEAST_TOL / 3 if polished else SINGLE_TOL
-            guess = _by_newton(rough, penalty, guess and guess.coef, tol, steps)
+            guess = _by_newton(rough, penalty, guess and guess.coef, tol, settings)
     if guess is not None:
         point = Point(problem, penalty, guess.coef)
         # A sample may miss a wild cell, or separate the classes where the whole does not.
@@ -84,7 +84,7 @@ def _suits_newton(problem: Problem, penalty: Terms) -> bool:
 
 
 def _by_newton(
-    problem: Problem, penalty: Terms, coef: Array | None, tol: float, steps: int
+    problem: Problem, penalty: Terms, coef: Array | None, tol: float, settings: Settings
 ) -> _Guess:
     """Take bare Newton steps, since on a small table the safeguards cost more than the passes."""
     large = problem.rows * (problem.width * problem.outputs) ** 2 > SINGLE_FROM
@@ -93,7 +93,7 @@ def _by_newton(
     # Curvature falls on the way, so that steps stop short, unless a class is rare and it rises.
     boldness = 3 * exp(-np.abs(point.coef[:, 0]).max()) * (coef is None)
     structure, history, gap, last = full_structure(problem.coupled), [point.value], inf, inf
-    while len(history) <= steps:
+    while len(history) < min(settings.limit, MOST_STEPS):
         if fresh := gap > min(KEPT_HESSIAN, last / 100):
             hessian = structure.along(Survey(point, point.rows, inf, precision), None)
             if hessian.health < (HEALTHY_SINGLE if precision == np.float32 else HEALTHY_DOUBLE):
@@ -104,6 +104,8 @@ def _by_newton(
         step, size = hessian.inverse()(point.gradient), abs(point.value) + 1e-300
         last, gap = gap, float(step.dot(point.gradient)) / 2 / size
         step = step.reshape(point.coef.shape)
+        if settings.progress is not None:
+            settings.progress(len(history), gap)
         # A step multiplies the gap by about what that was where its Hessian was measured.
         if gap <= tol or gap * (3 * gap if fresh else gap / last) <= tol:
             return _Guess(point.coef - step, point.value, hessian, tuple(history))
@@ -131,7 +133,7 @@ def _from_sample(problem: Problem, penalty: Terms) -> _Guess | None:
     steadied = Terms(ridge, penalty.lasso, penalty.bounds, penalty.blocks)
     noise = min(problem.width * problem.outputs / sample.rows / 8, 0.003)
     if _suits_newton(sample, steadied):
-        return _Guess(*_by_newton(sample, steadied, None, noise / 30, MOST_STEPS)[:2])
+        return _Guess(*_by_newton(sample, steadied, None, noise / 30, Settings())[:2])
     near = approach(first_point(sample, steadied), Settings(tol=noise, max_iter=MOST_STEPS))
     coef = near.proposal.reshape(near.coef.shape) if near.gap < 0.01 else near.coef
     return _Guess(penalty.clip(coef), near.value)

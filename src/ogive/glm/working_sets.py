@@ -12,8 +12,8 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.cache import Cache
+from ogive.glm.costs import Costs
 from ogive.glm.descent import approach, minimise
-from ogive.glm.ladder import Costs
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
@@ -23,7 +23,7 @@ from ogive.glm.starts import MOST_STEPS, first_point
 from ogive.optimize import Status, lazy
 
 # A table with no more columns than this, or with this many rows a column, is its own working set.
-FEW_COLUMNS, TALL = 100, 200
+FEW_COLUMNS, TALL = 128, 200
 # Frequent words hold most of the entries. A working set with over this share of them saves nothing.
 MOST_SPARSE_SHARE = 1 / 4
 # Columns join when their slope is within this share of what would move them from zero.
@@ -33,6 +33,8 @@ FEW_ENTRANTS = 10
 # Far below the λ at which they do, a fit passes through others, each at least this share of the
 # last, which it solves to about this gap. There are at most so many of those.
 STRIDE, ROUGH_TOL, MOST_WAYPOINTS = 0.2, 1e-3, 12
+# So few coefficients are solved for sooner without them.
+SMALL_FACE = 128
 # Going from face to face is given this share of the work that an interior-point fit would take.
 FACES_SHARE = 1 / 2
 
@@ -148,14 +150,17 @@ class WorkingSets:
 
     def _roughly(self, point: Point, cache: Cache) -> None:
         """Take at least a step."""
-        tol = min(ROUGH_TOL, point.using(cache.review(point)).gap / 2)
+        point = point.using(cache.review(point))
+        tol = min(ROUGH_TOL, point.gap / 2)
         settings = self._charging(cache, Settings(tol=tol, max_iter=MOST_STEPS))
         self._widen(approach(point, settings, cache))
 
     def _waypoints(self, penalty: Terms) -> list[Terms]:
         """Return stronger penalties to pass through, which keep the faces small and well posed."""
         problem, lasso = self.problem, penalty.lasso
-        if not self.settings.shortcuts or (self._whole and problem.rows > 20 * problem.width):
+        small = problem.width * problem.outputs <= SMALL_FACE
+        tall = self._whole and problem.rows > 20 * problem.width
+        if small or tall or not self.settings.shortcuts:
             return []
         slope = np.abs(self._everywhere.loss_gradient).max(axis=0)
         urges = np.r_[np.ones(FEW_ENTRANTS), slope[lasso > 0] / lasso[lasso > 0]]

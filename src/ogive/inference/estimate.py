@@ -47,7 +47,7 @@ STILL_SCORES = 2e-8
 UNFINISHED_GAP = 1e-8
 # Plain steps are far cheaper than Firth's, and the first few go the same way.
 FIRTH_HEAD_START = 4
-# In a model that must be finite, separated contests are won by these log odds: certainty, rounded.
+# In a model that must be finite, separated pairs are won by these log odds: certainty, rounded.
 SURE_MARGIN = 40.0
 
 

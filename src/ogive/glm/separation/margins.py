@@ -1,4 +1,10 @@
-"""Margins, and problems in which some contests are taken as won."""
+"""Margins, and problems in which some of them are taken as infinite.
+
+A pair is a row with a class that is not its own. Its margin is the score of the row's own class
+less that of the other. A direction wins a pair if it raises that margin, and ties it if it leaves
+it alone. The classes are separated if some direction wins a pair and loses none (Albert and
+Anderson 1984).
+"""
 
 from typing import NamedTuple
 
@@ -15,7 +21,7 @@ CLEAR_MARGIN = 1e-6
 
 
 class Separation(NamedTuple):
-    """A direction that wins every contest that can be won, in the solvers' coordinates.
+    """A direction that wins every pair that can be won, in the solvers' coordinates.
 
     Attributes
     ----------
@@ -23,7 +29,7 @@ class Separation(NamedTuple):
     sizes : ndarray or None
         Those of the columns, by which `tie_level` judges its margins. None if all are positive.
     free : ndarray or None
-        A stack of all the directions that move no tied contest. None if no contest is tied, which
+        A stack of all the directions that move no tied pair. None if no pair is tied, which
         is complete separation.
     """
 
@@ -32,7 +38,7 @@ class Separation(NamedTuple):
     free: Array | None
 
     def won(self, batch: Batch) -> Array:
-        """Say which contests of some rows are won."""
+        """Say which pairs of some rows are won."""
         return margins(batch, batch.design.apply(self.direction)) > tie_level(batch, self.sizes)
 
     def limit(self, problem: Problem) -> Problem:
@@ -52,7 +58,7 @@ def tie_level(batch: Batch, sizes: Array | None) -> Array | float:
 
 
 def sides(batch: Batch, outputs: int) -> Array:
-    """Return how each score adds to its contest's margin: 1, −1, or 0 where it has no contest.
+    """Return how each score adds to its pair's margin: 1, −1, or 0 where it has no pair.
 
     A row of no weight has none. Nor has a row of both successes and failures, which is always tied.
     """
@@ -65,21 +71,21 @@ def sides(batch: Batch, outputs: int) -> Array:
 
 
 def margins(batch: Batch, scores: Array) -> Array:
-    """Turn scores of shape (..., outputs, rows) into margins, zero where there is no contest."""
+    """Turn scores of shape (..., outputs, rows) into margins, zero where there is no pair."""
     outputs, rows = scores.shape[-2:]
     if outputs > 1:
         scores = scores - scores[..., None, batch.target, np.arange(rows)]
     return scores * sides(batch, outputs)
 
 
-def concede(batch: Batch, contests: Array) -> Batch:
-    """Return the rows with some of their contests won outright."""
-    offset = ENDLESS * sides(batch, len(contests)) * contests
+def concede(batch: Batch, pairs: Array) -> Batch:
+    """Return the rows with some of their pairs won outright."""
+    offset = ENDLESS * sides(batch, len(pairs)) * pairs
     return batch._replace(offset=offset if batch.offset is None else offset + batch.offset)
 
 
 def tally(problem: Problem, direction: Array, sizes: Array | None = None) -> tuple[int, int, int]:
-    """Count the contests that a direction wins, those that it loses, and all that there are."""
+    """Count the pairs that a direction wins, those that it loses, and all that there are."""
 
     def visit(batch: Batch) -> tuple[int, int, int]:
         found = margins(batch, batch.design.apply(direction))

@@ -1,6 +1,6 @@
-"""Proofs, from a fit near its optimum, that contests are tied.
+"""Proofs, from a fit near its optimum, that pairs are tied.
 
-Each contest pulls on the gradient with its rival's probability. If a Newton step moves no margin
+Each pair pulls on the gradient with its rival's probability. If a Newton step moves no margin
 far, those pulls, corrected by the step, stay positive and cancel exactly. By Stiemke's lemma no
 direction can then raise one of these margins without lowering another.
 """
@@ -17,9 +17,9 @@ from ogive.glm.problem import ENDLESS, Problem
 from ogive.glm.separation.margins import concede, margins
 from ogive.sources import Batch, Blocks, thin
 
-# The proof holds for moves of under a half. A separated contest moves by about one.
+# The proof holds for moves of under a half. A separated pair moves by about one.
 SMALL_MOVE = 0.4
-# Contests with margins past these pull too faintly to be measured. Each failed round of the proof
+# Pairs with margins past these pull too faintly to be measured. Each failed round of the proof
 # gives up more of them, and the last gives up all.
 FAINT_MARGINS = (18.0, 18.0, 14.0, 14.0, 9.0, 9.0, 4.0, -inf)
 # The correction may be left to a sample: this share of the rows, or this many a coefficient.
@@ -72,13 +72,13 @@ def open_directions(problem: Problem, coef: Array) -> Array:
 
 
 def _give_up(coef: Array, faint: float, step: Array | None, batch: Batch) -> Batch:
-    """Leave out of the proof the contests that are faint, or that its last step moved."""
+    """Leave out of the proof the pairs that are faint, or that its last step moved."""
     doubtful = margins(batch, batch.scores(coef)) > faint
     return concede(batch, doubtful if step is None else doubtful | _moved(batch, step))
 
 
 def _moves(problem: Problem, coef: Array, step: Array) -> bool:
-    """Say whether a step moves any contest that is still part of the proof."""
+    """Say whether a step moves any pair that is still part of the proof."""
 
     def visit(batch: Batch) -> int:
         return int((_moved(batch, step) & (margins(batch, batch.scores(coef)) < ENDLESS / 2)).sum())
@@ -91,7 +91,7 @@ def _moved(batch: Batch, step: Array) -> Array:
 
 
 def _level(batch: Batch) -> Batch:
-    """Keep only which rows count and which contests were given up."""
+    """Keep only which rows count and which pairs were given up."""
     assert batch.offset is not None
     weight = None if batch.weight is None else np.sign(batch.weight)
     return batch._replace(weight=weight, offset=batch.offset * (np.abs(batch.offset) > ENDLESS / 2))

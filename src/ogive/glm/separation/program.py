@@ -1,4 +1,4 @@
-"""The exact decision: a linear program on a few contests at a time, in the directions left."""
+"""The exact decision: a linear program on a few pairs at a time, in the directions left."""
 
 from functools import partial
 
@@ -16,9 +16,9 @@ from ogive.glm.separation.margins import CLEAR_MARGIN, TIE, Separation, margins,
 from ogive.glm.separation.overlap import open_directions
 from ogive.sources import Batch
 
-# A sample of this many contests a dimension leaves about one in as many of the rest unmet.
-CONTESTS_PER_DIMENSION = 8
-# Newton's method multiplies the odds of a separated contest by e at each step.
+# A sample of this many pairs a dimension leaves about one in as many of the rest unmet.
+PAIRS_PER_DIMENSION = 8
+# Newton's method multiplies the odds of a separated pair by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
 
 
@@ -39,14 +39,14 @@ def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -
 
 def separates_completely(problem: Problem, coef: Array, signs: Array) -> Separation | None:
     """Return the coefficients as their own proof, if they put every row on its right side."""
-    won, _, contests = tally(problem, coef)
-    return Separation(coef, None, None) if won == contests and np.all(coef * signs >= 0) else None
+    won, _, pairs = tally(problem, coef)
+    return Separation(coef, None, None) if won == pairs and np.all(coef * signs >= 0) else None
 
 
 def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> Separation | None:
-    """Find the combination of directions that wins the most contests, starting from the fit's own.
+    """Find the combination of directions that wins the most pairs, starting from the fit's own.
 
-    Each round adds contests that are not yet won to the program. Those that it cannot win are tied,
+    Each round adds pairs that are not yet won to the program. Those that it cannot win are tied,
     and the directions that move them are closed.
     """
     sizes = column_sizes(problem)
@@ -63,8 +63,8 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
         unmet = np.concatenate([sides, unmet[_spread(len(unmet), len(mix))]])
         if not len(unmet):
             direction = np.tensordot(mix, directions, 1)
-            won, _, contests = tally(problem, direction, sizes)
-            free = None if won == contests else directions
+            won, _, pairs = tally(problem, direction, sizes)
+            free = None if won == pairs else directions
             return Separation(direction, sizes, free) if won else None
         program = np.concatenate([program, unmet])
         last, mix = mix, _win_most(program)
@@ -75,7 +75,7 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
                 still_open = still_open[:, :0]
             program, mix, last = (each @ still_open for each in (program[~tied], mix, last))
             directions = np.tensordot(still_open.T, directions, 1)
-        # A vertex barely wins the contests that it has seen, and the last mix won most others.
+        # A vertex barely wins the pairs that it has seen, and the last mix won most others.
         losses = np.max(-(program @ last) / (program @ mix), initial=0)
         if len(program) and np.all(program @ mix > 0):
             mix = mix + last / max(2 * losses, 1e-3 / np.linalg.norm(mix))
@@ -83,7 +83,7 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
 
 
 def _unmet(directions: Array, mix: Array, sizes: Array, batch: Batch) -> list[Array]:
-    """Return, for some contests that can move but are not won, their margins in each direction."""
+    """Return, for some pairs that can move but are not won, their margins in each direction."""
     # What a random combination of the directions does not move, none of them does.
     probe = np.random.default_rng(0).standard_normal(len(mix))
     probed, reached = _margins(
@@ -105,22 +105,22 @@ def _margins(batch: Batch, directions: Array) -> Array:
 
 def _spread(count: int, dimensions: int) -> Array:
     """Choose evenly spaced positions, as many as one round takes."""
-    return np.arange(0, count, count // (CONTESTS_PER_DIMENSION * (dimensions + 3)) + 1)
+    return np.arange(0, count, count // (PAIRS_PER_DIMENSION * (dimensions + 3)) + 1)
 
 
-def _win_most(contests: Array) -> Array:
-    """Maximise Σ t over (mix, t), where 0 ≤ t ≤ 1 and each contest's margin is at least its t."""
+def _win_most(pairs: Array) -> Array:
+    """Maximise Σ t over (mix, t), where 0 ≤ t ≤ 1 and each pair's margin is at least its t."""
     from scipy import sparse
     from scipy.optimize import linprog
 
-    contests = contests / np.linalg.norm(contests, axis=1, keepdims=True)
-    contests = np.unique(contests.round(13), axis=0)
-    count, size = contests.shape
+    pairs = pairs / np.linalg.norm(pairs, axis=1, keepdims=True)
+    pairs = np.unique(pairs.round(13), axis=0)
+    count, size = pairs.shape
     # The solver may give up on a nearly singular program, unless that is kept within bounds.
     for reach in (None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5):
         answer = linprog(
             np.repeat([0.0, -1.0], [size, count]),
-            A_ub=sparse.hstack([sparse.csr_array(-contests), sparse.eye_array(count)]),
+            A_ub=sparse.hstack([sparse.csr_array(-pairs), sparse.eye_array(count)]),
             b_ub=np.zeros(count),
             bounds=[(reach and -reach, reach)] * size + [(0, 1)] * count,
         )
