@@ -16,7 +16,6 @@ from benchmarks.campaign import fit, judge
 from benchmarks.campaign.problem import Problem
 from ogive import LogisticRegression, Ridge, RidgeCV
 from ogive.glm import working_sets
-from ogive.glm.objective import Point
 from tests.glm.judged import assert_optimal
 
 # Each is to end at the optimum well within this, and not merely before the default of 10,000.
@@ -109,8 +108,8 @@ def test_the_interior_point_method_alone_comes_near_the_optimum(monkeypatch, los
     jumps, jump = [], working_sets.interior_point
 
     def recorded(point):
-        jumps.append(Point(point.problem, point.penalty, jump(point)))
-        return jumps[-1].coef
+        jumps.append(jump(point))
+        return jumps[-1]
 
     monkeypatch.setattr(
         working_sets.WorkingSets, "_waypoints", Mock(side_effect=working_sets._Spent)

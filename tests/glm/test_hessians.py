@@ -10,9 +10,9 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 from benchmarks.campaign.problem import Problem
-from ogive import LogisticRegression
+from ogive import LogisticRegression, Ridge
 from ogive.glm import cache, problem
-from ogive.glm.hessian import low_rank
+from ogive.glm.hessian import low_rank, schur
 from ogive.glm.hessian.full import AllClasses, PerOutput
 from ogive.glm.hessian.row_space import RowSpace
 from ogive.glm.hessian.schur import EliminatedFactor, HeavyColumns
@@ -54,6 +54,16 @@ def test_any_one_hessian_reaches_an_optimum_with_kinks(
     monkeypatch.setattr(cache, "ladder", lambda *_, **__: [plan])
     X, y = table(300, 20, classes, wild=False)
     assert_optimal(Problem("", X, y, loss, 3.0, 1.0, options=options))
+
+
+def test_the_methods_with_a_memory_use_it(monkeypatch):
+    monkeypatch.setattr(cache, "ladder", lambda *_, **__: [Plan(HeavyColumns, False, 3)])
+    monkeypatch.setattr(schur, "MOST_HEAVY", 1)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 12)).cumsum(axis=1).cumsum(axis=1)
+    y = X @ rng.normal(size=12) + rng.normal(size=300)
+    steps = {name: Ridge(solver=name).fit(X, y).n_iter_[0] for name in ("bfgs", "cg", "lbfgs")}
+    assert max(steps.values()) < 1500  # Steepest descent would take tens of thousands.
 
 
 def test_a_useless_hessian_costs_time_but_not_the_answer(monkeypatch):

@@ -304,6 +304,6 @@ class LogisticRegression(Classifier):
     def _last_fit(self, problem: Problem) -> tuple[Array, Array] | None:
         """Return the last fit's slopes and intercepts, if they are a start for this problem."""
         fits = np.shape(getattr(self, "coef_", ())) == (problem.outputs, problem.columns)
-        if not fits or np.any(self.intercept_ == ABSENT_INTERCEPT):
+        if not fits or np.any(self.intercept_ <= ABSENT_INTERCEPT):
             return None
         return self._in_design_order(), self.intercept_

@@ -18,6 +18,8 @@ from ogive.optimize.line_search import COST_NOISE
 
 Method = Callable[[Any], Iterator[Any]]
 
+# Sparse rows with fewer entries than this are short.
+SHORT_ROW = 16
 # After this many steps that lower neither the cost nor the guess at the gap, a method has stalled.
 IDLE_STEPS = 8
 # A Hessian that has seen nothing left to gain this often, and been wrong, gives way to a better.
@@ -146,9 +148,10 @@ def _method(point: Point, cache: Cache, settings: Settings) -> Method:
     if not point.penalty.smooth:
         return proximal_newton
     if name in ("auto", "normal"):
-        cheap_products = point.hessian.compacts or not (
-            problem.dense and problem.family.concordance
-        )
+        # A product with the Hessian skips the loss, which outweighs short or few sparse rows.
+        light = problem.row_entries < SHORT_ROW or problem.rows < problem.width / 2
+        light &= not problem.dense
+        cheap_products = point.hessian.compacts or light or not problem.family.concordance
         name = "newton-cg" if (cheap_products or plan.fresh) and not plan.complete else "lbfgs"
     if name == "newton" and plan.complete:
         name = "lbfgs"  # With the exact Hessian as its preconditioner, its first step is Newton's.

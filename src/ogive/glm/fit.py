@@ -16,7 +16,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.cache import Cache
-from ogive.glm.costs import Costs
+from ogive.glm.costs import Costs, factorising
 from ogive.glm.descent import minimise
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.hessian.row_space import Span
@@ -42,8 +42,8 @@ from ogive.sources import serial_blas
 # Slopes and intercepts, in the user's units.
 Start: TypeAlias = tuple[Array, Array] | None
 
-# Beyond this many columns, passes over sparse rows beat factorising their Gram matrix.
-SPARSE_NORMAL_COLUMNS = 1_500
+# Sparse rows with a ridge take the normal equation if it costs at most this many passes.
+NORMAL_WORTH = 100
 # A wide table is first solved in the span of its rows, if that costs at most this many passes. It
 # is solved there to about rounding level, so that the wide fit has only to confirm it.
 SPAN_WORTH, SPAN_SETTINGS = 60, Settings(tol=1e-18, max_iter=1_000)
@@ -75,7 +75,8 @@ def fit_path(
 ) -> Iterator[Fit]:
     """Yield a fit for each of some decreasing strengths, each from the one before.
 
-    Any `starts` are guesses at those fits, in turn. None is asked for before the last fit is made.
+    Any `starts` are guesses at those fits. Each is drawn only once the fit before it is made, and
+    under a penalty with kinks only the first is used.
     """
     unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
     penalties = [unit.scaled(float(each)) for each in lambdas]
@@ -100,9 +101,12 @@ def _with_every_class(
         starts = (each and (each[0][present], each[1][present]) for each in starts)
         fits = _with_every_class(without_absent(problem, present), penalties, settings, starts)
     else:
-        certain = Fit(flat[None], np.array([-ABSENT_INTERCEPT]), np.zeros(1), 0.0, True, "")
+        lowest = problem.source.held.design.apply(flat[None]).min(initial=0)
+        certain = Fit(
+            flat[None], np.array([-ABSENT_INTERCEPT - lowest]), np.zeros(1), 0.0, True, ""
+        )
         fits = (certain for _ in penalties)
-    yield from (with_absent(fit, present, problem.outputs, flat) for fit in fits)
+    yield from (with_absent(fit, problem, present, flat) for fit in fits)
 
 
 def _guarded(
@@ -112,19 +116,22 @@ def _guarded(
     first = penalties[0]
     moments = measure_moments(problem) if _solves_directly(problem, first, settings) else None
     columns = needed_columns(problem, first, moments and moments.gram)
-    separated, near = separated_columns(problem, first)
-    if separated is not None and settings.learning_rate is None:
-        settings = replace(settings, max_iter=min(settings.limit, FIRST_LOOK))
     if settings.learning_rate is not None:  # The textbook's steps are on every column.
         columns = columns._replace(kept=np.arange(problem.width), basis=None)
-    narrow = problem.select(columns.kept)
-    near = near if settings.shortcuts and narrow is problem and separated is None else None
+    narrow, own = problem.select(columns.kept), list(map(columns.penalty, penalties))
+    separated, near = separated_columns(narrow, own[0])
+    if separated is not None and narrow is not problem:  # Name them among all the columns.
+        named = separated_columns(problem, first)[0]
+        kept = columns.kept[problem.intercept :] - problem.intercept
+        separated = kept[separated] if named is None else named
+    if separated is not None and settings.learning_rate is None:
+        settings = replace(settings, max_iter=min(settings.limit, FIRST_LOOK))
+    near = near if settings.shortcuts else None
     guesses = (
         columns.narrow(problem.from_user(*start)) if start and columns.basis is None else near
         for start in starts
     )
     gram = moments and moments.about_means(problem.intercept)
-    own = [columns.penalty(each) for each in penalties]
     solutions = _solutions(narrow, own, settings, guesses, moments and moments.select(columns.kept))
     for penalty, solution in zip(penalties, solutions, strict=True):
         fit = as_returned(problem, penalty, solution, columns, settings)
@@ -156,7 +163,9 @@ def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bo
         return False
     if problem.dense or not penalty.ridge.any():
         return problem.width**2 <= MOST_ENTRIES
-    return problem.width <= SPARSE_NORMAL_COLUMNS
+    costs = Costs(problem)
+    cost = costs.gram(problem.rows, problem.row_entries) + 3 * factorising(problem.width)
+    return problem.width**2 <= MOST_ENTRIES and cost <= NORMAL_WORTH * costs.one_pass
 
 
 def _solutions(

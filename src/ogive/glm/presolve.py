@@ -15,9 +15,9 @@ from ogive.glm.problem import Problem
 from ogive.glm.result import Fit
 from ogive.sources import Batch
 
-# Stands for −∞: its probability is below 1e-200, yet sums and single precision stay finite.
+# Stands for −∞. A score this far behind has a probability below 1e-200, yet sums stay finite.
 ABSENT_INTERCEPT = -500.0
-# Columns that each have this share of their own, on this many rows or more, have no aliases.
+# Columns have no aliases if, on this many rows, earlier ones leave this share of each unexplained.
 CLEARLY_INDEPENDENT, FEWEST_SAMPLED = 1e-8, 2_000
 # With fewer entries than this in the average column, empty columns are worth a pass to find.
 THIN_COLUMN = 4
@@ -52,10 +52,14 @@ def without_absent(problem: Problem, present: Array) -> Problem:
     return problem.on(problem.source.map(change), family)
 
 
-def with_absent(fit: Fit, present: Array, outputs: int, flat: Array) -> Fit:
-    """Put absent classes back into a fit, with `flat` slopes and a probability of nil."""
+def with_absent(fit: Fit, problem: Problem, present: Array, flat: Array) -> Fit:
+    """Put absent classes back into a fit, with `flat` slopes and far behind in every row."""
+    design, outputs = problem.source.held.design, problem.outputs
+    lead = design.apply(flat[None])[0]
+    if problem.coupled:  # Softmax fixes only the differences between scores, not their level.
+        lead -= (design.apply(fit.coef) + fit.intercept[:, None]).max(axis=0)
     coef = np.tile(flat, (len(present), 1)).astype(fit.coef.dtype)
-    intercept = np.full(len(present), ABSENT_INTERCEPT, fit.intercept.dtype)
+    intercept = np.full(len(present), ABSENT_INTERCEPT - lead.max(initial=0), fit.intercept.dtype)
     coef[present], intercept[present] = fit.coef, fit.intercept
     return replace(fit, coef=coef[-outputs:], intercept=intercept[-outputs:], present=present)
 
@@ -68,7 +72,7 @@ class Columns(NamedTuple):
     kept, aliased : ndarray of int
         Among the solvers' columns. Any that are in neither have no entries, or are copies.
     originals : ndarray of int, or None
-        For each column, the first that is identical with it, if any is not its own.
+        For each column, the first that is identical with it. None if there are no copies.
     free : ndarray of int
         Those with no penalty and no bound, on which `basis` is given if some are aliased.
     """

@@ -27,7 +27,7 @@ HARMLESS = 1e-20
 def as_returned(
     problem: Problem, penalty: Terms, solution: Solution, columns: Columns, settings: Settings
 ) -> Fit:
-    """Return a solution on every column, in the user's units and if possible precision."""
+    """Return a solution on every column, in the user's units, and in float32 if that will do."""
     coef = columns.widen(solution.coef, penalty, problem.intercept)
     slopes, intercept = problem.to_user(coef)
     if solution.given is not None and coef is solution.coef:

@@ -32,7 +32,7 @@ FEW_COEFFICIENTS, MOST_ENTRIES = 128, 1 << 20
 SINGLE_FROM = 200_000
 # A step is shortened unless it gains this share of what it promised.
 ENOUGH_GAIN = 0.6
-# Single precision aims for this gap, and a Hessian is kept from within that one.
+# The gap that single precision aims for, and that below which a Hessian serves further steps.
 SINGLE_TOL, KEPT_HESSIAN = 1e-10, 1e-4
 
 

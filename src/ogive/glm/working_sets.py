@@ -28,12 +28,11 @@ FEW_COLUMNS, TALL = 128, 200
 MOST_SPARSE_SHARE = 1 / 4
 # Columns join when their slope is within this share of what would move them from zero.
 NEARLY = 0.8
-# So many columns may leave zero in one stride.
+# A fit needs no stronger penalties on its way if fewer columns than this want to leave zero.
 FEW_ENTRANTS = 10
-# Far below the λ at which they do, a fit passes through others, each at least this share of the
-# last, which it solves to about this gap. There are at most so many of those.
+# Otherwise each of those waypoints is at least STRIDE times the last, and is solved only roughly.
 STRIDE, ROUGH_TOL, MOST_WAYPOINTS = 0.2, 1e-3, 12
-# So few coefficients are solved for sooner without them.
+# A model with at most this many coefficients is solved sooner with no waypoints.
 SMALL_FACE = 128
 # Going from face to face is given this share of the work that an interior-point fit would take.
 FACES_SHARE = 1 / 2
@@ -77,8 +76,7 @@ class WorkingSets:
             solution = self._settle(penalty)
         except _Spent:
             self._allowance, last = inf, self._everywhere.under(penalty)
-            jumped = Point(self.problem, penalty, interior_point(last))
-            self._restart(min(jumped, last, key=attrgetter("value")))
+            self._restart(min(interior_point(last), last, key=attrgetter("value")))
             solution = self._settle(penalty)
         self._trail = [*self._trail[-1:], (float(penalty.lasso.max()), solution.coef)]
         return solution
@@ -91,7 +89,7 @@ class WorkingSets:
         """The same on the rows that are in memory, where passes are cheap."""
         sample = self.problem.sample(self.problem.rows)
         tol = ROUGH_TOL if sample.rows < self.problem.rows else self.settings.tol
-        return WorkingSets(sample, Settings(tol=tol), self._start)
+        return WorkingSets(sample, Settings(tol=tol, max_iter=self.settings.max_iter), self._start)
 
     def _settle(self, penalty: Terms) -> Solution:
         """Solve on working sets that grow until no other column could add to the gap."""
@@ -111,6 +109,10 @@ class WorkingSets:
             point, solution = minimise(point, cache, self._charging(cache, self.settings), history)
             history, everywhere = solution.history, self._widen(point)
             outside = self._doubtful(point, everywhere, solution.gap)
+            if outside.any() and solution.gap > self.settings.accepted:
+                # So loose a gap casts doubt on most columns. Only those that are pulled join.
+                outside = self._doubtful(point, everywhere, 0.0)
+                solution = solution._replace(gap=inf)
             if not outside.any():
                 return solution._replace(coef=everywhere.coef)
             if len(history) > self.settings.limit:
@@ -205,17 +207,15 @@ class WorkingSets:
     def _doubtful(self, point: Point, everywhere: Point, gap: float) -> Array:
         """Return the columns outside the working set that might add to its duality gap.
 
-        The dual point changes the residuals by a vector whose square is at most 2·curvature·gap,
-        so by Cauchy and Schwarz it changes a column's slope by at most that norm times its own.
+        The dual point changes the residuals by a vector whose square is at most 2·gap times the
+        largest curvature, which for softmax is at most twice the largest on its diagonal. By Cauchy
+        and Schwarz it changes a column's slope by at most that norm times the column's own.
         """
         if point.problem is self.problem:
             return np.zeros(self.problem.width, bool)
         largest = max(point.rows.sweep(lambda block: [block.curvature.diagonal.max(initial=0)]))
         absolute = min(gap, 1.0) * float((point.deviance + point.problem.negligible).sum())
-        margin = (
-            self._norms * (4 * largest * absolute) ** 0.5 if gap <= self.settings.accepted else 0.0
-        )
-        doubtful = self._pulled(everywhere, margin)
+        doubtful = self._pulled(everywhere, self._norms * (4 * largest * absolute) ** 0.5)
         doubtful[self._columns] = False
         return doubtful
 

@@ -20,7 +20,7 @@ def conjugate_gradient(point: Point) -> Iterator[Point]:
         change = point.gradient - previous.gradient
         momentum = max(float(change @ point.descent / (previous.gradient @ previous.descent)), 0)
         direction = point.descent + momentum * direction
-        same_metric = point.preconditioner is previous.preconditioner
+        same_metric = point.preconditioner == previous.preconditioner
         if not (same_metric and point.gradient @ direction < 0):
             direction = point.descent
         last_gain = float(previous.gradient @ (point.x - previous.x))

@@ -30,7 +30,7 @@ def gradient_descent(point: Point) -> Iterator[Point]:
         previous, point = point, wolfe_search(point, point.descent, step)
         yield point
         move, change = point.x - previous.x, point.gradient - previous.gradient
-        if point.preconditioner is previous.preconditioner and move @ change > 0:
+        if point.preconditioner == previous.preconditioner and move @ change > 0:
             step = float(move @ change / (change @ (previous.descent - point.descent)))
         else:
             step = opening_step(point, point.descent)

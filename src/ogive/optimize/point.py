@@ -24,7 +24,7 @@ class Point(Protocol):
 
     @property
     def preconditioner(self) -> Operator:
-        """A cheap stand-in for H⁻¹. What a solver has learnt holds while this stays the same."""
+        """A cheap stand-in for H⁻¹. What a solver has learnt holds while this compares equal."""
 
     @property
     def descent(self) -> Vector:

@@ -34,7 +34,7 @@ def lbfgs(point: Point, memory: int | None = 10, flatness: float = 0.9) -> Itera
             step = opening_step(point, point.descent)
             previous, point = point, wolfe_search(point, point.descent, step, flatness)
         yield point
-        if point.preconditioner is not previous.preconditioner:
+        if point.preconditioner != previous.preconditioner:
             secants.clear()
             continue
         move, change = point.x - previous.x, point.gradient - previous.gradient

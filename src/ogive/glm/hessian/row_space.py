@@ -48,8 +48,9 @@ class Span:
         if not np.isfinite(squares.sum()):
             wide.refuse_values()
         sizes = np.where(ridge > 0, squares * self._inverse, np.inf)
+        sizes[0] = sizes[0] if sizes.any() else np.inf  # The reduced problem needs a column.
         ranked = np.sort(sizes[sizes > 0])[::-1]
-        self.kept = np.flatnonzero((sizes > DROWNING * ranked[: wide.rows][-1]) | (ridge == 0))
+        self.kept = np.flatnonzero((sizes > DROWNING * ranked[: wide.rows][-1]) | np.isinf(sizes))
         self._inverse[self.kept] = 0
         factor, order, rank, _ = lapack.dpstrf(self._kernel(), lower=True)
         factor = np.tril(factor[:, :rank])

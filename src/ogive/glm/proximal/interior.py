@@ -20,11 +20,13 @@ from ogive.glm.objective import Point
 from ogive.optimize.line_search import MOST_TRIALS
 from ogive.sources import Batch
 
-MOST_STEPS = 80
+MOST_STEPS = 200
 # It stops at this relative gap, by when the face is plain and rounding has begun to tell.
 FINAL_GAP = 1e-10
 # A step goes this share of the way to the nearest constraint.
 TO_BOUNDARY = 0.99
+# The constraints that seem to bind are made to, unless that raises the cost by this share.
+SNAP_COST = 1e-2
 # It gives up if several steps running go less than this share of the way.
 JAMMED = 0.01
 
@@ -52,11 +54,15 @@ class State(NamedTuple):
         return float(np.vdot(self.slacks, self.multipliers))
 
 
-def interior_point(point: Point) -> Array:
-    """Return coefficients near the optimum of a point's problem, with exact zeros."""
+def interior_point(point: Point) -> Point:
+    """Return a point near the optimum of another's problem, with exact zeros if it got that far."""
     problem, (lower, upper) = point.problem, point.penalty.bounds
     batch = problem.layout.prepare(problem.source.held)
-    state = _inside(point, batch)
+    weighted = point.penalty.lasso > 0
+    exists = np.array([weighted, weighted, lower > -np.inf, upper < np.inf]) & (lower < upper)
+    if not exists.any():
+        return point
+    state = _inside(point, batch, exists)
     recent, shares = deque([state], maxlen=3), deque([1.0], maxlen=6)
     for _ in range(MOST_STEPS):
         equations = _Equations(point, batch, state)
@@ -74,13 +80,14 @@ def interior_point(point: Point) -> Array:
     # A constraint binds if its slack has been falling faster than its multiplier.
     binds = state.slacks * recent[0].multipliers < state.multipliers * recent[0].slacks
     coef = np.select([binds[2], binds[3], binds[0] & binds[1]], [lower, upper, 0], state.coef)
-    return point.penalty.clip(coef)
+    found = (Point(problem, point.penalty, point.penalty.clip(c)) for c in (coef, state.coef))
+    snapped, inside = found
+    return snapped if snapped.value - inside.value <= SNAP_COST * inside.deviance.sum() else inside
 
 
-def _inside(point: Point, batch: Batch) -> State:
+def _inside(point: Point, batch: Batch, exists: Array) -> State:
     """Move a point clear of its constraints, so that their gaps add up to about its deviance."""
     lasso, (lower, upper) = point.penalty.lasso, point.penalty.bounds
-    exists = np.array([lasso > 0, lasso > 0, lower > -np.inf, upper < np.inf]) & (lower < upper)
     each = float(point.deviance.sum()) / exists.sum() / len(point.coef)
     squares = point.problem.weighted_rows().sweep(Curved.hessian_diagonal)
     margin = np.sqrt(each / (squares + point.penalty.ridge + lasso**2 / each + 1e-30))

@@ -8,6 +8,10 @@ from ogive.glm.objective import Point
 from ogive.optimize import Stalled
 from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
 
+# A full step down a quadratic gains half of what its slope promises. One that gains this much is
+# in the exponential tail of the loss, where Newton's steps fall far short.
+FLATTENING = 0.59
+
 
 def proximal_newton(point: Point) -> Iterator[Point]:
     """Yield points that each go to the least of a quadratic model, or as far that way as pays."""
@@ -28,4 +32,16 @@ def proximal_newton(point: Point) -> Iterator[Point]:
             target = point.penalty.clip(nearer).ravel()
         else:
             raise Stalled
+        in_tail = point.problem.family.concordance and rise < FLATTENING * slope
+        point = _further(point, trial) if in_tail else trial
+
+
+def _further(start: Point, point: Point) -> Point:
+    """Double a step for as long as that pays, with each coefficient stopping at its next kink."""
+    penalty = point.penalty
+    while True:
+        step = np.where(penalty.at_kink(point.coef), 0, point.coef - start.coef)
+        trial = point.at(np.clip(point.coef + step, *penalty.reach(point.coef, step)).ravel())
+        if not trial.value < point.value - COST_NOISE * abs(point.value):
+            return point
         point = trial

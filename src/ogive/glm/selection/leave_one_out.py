@@ -33,7 +33,7 @@ def sweep_left_out(
         )
 
         def widened(batch: Batch, scores: Array) -> Total:
-            wide = np.full((len(present), scores.shape[1]), ABSENT_INTERCEPT)
+            wide = np.tile(scores.max(axis=0).clip(max=0) + ABSENT_INTERCEPT, (len(present), 1))
             wide[present] = scores
             return visit(batch._replace(target=np.flatnonzero(present)[batch.target]), wide)
 

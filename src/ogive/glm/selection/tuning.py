@@ -142,6 +142,6 @@ def _allowing_every_class(fit: Fit, rows: int) -> Fit:
     """Give a class that a fold lacked the odds of half a row, lest one row swamp the log loss."""
     if fit.present is None:
         return fit
-    certain = np.abs(fit.intercept) == -ABSENT_INTERCEPT
-    intercept = np.where(certain, np.sign(fit.intercept) * np.log(2 * rows), fit.intercept)
-    return replace(fit, intercept=intercept)
+    certain = (~fit.present | (fit.present.sum() == 1))[-len(fit.intercept) :]
+    lead = -ABSENT_INTERCEPT - np.log(2 * rows)
+    return replace(fit, intercept=fit.intercept - certain * np.sign(fit.intercept) * lead)

@@ -78,7 +78,7 @@ def cross_validation(
 
 
 def _alongside(guide: list[Fit], own: list[Fit]) -> Iterator[Start]:
-    """Guess that each fit of a growing path moves as another fold's did, where that was far."""
+    """Guess that a fold's next fit moves as the `guide`'s did, unless one step got that there."""
     while True:
         ahead = guide[len(own)]
         if not ahead.converged or ahead.present is not None or (own and ahead.iterations < 2):
