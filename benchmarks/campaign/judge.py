@@ -1,6 +1,7 @@
 """The verdict on one of ogive's answers.
 
-ok      It is within the promised gap, or it rightly says that there is no optimum.
+ok      It is within the promised gap, or it rightly says that there is no optimum, or none that
+        double precision can express. The summary counts each such reason.
 false   It says "converged", but a cheaper point or a separation exists, or it understates its gap;
         or its coefficients break their bounds.
 stuck   It says "not converged", though an optimum exists; or it is far too slow.
@@ -16,7 +17,7 @@ from benchmarks.campaign.separation import separated
 
 PROMISED_GAP = 1e-8
 GAP_SLACK = 1e-12  # `gap_` is itself a rounded number, and may be this far below the true gap.
-# docs/limits.md: unpenalised columns that cancel to this share of their length count as aliased.
+# docs/limits.md: columns that cancel to this share of their length are past double precision.
 ALIASED = 1e-12
 SECONDS_FROM_ANSWER = 10.0  # The rival's processor time, from each of its two starts.
 SECONDS_FROM_SCRATCH = 1.0
@@ -37,7 +38,8 @@ class Contest:
     excess: float  # The difference, less what rounding explains.
     least: float
     finished: bool
-    aliased: bool = False  # Whether a gain was ignored, as lying past the limit above.
+    aliased: bool = False  # Whether a gain was ignored, since it came from aliased columns.
+    expressible: bool = True  # Whether doubles can hold the rival's point to the promised gap.
 
     @property
     def gap(self):
@@ -72,6 +74,8 @@ def judge(problem, answer):
     if not answer.converged:
         if least < 1e-12 * objectives[0].null_cost and problem.loss != "linear" and not answer.lam:
             return Ruling("ok", "separated")  # By margins too thin for the linear program.
+        if not all(each.expressible for each in contests):
+            return Ruling("ok", "unconverged, and past double precision")
         return Ruling("stuck", f"unconverged: {gaps}", least)
     if gap > PROMISED_GAP:
         return Ruling("false", f"not the optimum: {gaps}", least)
@@ -89,21 +93,23 @@ def contest(objective, point):
         polished, finished = descend(objective, point, SECONDS_FROM_ANSWER)
         fresh, _ = descend(objective, objective.origin(), SECONDS_FROM_SCRATCH)
         least = cost = objective.cost(point)
-        excess, aliased = 0.0, False
+        excess, aliased, expressible = 0.0, False, True
         for rival in map(objective.clip, (polished, fresh)):
             if (cheaper := objective.cost(rival)) < cost:
                 # Rounding is measured at the rival, so needlessly huge coefficients earn no pardon.
                 gain = cost - cheaper - objective.rounding(rival)
-                if gain > GAP_SLACK * cheaper and is_alias(objective, rival - point):
+                cancelling = gain > GAP_SLACK * cheaper and cancels(objective, rival - point)
+                if cancelling and not (objective.l1 + objective.l2).any():
                     aliased = True
                     continue
+                lost = objective.rounding(rival) - 1e-15 * objective.null_cost
+                expressible &= not cancelling and lost <= PROMISED_GAP * cheaper
                 excess, least = max(excess, gain), min(least, cheaper)
-    return Contest(float(excess), float(least), finished, aliased)
+    return Contest(float(excess), float(least), finished, aliased, expressible)
 
 
-def is_alias(objective, move):
-    """Whether a move of unpenalised coefficients all but cancels in the scores."""
+def cancels(objective, move):
+    """Whether a move of the coefficients all but cancels in the scores."""
     design, move = objective.design, objective.centred(move).astype(float)
     terms = np.sqrt((design**2).sum(axis=0))[:, None] * move
-    free = not (objective.l1 + objective.l2).any()
-    return free and np.linalg.norm(design @ move) <= ALIASED * np.linalg.norm(terms)
+    return np.linalg.norm(design @ move) <= ALIASED * np.linalg.norm(terms)

@@ -69,6 +69,18 @@ def test_a_wide_table_of_zeros_with_no_intercept(estimator):
     assert model.converged_ and not model.coef_.any()
 
 
+def test_a_fit_that_stops_short_is_not_ruined_by_rounding():
+    rng = np.random.default_rng(0)
+    x, noise = 1e3 * rng.normal(size=400), rng.normal(size=400)
+    X = np.c_[x, x + noise / 1e3].astype(np.float32)
+    X[0] = 1e9, 1e9
+    raw, y = X.astype(float), (noise + rng.logistic(size=400) > 0) * 1
+    with pytest.warns(ConvergenceWarning):
+        single, double = (LogisticRegression(C=1e12, max_iter=3).fit(each, y) for each in (X, raw))
+    costs = (np.logaddexp(0, (1 - 2 * y) * m.decision_function(raw)) for m in (single, double))
+    assert next(costs).sum() <= 2 * next(costs).sum()
+
+
 def test_coefficients_that_are_all_pinned():
     X = sparse.random_array((20, 300), density=0.1, rng=np.random.default_rng(0))
     model = LogisticRegression(l1_ratio=1, tol=0, lower_bounds=0.1, upper_bounds=0.1)

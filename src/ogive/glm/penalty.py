@@ -184,17 +184,20 @@ class Terms:
         )
 
     def least_shifted(self, coef: Array) -> Array:
-        """Shift all classes alike, which softmax ignores, to where a pure lasso costs least.
+        """Shift all classes alike, which softmax ignores, to where the penalty is least.
 
-        That puts a median at zero, if the bounds allow it.
+        The best shift is a median of the coefficients and of points about their mean (Li and Osher
+        2009), which for a pure lasso puts a median coefficient at zero.
         """
-        classes, (lower, upper) = len(coef), self.bounds
-        lopsided = np.maximum((coef > 0).sum(axis=0), (coef < 0).sum(axis=0)) > classes / 2
-        columns = np.flatnonzero(lopsided & (self.lasso > 0) & (self.diagonal == 0))
-        ranked = np.sort(coef[:, columns], axis=0)
-        shift = np.clip(0, ranked[(classes - 1) // 2], ranked[classes // 2])
+        plain = (self.lasso > 0) & (self.diagonal == self.ridge)
+        columns = np.flatnonzero(coef.any(axis=0) & plain)
+        own, ridge, (lower, upper) = coef[:, columns], self.ridge[columns], self.bounds[:, columns]
+        places = np.arange(-len(coef), len(coef) + 1, 2)[:, None] / len(coef)
+        others = own.mean(axis=0) * (ridge > 0) + places * self.lasso[columns] / (ridge + 1e-200)
+        shift = np.sort(np.vstack([own, others]), axis=0)[len(coef)]
+        shift = shift.clip(own.max(axis=0) - upper, own.min(axis=0) - lower)
         shifted = coef.copy()
-        shifted[:, columns] -= shift.clip(ranked[-1] - upper[columns], ranked[0] - lower[columns])
+        shifted[:, columns] -= shift * (np.abs(shift) > 1e-12 * np.abs(own).max(axis=0))
         return self.clip(shifted)
 
     def scaled(self, factor: float) -> Terms:

@@ -34,22 +34,24 @@ def as_returned(
         slopes, intercept = solution.given
     gap, status = solution.gap, solution.status
 
-    def gap_of(slopes: Array, intercept: Array) -> float:
+    def rise_of(slopes: Array, intercept: Array) -> float:
         point = Point(problem, penalty, problem.from_user(slopes, intercept))
-        return _gap_of(point, solution._replace(coef=coef))
+        return _rise(point, solution._replace(coef=coef))
 
     changed = columns.basis is not None
     if problem.intercept and not changed:
         changed = not _is_harmless(problem, solution, problem.from_user(slopes, intercept) - coef)
     if changed and gap < inf:
-        gap = gap_of(slopes, intercept)
+        gap += rise_of(slopes, intercept) * (1 + gap)
     if problem.coupled and not penalty.smooth:  # A common shift changes nothing.
         intercept = intercept - intercept.mean()
     if settings.precision == np.float32:
         single = _in_single_precision(problem, penalty, slopes, intercept)
-        rounded = gap_of(*single)
-        if rounded <= max(settings.accepted, 2 * gap * (status is not Status.CONVERGED)):
-            (slopes, intercept), gap = single, rounded
+        rise = rise_of(*single)
+        # Short of the optimum, rounding may cost as much again as is known to be missing.
+        room = settings.accepted - gap if status is Status.CONVERGED else min(gap, 1.0)
+        if rise * (1 + min(gap, 1.0)) <= room:
+            (slopes, intercept), gap = single, gap + (rise and rise * (1 + gap))
     converged = status is Status.CONVERGED and gap <= settings.accepted
     message = ROUNDED_AWAY if status is Status.CONVERGED and not converged else status.value
     history = np.array(solution.history) / problem.rows
@@ -62,9 +64,9 @@ def _is_harmless(problem: Problem, solution: Solution, error: Array) -> bool:
     return bool(np.square(error[:, 0]).max() * total <= HARMLESS * solution.costs.min())
 
 
-def _gap_of(point: Point, solution: Solution) -> float:
-    """Bound the relative gap of other coefficients, by what their cost adds to a solution's."""
-    if not (point.is_finite() and solution.gap < inf):
+def _rise(point: Point, solution: Solution) -> float:
+    """Return the share that other coefficients add to a solution's cost."""
+    if not point.is_finite():
         return inf
     problem, penalty = point.problem, point.penalty
     # Two costs may differ by less than their rounding. By convexity the rise is at most the slope
@@ -73,7 +75,7 @@ def _gap_of(point: Point, solution: Solution) -> float:
     most = point.by_problem(slope, point.coef - solution.coef)
     rise = np.clip(point.costs - solution.costs, most / 2, most)
     least = np.maximum(solution.costs - problem.saturated, 0) + problem.negligible
-    return solution.gap + max(float((rise / least).max()), 0.0) * (1 + solution.gap)
+    return max(float((rise / least).max()), 0.0)
 
 
 def _in_single_precision(

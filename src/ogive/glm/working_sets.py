@@ -72,7 +72,10 @@ class WorkingSets:
         self._allowance = FACES_SHARE * price
         try:
             for waypoint in self._waypoints(penalty):
+                before = np.count_nonzero(self._everywhere.coef)
                 self._roughly(*self._narrow(waypoint)[:2])
+                if np.count_nonzero(self._everywhere.coef) <= min(1.2 * before, SMALL_FACE):
+                    break  # A small face that has ceased to grow needs no more of them.
             solution = self._settle(penalty)
         except _Spent:
             self._allowance, last = inf, self._everywhere.under(penalty)

@@ -25,10 +25,11 @@ MOST_STEPS = 200
 FINAL_GAP = 1e-10
 # A step goes this share of the way to the nearest constraint.
 TO_BOUNDARY = 0.99
-# The constraints that seem to bind are made to, unless that raises the cost by this share.
-SNAP_COST = 1e-2
-# It gives up if several steps running go less than this share of the way.
-JAMMED = 0.01
+# From within this relative gap, the constraints that seem to bind are made to.
+SETTLED_GAP = 1e-5
+# It is jammed if several steps running go less than this share of the way. It then begins again,
+# further from the constraints.
+JAMMED, SPREADS = 0.01, (1.0, 1e3)
 
 
 class State(NamedTuple):
@@ -62,7 +63,15 @@ def interior_point(point: Point) -> Point:
     exists = np.array([weighted, weighted, lower > -np.inf, upper < np.inf]) & (lower < upper)
     if not exists.any():
         return point
-    state = _inside(point, batch, exists)
+    for spread in SPREADS:
+        coef, jammed = _follow(point, batch, _inside(point, batch, exists, spread))
+        if not jammed:
+            break
+    return Point(problem, point.penalty, point.penalty.clip(coef))
+
+
+def _follow(point: Point, batch: Batch, state: State) -> tuple[Array, bool]:
+    """Return the coefficients at the end of the central path, and whether it jammed on the way."""
     recent, shares = deque([state], maxlen=3), deque([1.0], maxlen=6)
     for _ in range(MOST_STEPS):
         equations = _Equations(point, batch, state)
@@ -79,16 +88,16 @@ def interior_point(point: Point) -> Point:
         recent.append(state := state.moved(move, share))
     # A constraint binds if its slack has been falling faster than its multiplier.
     binds = state.slacks * recent[0].multipliers < state.multipliers * recent[0].slacks
-    coef = np.select([binds[2], binds[3], binds[0] & binds[1]], [lower, upper, 0], state.coef)
-    found = (Point(problem, point.penalty, point.penalty.clip(c)) for c in (coef, state.coef))
-    snapped, inside = found
-    return snapped if snapped.value - inside.value <= SNAP_COST * inside.deviance.sum() else inside
+    snapped = np.select([*binds[2:], binds[0] & binds[1]], [*point.penalty.bounds, 0], state.coef)
+    if state.gap <= SETTLED_GAP * equations.deviance:
+        return snapped, False
+    return state.coef, max(shares) < JAMMED
 
 
-def _inside(point: Point, batch: Batch, exists: Array) -> State:
-    """Move a point clear of its constraints, so that their gaps add up to about its deviance."""
+def _inside(point: Point, batch: Batch, exists: Array, spread: float) -> State:
+    """Move a point clear of its constraints, so that their gaps add up to `spread` deviances."""
     lasso, (lower, upper) = point.penalty.lasso, point.penalty.bounds
-    each = float(point.deviance.sum()) / exists.sum() / len(point.coef)
+    each = spread * float(point.deviance.sum()) / exists.sum() / len(point.coef)
     squares = point.problem.weighted_rows().sweep(Curved.hessian_diagonal)
     margin = np.sqrt(each / (squares + point.penalty.ridge + lasso**2 / each + 1e-30))
     margin = np.minimum(margin, (upper - lower) / 4)
