@@ -104,7 +104,8 @@ def test_a_new_family_has_the_lasso_and_sparse_storage_too():
     X, y, offset = counts(300)
     source = MemorySource(Batch(SparseDesign(sparse.csr_array(X)), y, None, offset[None]))
     fit = solve(Problem(source, Poisson()), Penalty(40, l1_ratio=1), Settings(tol=1e-14))
-    slope, coef = (y - np.exp(X @ fit.coef[0] + fit.intercept + offset)) @ X, fit.coef[0]
-    assert fit.converged and 0 < np.count_nonzero(coef) < 6
-    assert_allclose(slope[coef != 0], 40 * np.sign(coef[coef != 0]), rtol=1e-5)
-    assert np.all(np.abs(slope[coef == 0]) <= 40)
+    mean, coef = np.exp(X @ fit.coef[0] + fit.intercept + offset), fit.coef[0]
+    slope, moved = (y - mean) @ X, coef != 0
+    assert fit.converged and 0 < moved.sum() < 6 and np.all(np.abs(slope[~moved]) <= 40)
+    gains = (slope - 40 * np.sign(coef)) ** 2 / (2 * mean @ X**2)
+    assert gains[moved].max() <= 1e-14 * len(y)

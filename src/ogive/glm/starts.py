@@ -62,7 +62,7 @@ def find_start(problem: Problem, penalty: Terms, settings: Settings | None) -> B
     """Find that start, within the limit on iterations. With no settings, take no shortcut."""
     guess = None
     with suppress(InputError):  # Single precision overflows sooner. A bad value is named below.
-        guess = settings and _from_sample(problem, penalty)
+        guess = _from_sample(problem, penalty) if settings else None
         if settings and _suits_newton(problem, penalty):
             polished = problem.rows * problem.width <= POLISHED_ENTRIES
             rough = problem if polished else problem.in_single_precision()

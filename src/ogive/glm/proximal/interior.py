@@ -27,9 +27,6 @@ FINAL_GAP = 1e-10
 TO_BOUNDARY = 0.99
 # From within this relative gap, the constraints that seem to bind are made to.
 SETTLED_GAP = 1e-5
-# It is jammed if several steps running go less than this share of the way. It then begins again,
-# further from the constraints.
-JAMMED, SPREADS = 0.01, (1.0, 1e3)
 
 
 class State(NamedTuple):
@@ -63,41 +60,32 @@ def interior_point(point: Point) -> Point:
     exists = np.array([weighted, weighted, lower > -np.inf, upper < np.inf]) & (lower < upper)
     if not exists.any():
         return point
-    for spread in SPREADS:
-        coef, jammed = _follow(point, batch, _inside(point, batch, exists, spread))
-        if not jammed:
-            break
-    return Point(problem, point.penalty, point.penalty.clip(coef))
-
-
-def _follow(point: Point, batch: Batch, state: State) -> tuple[Array, bool]:
-    """Return the coefficients at the end of the central path, and whether it jammed on the way."""
-    recent, shares = deque([state], maxlen=3), deque([1.0], maxlen=6)
+    state = _inside(point, batch, exists)
+    recent = deque([state], maxlen=3)
     for _ in range(MOST_STEPS):
         equations = _Equations(point, batch, state)
         if state.gap <= FINAL_GAP * equations.deviance:
             break
         # A first move aims at the optimum. How far it gets sets the aim of the second.
         first = equations.solve(np.zeros(state.slacks.shape))
-        fall = state.moved(first, state.room(first)).gap / state.gap
+        reach = equations.trusted(first, state.room(first))
+        fall = state.moved(first, reach).gap / state.gap
         aim = fall**3 * state.gap / np.count_nonzero(state.multipliers)
-        move = equations.solve(aim - first.slacks * first.multipliers)
-        shares.append(share := equations.trusted(move, TO_BOUNDARY * state.room(move)))
-        if max(shares) < JAMMED:
+        move = equations.solve(aim - reach**2 * first.slacks * first.multipliers)
+        if not (share := equations.trusted(move, TO_BOUNDARY * state.room(move))):
             break
         recent.append(state := state.moved(move, share))
     # A constraint binds if its slack has been falling faster than its multiplier.
     binds = state.slacks * recent[0].multipliers < state.multipliers * recent[0].slacks
     snapped = np.select([*binds[2:], binds[0] & binds[1]], [*point.penalty.bounds, 0], state.coef)
-    if state.gap <= SETTLED_GAP * equations.deviance:
-        return snapped, False
-    return state.coef, max(shares) < JAMMED
+    coef = snapped if state.gap <= SETTLED_GAP * equations.deviance else state.coef
+    return Point(problem, point.penalty, point.penalty.clip(coef))
 
 
-def _inside(point: Point, batch: Batch, exists: Array, spread: float) -> State:
-    """Move a point clear of its constraints, so that their gaps add up to `spread` deviances."""
+def _inside(point: Point, batch: Batch, exists: Array) -> State:
+    """Move a point clear of its constraints, so that their gaps add up to about its deviance."""
     lasso, (lower, upper) = point.penalty.lasso, point.penalty.bounds
-    each = spread * float(point.deviance.sum()) / exists.sum() / len(point.coef)
+    each = float(point.deviance.sum()) / exists.sum() / len(point.coef)
     squares = point.problem.weighted_rows().sweep(Curved.hessian_diagonal)
     margin = np.sqrt(each / (squares + point.penalty.ridge + lasso**2 / each + 1e-30))
     margin = np.minimum(margin, (upper - lower) / 4)
