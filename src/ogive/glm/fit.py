@@ -165,6 +165,7 @@ def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bo
         return problem.width**2 <= MOST_ENTRIES
     costs = Costs(problem)
     cost = costs.gram(problem.rows, problem.row_entries) + 3 * factorising(problem.width)
+    cost += 20 * problem.width**2  # The matrix is copied several times.
     return problem.width**2 <= MOST_ENTRIES and cost <= NORMAL_WORTH * costs.one_pass
 
 

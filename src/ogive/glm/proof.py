@@ -37,7 +37,7 @@ from ogive.optimize.newton import conjugate_iterates
 from ogive.sources import Batch, Blocks
 
 # A step is corrected at most this often for the rows that could not follow all of it.
-ROUNDS = 4
+ROUNDS = 8
 # Conjugate gradients get what the present Hessian deserves, within these numbers of products.
 FEWEST_PRODUCTS, MOST_PRODUCTS = 10, 2_000
 # Up to this many unpenalised columns are balanced directly, with their own exact Hessian.

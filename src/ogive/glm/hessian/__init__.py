@@ -1,4 +1,1 @@
-"""Stand-ins for the Hessian, what each costs, and the cache that keeps a fit supplied with one.
-
-Nothing in this package can change an answer. A poor choice here costs only time.
-"""
+"""Stand-ins for the Hessian. They only propose steps, so a poor one costs only time."""
