@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike
 
 from ogive.design import Array, Design
 
+NEARLY_ONE = 1 - 1e-10
+
 
 class Independent(NamedTuple):
     """Outputs that do not interact. A single row of `diagonal` may serve them all."""
@@ -53,10 +55,10 @@ class Coupled(NamedTuple):
         """weight · p · (1 − p)."""
         diagonal = 1 - self.probability
         diagonal *= self.probability
-        if diagonal.dtype == np.float64:
+        if diagonal.dtype == np.float64 and self.probability.max(initial=0) > NEARLY_ONE:
             # Where p is nearly one, 1 − p has lost its digits, but equals the sum of the others.
             others = np.add.reduce(self.probability, where=self.probability < 0.5)
-            np.copyto(diagonal, others, where=self.probability > 1 - 1e-10)
+            np.copyto(diagonal, others, where=self.probability > NEARLY_ONE)
         return weighted(diagonal, self.weight)
 
     def relative(self, move: Array) -> Array:

@@ -45,8 +45,9 @@ FEW_FREE = 32
 # A share s of the rows proves a gap of about 1/s times the true one. A sample that is to do so has
 # this many times the least rows that could, and at least so many in all and for each coefficient.
 SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 3, 2_000, 8
-# It is worth drawing if it is at most this share of the rows.
-GREATEST_SHARE = 1 / 6
+# Past the first of these shares, one more step and a smaller sample are quicker. Past the second,
+# all the rows are.
+USUAL_SHARE, GREATEST_SHARE = 1 / 10, 1 / 6
 # A rounding of the slopes beyond this share of the deviance is measured and not estimated.
 HARMLESS_SLOPE = 1e-7
 
@@ -61,10 +62,10 @@ class Verdict(NamedTuple):
 def looseness(point: Point, cache: Cache) -> float:
     """Return how far below the tolerance a point's own guess should be, for a cheap proof."""
     problem = point.problem
-    if _sample_size(point, cache, 0.0) is None:
+    if (fewest := _sample_size(point, cache, 0.0)) is None:
         return 1.0 if cache.plan.complete else 2.0
-    held = problem.source.held.design.shape[0]
-    return SAMPLE_MARGIN * problem.rows / min(held, GREATEST_SHARE * problem.rows)
+    worth = max(fewest, min(problem.source.held.design.shape[0], USUAL_SHARE * problem.rows))
+    return SAMPLE_MARGIN * problem.rows / worth
 
 
 def prove(point: Point, cache: Cache, tol: float) -> Verdict:
