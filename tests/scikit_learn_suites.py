@@ -39,7 +39,7 @@ EXPECTED = {
         logistic_regression_callback_support_warning""",
     "private functions": """
         logistic_cv_multinomial_score logreg_predict_proba_multinomial get_default_scorer""",
-    "more digits than tol asks for": "logistic_glmnet ridge_cv_results_predictions",
+    "more digits than tol asks for": "logistic_glmnet logistic_regression_solvers_multiclass",
 }
 KINDS = {name: kind for kind, names in EXPECTED.items() for name in names.split()}
 UNEXPECTED = "unexpected"

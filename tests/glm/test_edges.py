@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ogive import LogisticRegression, LogisticRegressionCV, OgiveWarning, Ridge
+from ogive import LinearRegression, LogisticRegression, LogisticRegressionCV, OgiveWarning, Ridge
 from ogive.glm import problem
 
 
@@ -79,6 +79,19 @@ def test_a_fit_that_stops_short_is_not_ruined_by_rounding():
         single, double = (LogisticRegression(C=1e12, max_iter=3).fit(each, y) for each in (X, raw))
     costs = (np.logaddexp(0, (1 - 2 * y) * m.decision_function(raw)) for m in (single, double))
     assert next(costs).sum() <= 2 * next(costs).sum()
+
+
+@pytest.mark.filterwarnings("ignore::ogive.OgiveWarning")
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("solver", ["auto", "normal"])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("columns", [12, 21, 22, 100, 101, 300])
+def test_an_exact_wide_fit_is_the_shortest(columns, intercept, solver, form):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(10, columns)) + 1, rng.normal(size=10)
+    shortest = np.linalg.pinv(X - intercept * X.mean(axis=0), 1e-12) @ (y - intercept * y.mean())
+    model = LinearRegression(fit_intercept=intercept, solver=solver).fit(form(X), y)
+    np.testing.assert_allclose(model.coef_, shortest, atol=1e-9)
 
 
 def test_coefficients_that_are_all_pinned():

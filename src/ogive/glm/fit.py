@@ -25,6 +25,7 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Penalty, Terms
 from ogive.glm.presolve import (
     ABSENT_INTERCEPT,
+    FEW_COLUMNS,
     needed_columns,
     present_classes,
     with_absent,
@@ -159,7 +160,7 @@ def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bo
         return False
     if settings.solver != "auto":
         return settings.solver == "normal"
-    if problem.width > max(2 * problem.rows + 1, 100) and problem.dense:
+    if problem.width > max(2 * problem.rows + 1, FEW_COLUMNS) and problem.dense:
         return False
     if problem.dense or not penalty.ridge.any():
         return problem.width**2 <= MOST_ENTRIES

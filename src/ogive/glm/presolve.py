@@ -19,6 +19,8 @@ from ogive.sources import Batch
 ABSENT_INTERCEPT = -500.0
 # Columns have no aliases if, on this many rows, earlier ones leave this share of each unexplained.
 CLEARLY_INDEPENDENT, FEWEST_SAMPLED = 1e-8, 2_000
+# Up to this many columns, aliases are cheap to find however few the rows.
+FEW_COLUMNS = 100
 # With fewer entries than this in the average column, empty columns are worth a pass to find.
 THIN_COLUMN = 4
 
@@ -173,7 +175,8 @@ def _has_entries(problem: Problem) -> Array:
 
 def _aliases(problem: Problem, free: Array, gram: Array | None) -> Basis | None:
     """Return how the free columns depend on each other, if they do and that can be afforded."""
-    if len(free) > 2 * problem.rows + 1 or len(free) ** 2 > MOST_ENTRIES:
+    wide = gram is None and len(free) > max(2 * problem.rows + 1, FEW_COLUMNS)
+    if wide or len(free) ** 2 > MOST_ENTRIES:
         return None
     if gram is None:  # Columns that are independent on some rows are so on all.
         count = max(FEWEST_SAMPLED, ROWS_PER_COLUMN * len(free))
