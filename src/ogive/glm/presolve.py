@@ -9,6 +9,7 @@ from ogive.design import Array
 from ogive.glm.hessian.basis import Basis, find_basis
 from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky
 from ogive.glm.hessian.grams import output_grams
+from ogive.glm.information import column_squares
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
@@ -123,9 +124,8 @@ def needed_columns(problem: Problem, penalty: Terms, gram: Array | None = None) 
         not problem.dense
         and design.size * problem.rows / design.shape[0] < THIN_COLUMN * problem.width
     ):
-        needed = (
-            _has_entries(problem) | penalty.unpenalised | (penalty.clip(0 * penalty.ridge) != 0)
-        )
+        held_off_zero = penalty.clip(0 * penalty.ridge) != 0
+        needed = (column_squares(problem) != 0) | penalty.unpenalised | held_off_zero
         needed[0] = True
         # Where most columns have entries, a copy without the others costs more than it saves.
         needed |= bool(penalty.blocks) or needed.mean() > 0.5
@@ -164,13 +164,6 @@ def _originals(problem: Problem, penalty: Terms, needed: Array) -> Array | None:
     originals = np.arange(problem.width)
     originals[copies[~differ]] = sources[~differ]
     return None if differ.all() else originals
-
-
-def _has_entries(problem: Problem) -> Array:
-    def visit(batch: Batch) -> Array:
-        return batch.design.gram_diagonal(np.ones((1, batch.design.shape[0])))[0]
-
-    return problem.blocks.sweep(visit) != 0
 
 
 def _aliases(problem: Problem, free: Array, gram: Array | None) -> Basis | None:

@@ -14,7 +14,7 @@ from ogive.glm.hessian.structure import HEALTHY_DOUBLE, HEALTHY_SINGLE, Hessian,
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
-from ogive.glm.problem import Problem
+from ogive.glm.problem import SMALL_ENTRIES, Problem
 from ogive.glm.result import LEAST_TOL, Settings
 
 # A long table starts from this share of its rows, and at least this many for each column. Each
@@ -27,7 +27,7 @@ MOST_STEPS = 30
 # In a sample's own terms: enough that a level seen only in one class starts within about ±2.
 LEVEL_RIDGE = 0.3
 # Up to this many coefficients, a small table's Hessian costs too little to plan around.
-FEW_COEFFICIENTS, MOST_ENTRIES = 128, 1 << 20
+FEW_COEFFICIENTS = 128
 # From this many products in a Hessian, single precision pays for itself.
 SINGLE_FROM = 200_000
 # A step is shortened unless it gains this share of what it promised.
@@ -79,7 +79,7 @@ def find_start(problem: Problem, penalty: Terms, settings: Settings | None) -> B
 def _suits_newton(problem: Problem, penalty: Terms) -> bool:
     size = problem.width * (problem.outputs - problem.coupled)
     smooth = penalty.smooth and problem.family.concordance > 0
-    small = problem.in_memory and problem.dense and problem.rows * problem.width <= MOST_ENTRIES
+    small = problem.in_memory and problem.dense and problem.rows * problem.width <= SMALL_ENTRIES
     return smooth and small and size <= min(FEW_COEFFICIENTS, problem.rows)
 
 

@@ -14,9 +14,11 @@ from ogive.design import Array
 from ogive.glm.cache import Cache
 from ogive.glm.costs import Costs
 from ogive.glm.descent import approach, minimise
+from ogive.glm.information import column_squares
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
+from ogive.glm.proximal.direct import NEARLY
 from ogive.glm.proximal.interior import interior_point
 from ogive.glm.result import Settings, Solution
 from ogive.glm.starts import MOST_STEPS, first_point
@@ -26,8 +28,6 @@ from ogive.optimize import Status, lazy
 FEW_COLUMNS, TALL = 128, 200
 # Frequent words hold most of the entries. A working set with over this share of them saves nothing.
 MOST_SPARSE_SHARE = 1 / 4
-# Columns join when their slope is within this share of what would move them from zero.
-NEARLY = 0.8
 # A fit needs no stronger penalties on its way if fewer columns than this want to leave zero.
 FEW_ENTRANTS = 10
 # Otherwise each of those waypoints is at least STRIDE times the last, and is solved only roughly.
@@ -231,10 +231,7 @@ class WorkingSets:
 
     @lazy
     def _norms(self) -> Array:
-        squares = self.problem.blocks.sweep(
-            lambda batch: batch.design.gram_diagonal(np.ones((1, batch.design.shape[0])))
-        )
-        return np.sqrt(squares[0])
+        return np.sqrt(column_squares(self.problem))
 
 
 def _choose(point: Point, moving: Array, wanted: Array | None) -> tuple[Array, bool]:
