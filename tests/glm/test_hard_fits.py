@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from benchmarks.campaign import fit, judge
+from benchmarks.campaign import build, fit, judge
 from benchmarks.campaign.problem import Problem
 from ogive import LogisticRegression, Ridge, RidgeCV
 from ogive.glm import working_sets
@@ -175,3 +175,19 @@ def test_columns_that_share_only_rows_that_no_sample_sees():
         )
 
     assert model.converged_ and cost(model) / cost(best) - 1 <= 1e-8
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_start_so_far_off_that_a_rare_column_has_no_curvature(classes):
+    rng = np.random.default_rng(classes)
+    X = np.c_[rng.normal(size=(200, 2)), np.arange(200) < 6]
+    y = np.arange(200) % classes
+    model = LogisticRegression(C=np.inf, warm_start=True).fit(X, y)
+    least = model.history_[-1]
+    model.coef_[0, 2] = 5_000
+    assert model.fit(X, y).converged_ and model.history_[-1] == pytest.approx(least, rel=1e-8)
+
+
+@pytest.mark.parametrize("name", ["0-690", "0-1844", "3-1537"])
+def test_gaps_at_the_level_of_rounding_are_proved_and_never_understated(name):
+    assert_optimal(build(f"generated-{name}"))

@@ -147,9 +147,10 @@ def duality_gap(point: Point, dual: DualPoint, rounding: Array) -> Array:
     shrink = _over(penalty.lasso + 0 * pull, np.abs(pull))[outside].min(initial=1.0)
     terms = _penalty_terms(penalty, coef, shrink * pull, endless)
     of_columns = terms.sum() if shrink < 1 else terms[~balanced].sum()
-    # A lasso weaker than the rounding may have been forgiven whole, and all that it costs with it.
-    unseen = np.where(rounding > penalty.lasso, penalty.lasso, np.abs(forgiven))
-    of_columns += np.vdot(unseen, np.abs(coef))
+    # Rounding in one column's slope may hide the pull of a weak lasso on others that cancel it, and
+    # so as much as the lasso costs in all.
+    unseen = np.where(rounding > penalty.lasso, rounding, np.abs(forgiven))
+    of_columns += min(np.vdot(unseen, np.abs(coef)), (np.abs(coef) @ penalty.lasso).sum())
     gap = shrink * divergence + (1 - shrink) * point.deviance + of_columns
     return np.fmin(gap, point.deviance)
 

@@ -35,6 +35,10 @@ class Independent(NamedTuple):
         """Return the part of a move that may take a residual towards zero: any of it may."""
         return np.abs(move)
 
+    def raised(self, residual: Array, share: float) -> Independent:
+        """Return a curvature that is at least a share of each residual."""
+        return Independent(np.maximum(self.diagonal, share * np.abs(residual)))
+
     @property
     def rivalry(self) -> None:
         """Nothing links one output with another."""
@@ -82,6 +86,10 @@ class Coupled(NamedTuple):
     def fall(self, move: Array) -> Array:
         """Return the part of a `relative` move that takes a probability towards zero."""
         return np.maximum(-move, 0)
+
+    def raised(self, residual: Array, share: float) -> Coupled:
+        """Return a curvature that is at least about a share of each residual."""
+        return Coupled(np.maximum(self.probability, share * (residual < 0)), self.weight)
 
     @property
     def rivalry(self) -> Array:

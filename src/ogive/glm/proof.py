@@ -199,7 +199,7 @@ class _Attempt:
         if gap > self.tol and not self._thorough:
             self.rounding, self._thorough = rounding_of_slopes(point, self.rows), True
             return self._judge(dual)
-        harmless = HARMLESS_SLOPE * float(point.deviance.min())
+        harmless = HARMLESS_SLOPE * float((point.deviance + point.problem.negligible).min())
         if gap <= self.tol < inf and self.rounding.max() > harmless:
             measured = np.maximum(measured_rounding(point, self.steps), harmless)
             self.rounding = np.minimum(self.rounding, measured)

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Self
 
 import numpy as np
 
 from ogive.design import Array
+from ogive.glm.curvature import Curved
 from ogive.glm.hessian.basis import find_basis, ridge_along
 from ogive.glm.hessian.cholesky import Cholesky, solve_each
 from ogive.glm.hessian.grams import joint_hessian, output_grams, thinned_grams
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Hessian, Survey, shared_fields
+from ogive.glm.objective import Point
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
+from ogive.sources import Batch
+
+# The least curvature of a row, as a share of its residual.
+LEAST_BEND = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +45,9 @@ class Full(Hessian):
         hessian = cls.along(survey, None)
         if count < inf or precision != np.float64 or hessian.health > HEALTHY_DOUBLE:
             return hessian
-        basis = find_basis(point.problem, pooled(rows), point.penalty.quadratic).kept
+        if rows is point.rows and point.problem.family.concordance:
+            survey = survey._replace(rows=point.problem.blocks.map(partial(_never_flat, point)))
+        basis = find_basis(point.problem, pooled(survey.rows), point.penalty.quadratic).kept
         return cls.along(survey, basis) if len(basis) else hessian
 
     @classmethod
@@ -130,6 +139,16 @@ class AllClasses(Full):
         solved = self.factors[0].solve(gradient[self.moving].ravel())
         step[self.moving] = solved.reshape(self.outputs - 1, -1)
         return step
+
+
+def _never_flat(point: Point, batch: Batch) -> Curved:
+    """Give some curvature to rows that are badly wrong.
+
+    Their loss is a straight line, so a direction that only they have would pass for an alias.
+    """
+    design, target, weight, _ = batch
+    _, residual, curvature = point.problem.family.evaluate(batch.scores(point.coef), target, weight)
+    return Curved(design, curvature.raised(residual, LEAST_BEND))
 
 
 def full_structure(coupled: bool) -> type[Full]:

@@ -8,8 +8,8 @@ from ogive.glm.objective import Point
 from ogive.optimize import Stalled
 from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
 
-# A full step down a quadratic gains half of what its slope promises. One that gains this much is
-# in the exponential tail of the loss, where Newton's steps fall far short.
+# A full step down a quadratic gains half of what its slope promises. One that gains this much has
+# fallen far short, as a damped step does, or one in the exponential tail of the loss.
 FLATTENING = 0.59
 
 
@@ -32,8 +32,7 @@ def proximal_newton(point: Point) -> Iterator[Point]:
             target = point.penalty.clip(nearer).ravel()
         else:
             raise Stalled
-        in_tail = point.problem.family.concordance and rise < FLATTENING * slope
-        point = _further(point, trial) if in_tail else trial
+        point = _further(point, trial) if rise < FLATTENING * slope else trial
 
 
 def _further(start: Point, point: Point) -> Point:
