@@ -19,17 +19,18 @@ from ogive.glm import (
     Settings,
     solve,
 )
-from ogive.glm.curvature import Independent, weighted
-from ogive.glm.families.family import Evaluation, row_sums
+from ogive.glm.families.family import row_sums
+from ogive.kernels.rowwise import decay, where
 from ogive.sources import Batch, MemorySource
 
 
 class Poisson(Family):
-    def evaluate(self, score, target, weight):
-        mean = np.exp(score)
-        loss = row_sums(mean - target * score, weight)
-        residual = weighted(mean - target, weight)
-        return Evaluation(loss, residual, Independent(weighted(mean, weight)))
+    @staticmethod
+    def each_row(score, target, weight, curvature, loss):
+        falling = decay(abs(score[0]))
+        mean = where(score[0] < 0, falling, 1 / falling)
+        loss[0] += weight * (mean - target[0] * score[0])
+        curvature[0], score[0] = weight * mean, weight * (mean - target[0])
 
     def mean(self, score):
         return np.exp(score)

@@ -279,7 +279,8 @@ def test_blocks_cover_every_row_once():
     )
 
 
-def test_dense_fits_load_no_compiler():
+def test_dense_fits_load_no_compiler(monkeypatch):
+    monkeypatch.delenv("OGIVE_COMPILE", raising=False)
     code = """
 import sys, numpy as np, ogive
 assert "sklearn" not in sys.modules and "scipy" not in sys.modules

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.design.dense import DenseDesign
-from ogive.design.protocol import Array, Rows
-from ogive.design.sparse import kernels, number_columns
+from ogive.design.dense import COLUMN_TILE, DenseDesign
+from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
+from ogive.design.sparse import number_columns
+from ogive.kernels import compiled, load
+from ogive.kernels.rowwise import Rule
 
 
-class CodedDesign:
+class CodedDesign(Design):
     """The numeric columns, then one column for each level of each factor.
 
     Parameters
@@ -57,6 +59,18 @@ class CodedDesign:
     def adjoint(self, rows: Array) -> Array:
         return np.concatenate([self.numbers.adjoint(rows), self._tally(rows)], axis=1)
 
+    def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
+        if not compiled.on:
+            return Design.evaluate(self, rule, coef, rows, bias)
+        numbers, by_column = self.numbers.contiguous
+        data = numbers if by_column else numbers.T.copy(), self._places
+        padded, gradient = np.zeros((2, len(coef), self.shape[1] + 1))
+        padded[:, :-1] = coef
+        found = load("passes").evaluate(
+            "coded", data, COLUMN_TILE, rule, padded, bias, rows, gradient
+        )
+        return Pass(gradient[:, :-1], *found)
+
     def gram_diagonal(self, weights: Array) -> Array:
         return np.concatenate([self.numbers.gram_diagonal(weights), self._tally(weights)], axis=1)
 
@@ -72,7 +86,7 @@ class CodedDesign:
         for weight, gram in zip(np.ascontiguousarray(weights, np.float64), grams, strict=True):
             mixed = self._tally(np.multiply(self.numbers.values.T, weight, order="C"))
             table = np.zeros((len(levels), self._levels + 1))
-            kernels().cross_tabulate(self._places, weight, slots, table)
+            load("sparse").cross_tabulate(self._places, weight, slots, table)
             gram[:split, numeric:] = mixed[numbers]
             gram[split:, :numeric] = mixed.T[levels]
             gram[split:, numeric:] = table[:, :-1]
@@ -124,5 +138,5 @@ class CodedDesign:
         """Total each row of `rows` by level."""
         totals = np.zeros((len(rows), self._levels + 1))
         for row, total in zip(np.ascontiguousarray(rows, np.float64), totals, strict=True):
-            kernels().tally(self._places, row, total)
+            load("sparse").tally(self._places, row, total)
         return totals[:, :-1]

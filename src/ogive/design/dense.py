@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.design.protocol import Array, Design, Rows
+from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
+from ogive.kernels import compiled, load
+from ogive.kernels.rowwise import Rule
 
 # Below this many columns NumPy is far faster down a column than along a row, and BLAS is no
 # faster at a symmetric product than at a general one.
@@ -16,6 +18,12 @@ CACHED_ENTRIES = 1 << 15
 STACKED_ENTRIES = 1 << 19
 # Any value in the thick of a column will do to centre it, so few rows are consulted.
 CENTRE_ROWS = 31
+# Past so many outputs in a pass, or columns in a Gram matrix, BLAS is faster than our kernels.
+FUSED_OUTPUTS, FUSED_COLUMNS = 2000, 160
+# A fused pass takes this many rows at a time, when columns are contiguous and when rows are.
+COLUMN_TILE, ROW_TILE = 256, 32
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class DenseDesign(Design):
@@ -34,15 +42,66 @@ class DenseDesign(Design):
         return _product(coef.astype(self.precision, copy=False), self.to_dense().T)
 
     def adjoint(self, rows: Array) -> Array:
-        return _product(rows.astype(self.precision, copy=False), self.to_dense())
+        if not (compiled.on and self.shape[1] <= FUSED_COLUMNS and len(rows) <= FUSED_OUTPUTS):
+            return _product(rows.astype(self.precision, copy=False), self.to_dense())
+        values, by_column = self.contiguous
+        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", ROW_TILE)
+        return load("passes").adjoint(
+            storage, values, tile, np.ascontiguousarray(rows, self.precision)
+        )
+
+    def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
+        if not (compiled.on and len(coef) <= FUSED_OUTPUTS):
+            return Design.evaluate(self, rule, coef, rows, bias)
+        values, by_column = self.contiguous
+        gradient, coef = np.zeros(coef.shape), np.ascontiguousarray(coef, self.precision)
+        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", ROW_TILE)
+        found = load("passes").evaluate(storage, (values,), tile, rule, coef, bias, rows, gradient)
+        return Pass(gradient, *found)
+
+    @property
+    def floats(self) -> Array:
+        """X in single or double precision, as kernels take it."""
+        return self.values if self.dtype in _FLOATS else self.to_dense()
+
+    @property
+    def contiguous(self) -> tuple[Array, bool]:
+        """X or its transpose, as floats whose rows are contiguous, and whether it is the latter."""
+        values = self.floats
+        if values.strides[0] == values.itemsize:
+            return values.T, True
+        return values if values.strides[1] == values.itemsize else values.copy(), False
+
+    def rounded_gram(
+        self,
+        weights: Array | None,
+        precision: DTypeLike,
+        centre: Array | None = None,
+        ones: bool = False,
+    ) -> Array:
+        """Return the same of X − centre, after a column of ones if asked."""
+        if not (compiled.on and 0 < self.shape[1] <= FUSED_COLUMNS):
+            same = centre is None and not ones and precision == self.precision
+            return (self if same else self.centred(centre, precision, ones))._by_blas(weights)
+        shift = np.zeros(self.shape[1] + ones)
+        if centre is not None:
+            shift[ones:] = centre
+        return load("grams").run(*self.contiguous, shift, weights, precision).astype(precision)
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
+        if columns is None:
+            return self.rounded_gram(weights, self.precision)
         values = self.to_dense()
         if weights is None:
-            return _product((values if columns is None else values[:, columns]).T, values)[None]
+            return _product(values[:, columns].T, values)[None]
         weights = weights.astype(self.precision, copy=False)
-        if columns is not None:
-            return _weighted_products(values[:, columns], weights, values)
+        return _weighted_products(values[:, columns], weights, values)
+
+    def _by_blas(self, weights: Array | None) -> Array:
+        values = self.to_dense()
+        if weights is None:
+            return _product(values.T, values)[None]
+        weights = weights.astype(self.precision, copy=False)
         if len(weights) == 1:
             scaled = values.T * np.sqrt(weights)
             return _product(scaled, scaled.T)[None]
@@ -67,8 +126,9 @@ class DenseDesign(Design):
 
     def centre(self) -> Array:
         # A median is one of the column's own values, so a constant column becomes exactly zero.
-        sample = np.sort(self.values[:: self.shape[0] // CENTRE_ROWS + 1], axis=0)
-        return sample[len(sample) // 2].astype(np.float64)
+        sample = self.values[:: self.shape[0] // CENTRE_ROWS + 1].T.copy()
+        sample.sort()
+        return sample[:, sample.shape[1] // 2].astype(np.float64)
 
     def centred(
         self, centre: Array | None, precision: DTypeLike, ones: bool = False

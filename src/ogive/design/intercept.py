@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design.dense import DenseDesign
-from ogive.design.protocol import Array, Design, Rows
+from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
+from ogive.kernels.rowwise import Rule
 
 
 class WithIntercept:
@@ -41,8 +42,27 @@ class WithIntercept:
             products -= totals * self.shift
         return np.concatenate([totals, products], axis=1)
 
+    def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
+        if self.remote:
+            return self._written_out().evaluate(rule, coef, rows, bias)
+        slopes, bias = coef[:, 1:], bias + coef[:, 0]
+        if self.shift is not None:
+            bias -= slopes @ self.shift
+        products, loss, totals, kept = self.inner.evaluate(rule, slopes, rows, bias)
+        gradient = np.concatenate([totals[:, None], products], axis=1)
+        if self.shift is not None:
+            gradient[:, 1:] -= totals[:, None] * self.shift
+        return Pass(gradient, loss, totals, kept)
+
+    def rounded_gram(self, weights: Array | None, precision: DTypeLike) -> Array:
+        if isinstance(self.inner, DenseDesign):
+            return self.inner.rounded_gram(weights, precision, self.shift, ones=True)
+        return self.centred(None, precision).gram(weights)
+
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         if self.shift is not None:
+            if columns is None:
+                return self.rounded_gram(weights, np.float64)
             return self._written_out().gram(weights, columns)
         border = self.adjoint(np.ones((1, self.shape[0])) if weights is None else weights)
         wanted = np.arange(self.shape[1]) if columns is None else columns

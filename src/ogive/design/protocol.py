@@ -4,12 +4,25 @@ Coefficients are (outputs, columns) and anything by row is (outputs, rows), so t
 is the contiguous one.
 """
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from numpy.typing import DTypeLike, NDArray
+import numpy as np
+from numpy.typing import DTypeLike
 
-Array: TypeAlias = NDArray[Any]
+from ogive.kernels.rowwise import Array, Rule
+
 Rows: TypeAlias = slice | Array
+# What a rule is given for each row, the rows' weights, and offsets to their scores.
+ByRow: TypeAlias = tuple[Array, Array | None, Array | None]
+
+
+class Pass(NamedTuple):
+    """What comes of a rule: its losses, its residuals times X and their totals, and what it kept."""
+
+    gradient: Array
+    loss: Array
+    totals: Array
+    kept: Array
 
 
 class Design(Protocol):
@@ -33,11 +46,23 @@ class Design(Protocol):
     def adjoint(self, rows: Array) -> Array:
         """Return R X."""
 
+    def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
+        """Run a rule on the scores B Xᵀ + bias. A compiled design fuses these three steps."""
+        given, weight, offset = rows
+        score = self.apply(coef)
+        score += bias[:, None] if offset is None else bias[:, None] + offset
+        loss, kept = rule.on_arrays(score, given, weight)
+        return Pass(self.adjoint(score), loss, np.add.reduce(score, axis=1), kept)
+
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         """Return Xᵀ diag(w) X for each row w ≥ 0 of `weights`, or the rows of it in `columns`.
 
         No weights means one row of ones.
         """
+
+    def rounded_gram(self, weights: Array | None, precision: DTypeLike) -> Array:
+        """Return `gram`, for which this precision is enough."""
+        return self.centred(None, precision).gram(weights)
 
     def gram_diagonal(self, weights: Array) -> Array:
         """Return the diagonal of Xᵀ diag(w) X for each row w of `weights`."""

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.design.protocol import Array, Rows
+from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
+from ogive.kernels import compiled, load
+from ogive.kernels.rowwise import Rule
 
 # A column is centred only if its values agree to this share of their size. Centring fills a
 # column in, and the preconditioner copes with any milder offset.
 NEARLY_CONSTANT = 0.01
 # Rows with more entries than this are not searched for a factor.
 ONE_HOT_ENTRIES = 40
+# A fused pass takes this many rows at a time.
+TILE = 64
 
 
-class SparseDesign:
+class SparseDesign(Design):
     """Any SciPy sparse matrix. Slices of rows share its arrays."""
 
     dense = False
@@ -48,6 +50,18 @@ class SparseDesign:
     def adjoint(self, rows: Array) -> Array:
         return self._product("sparse_adjoint", rows, self.shape[1], False)
 
+    def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
+        if not compiled.on:
+            return Design.evaluate(self, rule, coef, rows, bias)
+        if len(coef) == 1:
+            storage, data, own = "sparse", self._arrays, np.ascontiguousarray(coef[0], np.float64)
+        else:
+            own = _turned(coef)
+            storage, data = "sparse many", (*self._arrays, np.zeros((TILE, own.shape[1])))
+        gradient = np.zeros(own.shape)
+        found = load("passes").evaluate(storage, data, TILE, rule, own, bias, rows, gradient)
+        return Pass(np.ascontiguousarray(np.atleast_2d(gradient.T)[: len(coef)]), *found)
+
     def gram_diagonal(self, weights: Array) -> Array:
         return self._product("sparse_adjoint", weights, self.shape[1], True)
 
@@ -56,7 +70,7 @@ class SparseDesign:
         slots, count = number_columns(self.shape[1], columns)
         grams = np.zeros((len(weights), count, self.shape[1]))
         for weight, gram in zip(np.ascontiguousarray(weights, np.float64), grams, strict=True):
-            kernels().sparse_gram(*self._arrays, weight, slots, gram)
+            load("sparse").sparse_gram(*self._arrays, weight, slots, gram)
         return grams
 
     def take(self, rows: Rows) -> SparseDesign:
@@ -89,7 +103,7 @@ class SparseDesign:
         if self.size > ONE_HOT_ENTRIES * self.shape[0] or not self._matrix.has_sorted_indices:
             return 0, 0
         ends = np.full(self.shape[1], self.shape[1], np.int64)
-        kernels().next_columns(*self._arrays[:2], ends)
+        load("sparse").next_columns(*self._arrays[:2], ends)
         ends = np.minimum.accumulate(ends[::-1])[::-1]
         first = int(np.argmax(ends - np.arange(len(ends))))
         return first, int(ends[first])
@@ -107,12 +121,12 @@ class SparseDesign:
         if len(factor) == 1:
             out = np.zeros(length)
             vector = np.ascontiguousarray(factor[0], np.float64)
-            getattr(kernels(), name)(*self._arrays, vector, *options, out)
+            getattr(load("sparse"), name)(*self._arrays, vector, *options, out)
             return out[None]
-        out = np.zeros((length, len(factor)))
-        matrix = np.ascontiguousarray(factor.T, np.float64)
-        getattr(kernels(), name + "_many")(*self._arrays, matrix, *options, out)
-        return np.ascontiguousarray(out.T)
+        matrix = _turned(factor)
+        out = np.zeros((length, matrix.shape[1]))
+        getattr(load("sparse"), name + "_many")(*self._arrays, matrix, *options, out)
+        return np.ascontiguousarray(out.T[: len(factor)])
 
 
 class SparseColumns:
@@ -135,12 +149,6 @@ class SparseColumns:
         self.sizes = np.sort(np.abs(some), axis=0)[1]
 
 
-@cache
-def kernels() -> Any:
-    """Return the compiled loops, loading Numba if this is their first use."""
-    return import_module("ogive.design.kernels")
-
-
 def number_columns(total: int, columns: Array | None) -> tuple[Array, int]:
     """Return each column's place among `columns`, or −1, and how many of those there are."""
     if columns is None:
@@ -150,12 +158,21 @@ def number_columns(total: int, columns: Array | None) -> tuple[Array, int]:
     return slots, len(columns)
 
 
+def _turned(matrix: Array) -> Array:
+    """Put the outputs on the last axis, with zeros after them to fill a register."""
+    turned = np.zeros((matrix.shape[1], len(matrix) + -len(matrix) % 4))
+    turned[:, : len(matrix)] = matrix.T
+    return turned
+
+
 def _has_repeats(matrix: Any) -> bool:
     """Say whether some entry is stored in two parts, without the sorting that SciPy would do."""
     if matrix.has_canonical_format:
         return False
     repeats, last_row = np.zeros(1, np.int64), np.full(matrix.shape[1], -1, np.int64)
-    kernels().count_repeats(_unsigned(matrix.indptr), _unsigned(matrix.indices), last_row, repeats)
+    load("sparse").count_repeats(
+        _unsigned(matrix.indptr), _unsigned(matrix.indices), last_row, repeats
+    )
     return bool(repeats[0])
 
 

@@ -58,12 +58,13 @@ def _count_labels(y: Array) -> tuple[Array, Array] | None:
     """Encode whole numbers in a few quick passes, or give up."""
     if y.dtype.kind not in "biuf":
         return None
-    ends = np.array([y.min(), y.max()])
+    ends = np.array([y[y.argmin()], y[y.argmax()]])
     low, high = ends.tolist()
     if not high - low < COUNTABLE_SPAN or low % 1 or high % 1:
         return None
     is_high = y == high
-    if low < high and np.count_nonzero(is_high) + np.count_nonzero(y == low) == len(y):
+    adjacent = high - low == 1 and y.dtype.kind != "f"
+    if adjacent or (low < high and np.count_nonzero(is_high | (y == low)) == len(y)):
         return ends, is_high.view(np.int8)
     whole = y.astype(np.intp, copy=False)
     if y.dtype.kind == "f" and not np.array_equal(whole, y):

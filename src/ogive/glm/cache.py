@@ -25,11 +25,9 @@ class Cache:
     solver : str
         Newton's method begins at the top of the ladder. The methods that learn curvature for
         themselves get a new Hessian seldom, as a change of coordinates.
-    inherited : Hessian, optional
-        A complete one, from near the point.
     """
 
-    def __init__(self, point: Point, solver: str, inherited: Hessian | None = None) -> None:
+    def __init__(self, point: Point, solver: str) -> None:
         self.problem = point.problem
         self._ladder = ladder(point, exact=solver == "newton")
         self._seldom = solver not in ("auto", "newton", "newton-cg") and point.penalty.smooth
@@ -39,9 +37,6 @@ class Cache:
         self._coef, self._gradient, self._curvature = point.coef, point.loss_gradient, 1.0
         self._measured_after = self.problem.passes
         self.restart()
-        if inherited is not None and inherited.health > HEALTHY_SINGLE and not self.plan.fresh:
-            self._hessian, self._coef = inherited, point.coef.copy()  # Near the point, not at it.
-            self._curvature = float(total_curvature(point.rows).sum())
 
     @property
     def plan(self) -> Plan:

@@ -17,6 +17,7 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from ogive.design import Array
 from ogive.glm.curvature import Curved
@@ -76,6 +77,24 @@ def dual_point(point: Point, steps: Sequence[Array], rows: Blocks[Curved]) -> Du
     return DualPoint(divergence, point.loss_gradient + change, step)
 
 
+def dual_point_of_intercepts(point: Point) -> DualPoint:
+    """Return `dual_point` for Newton's step in the intercepts alone, which moves all rows alike."""
+    problem, slope, step = point.problem, point.loss_gradient, np.zeros(point.coef.shape)
+    if not problem.intercept:
+        return DualPoint(np.zeros(len(point.loss)), slope, step)
+    columns, pull = point.rows.sweep(Curved.intercept_columns), -slope[:, 0]
+    if problem.coupled:  # The most curved class stands still.
+        own = columns[:, :, 0].copy()
+        own.flat[own.argmax()] *= 2
+        move, failed = dposv(own, pull)[1:]
+        slope, gain, fall = slope + move @ columns, move @ pull[:, None], np.ptp(move) + failed
+    else:
+        move = pull / columns[:, 0]
+        slope, gain, fall = slope + move[:, None] * columns, move * pull, np.abs(move)
+    slope[:, 0], step[:, 0], fall = 0, move, fall * problem.family.concordance
+    return DualPoint(np.where(fall < REACH, gain / (2 - fall), inf), slope, step)
+
+
 def _followed(block: Curved, steps: Sequence[Array], concordance: float) -> Array:
     """Return how far each row's scores go with a step."""
     design, curvature = block
@@ -125,18 +144,22 @@ def measured_rounding(point: Point, steps: Sequence[Array]) -> Array:
     return rounding + ROUNDING * np.abs(point.penalty.times(point.coef))
 
 
-def duality_gap(point: Point, dual: DualPoint, rounding: Array) -> Array:
+def duality_gap(point: Point, dual: DualPoint, rounding: Array | None = None) -> Array:
     """Bound each independent problem's cost at a point, less the least cost that it can have."""
     penalty, coef = point.penalty, point.coef
     # How far each slope is from one that the penalty balances, beyond rounding.
     excess = penalty.subgradient(coef, dual.slope + penalty.ridge * coef)
-    forgiven = np.minimum(np.maximum(excess, -rounding), rounding)
-    # What is forgiven is still charged for along the step, which leaves only its square unpaid.
-    divergence = dual.divergence + point.by_problem(np.abs(forgiven), np.abs(dual.step))
+    divergence = dual.divergence
+    forgiven: Array | float = 0.0
+    if rounding is not None:
+        forgiven = np.minimum(np.maximum(excess, -rounding), rounding)
+        # What is forgiven is still charged for along the step, which leaves only its square unpaid.
+        divergence = divergence + point.by_problem(np.abs(forgiven), np.abs(dual.step))
     if penalty.smooth:
-        excess -= forgiven
-        gap = divergence + point.by_problem(excess, _over(excess, penalty.ridge)) / 2
+        excess = excess if rounding is None else excess - forgiven
+        gap = divergence + point.by_problem(excess, excess * penalty.inverse_ridge) / 2
         return np.fmin(gap, point.deviance)
+    assert rounding is not None
     # Where nothing else stops a coefficient, its slope must be within the lasso's weight. Shrinking
     # every u alike sees to that, and by convexity mixes the rows' terms with their deviance.
     balanced = excess == forgiven
@@ -149,7 +172,8 @@ def duality_gap(point: Point, dual: DualPoint, rounding: Array) -> Array:
     of_columns = terms.sum() if shrink < 1 else terms[~balanced].sum()
     # Rounding in one column's slope may hide the pull of a weak lasso on others that cancel it, and
     # so as much as the lasso costs in all.
-    unseen = np.where(rounding > penalty.lasso, rounding, np.abs(forgiven))
+    hidden = np.any((rounding > penalty.lasso) & (penalty.lasso > 0))
+    unseen = np.where(rounding > penalty.lasso, rounding * hidden, np.abs(forgiven))
     of_columns += min(np.vdot(unseen, np.abs(coef)), (np.abs(coef) @ penalty.lasso).sum())
     gap = shrink * divergence + (1 - shrink) * point.deviance + of_columns
     return np.fmin(gap, point.deviance)

@@ -59,6 +59,13 @@ class Costs:
         factors = 3 * problem.outputs + 1 if problem.coupled else 1
         return INTERIOR_STEPS * (factors * factorising(problem.rows) + rest)
 
+    def compiled_saving(self) -> float:
+        """Return the seconds that compiled passes would take off a fit."""
+        problem = self.problem
+        if not problem.family.concordance:
+            return self.one_pass / 2e9
+        return 1e-3 + 2e-9 * self.one_pass * min(problem.outputs, 10)
+
     def so_far(self) -> float:
         """Return the cost of the passes and faces so far. A face costs about three factors."""
         return self.problem.passes * self.one_pass + 3 * factorising(1) * self.problem.factorised

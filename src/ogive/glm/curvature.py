@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design import Array, Design
+from ogive.kernels import compiled
+from ogive.kernels.rowwise import Rule, Stack, Values
 
 NEARLY_ONE = 1 - 1e-10
+# With more classes than this, there are too many pairs to take one by one.
+MOST_PAIRED = 12
 
 
 class Independent(NamedTuple):
     """Outputs that do not interact. A single row of `diagonal` may serve them all."""
 
     diagonal: Array
+
+    @property
+    def weight(self) -> None:
+        """The rows' weights are part of the diagonal."""
+
+    @staticmethod
+    def each_row(move: Stack, diagonal: Stack, weight: Values, kept: Stack, loss: Stack) -> None:
+        """`scale` as a rule."""
+        for k in range(len(move)):
+            move[k] *= diagonal[min(k, len(diagonal) - 1)]
 
     def relative(self, move: Array) -> Array:
         """Return the part of a move in the scores that the loss can feel: all of it."""
@@ -53,6 +68,18 @@ class Coupled(NamedTuple):
 
     probability: Array
     weight: Array | None
+
+    @staticmethod
+    def each_row(move: Stack, share: Stack, weight: Values, kept: Stack, loss: Stack) -> None:
+        """`relative` and `scale` as a rule."""
+        for _ in range(2):
+            mean = share[0] * move[0]
+            for k in range(1, len(move)):
+                mean += share[k] * move[k]
+            for k in range(len(move)):
+                move[k] -= mean
+        for k in range(len(move)):
+            move[k] *= weight * share[k]
 
     @property
     def diagonal(self) -> Array:
@@ -117,15 +144,45 @@ class Curved(NamedTuple):
     def hessian_times(self, coef: Array) -> Array:
         """Multiply coefficients by these rows' Hessian."""
         design, curvature = self
-        return design.adjoint(curvature.scale(curvature.relative(design.apply(coef))))
+        if not compiled.on:
+            return design.adjoint(curvature.scale(curvature.relative(design.apply(coef))))
+        rows = curvature[0], curvature.weight, None
+        return design.evaluate(Rule(curvature.each_row), coef, rows, np.zeros(len(coef))).gradient
 
     def hessian_diagonal(self) -> Array:
         """Return the diagonal of these rows' Hessian."""
         return self.design.gram_diagonal(self.curvature.diagonal)
 
+    def intercept_columns(self) -> Array:
+        """Return the Hessian's columns for the intercepts: of each output, or of each two."""
+        design, curvature = self
+        if (rivalry := curvature.rivalry) is None:
+            return design.adjoint(curvature.diagonal)
+        return by_pairs(design.adjoint, rivalry)
+
     def total(self) -> Array:
         """Return each output's curvature, summed over these rows."""
         return np.add.reduce(self.curvature.diagonal, axis=1)
+
+
+def by_pairs(measure: Callable[[Array], Array], rivalry: Array) -> Array:
+    """Return what is linear in the softmax curvature for each two classes, from that of each pair.
+
+    diag(p) − p pᵀ is the sum, over the pairs k < l, of pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ. In this form a
+    nearly certain class is no difference of near equals.
+    """
+    first, second, signs = _pairs(count := len(rivalry))
+    weights = rivalry.take(first, axis=0)
+    weights *= rivalry.take(second, axis=0)
+    measured = measure(weights)
+    return signs.dot(measured.reshape(len(first), -1)).reshape(count, count, *measured.shape[1:])
+
+
+@cache
+def _pairs(count: int) -> tuple[Array, Array, Array]:
+    first, second = np.triu_indices(count, 1)
+    edges = np.eye(count)[:, first] - np.eye(count)[:, second]
+    return first, second, (edges[:, None] * edges).reshape(count**2, -1)
 
 
 def joined(parts: Sequence[Curvature]) -> Curvature:

@@ -32,11 +32,14 @@ from ogive.glm.presolve import (
     without_absent,
 )
 from ogive.glm.problem import Problem
+from ogive.glm.proof import prove_by_ridge
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
-from ogive.glm.starts import Beginning, find_start
+from ogive.glm.small import runs_compiled
+from ogive.glm.starts import find_start
 from ogive.glm.working_sets import WorkingSets
+from ogive.kernels import compiled
 from ogive.optimize import Status
 from ogive.sources import serial_blas
 
@@ -79,11 +82,13 @@ def fit_path(
     Any `starts` are guesses at those fits. Each is drawn only once the fit before it is made, and
     under a penalty with kinks only the first is used.
     """
-    unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
-    penalties = [unit.scaled(float(each)) for each in lambdas]
+    compiled.consider(len(lambdas) * Costs(problem).compiled_saving())
+    penalties = [penalty.terms(problem.columns, problem.intercept, float(each)) for each in lambdas]
     fits = _with_every_class(problem, penalties, settings, chain(starts, repeat(None)))
-    for _ in lambdas:
-        with numerics():
+    for each in penalties:
+        # Limiting BLAS takes as long as a small fit does, so that waits until BLAS is needed.
+        alone = runs_compiled(problem, each) and len(each.free) <= problem.intercept
+        with np.errstate(all="ignore") if alone else numerics():
             fit = next(fits)
         yield fit
 
@@ -94,7 +99,7 @@ def _with_every_class(
     """Fit the classes that have weight. Any others get a probability of nil."""
     if (present := present_classes(problem)) is None:
         # Which columns are free is the same all along a path, except at a strength of zero.
-        for _, alike in groupby(penalties, lambda penalty: penalty.unpenalised.all()):
+        for _, alike in groupby(penalties, lambda penalty: penalty.absent):
             yield from _guarded(problem, list(alike), settings, starts)
         return
     flat = penalties[0].clip(np.zeros(problem.width))[1:]
@@ -133,10 +138,11 @@ def _guarded(
         for start in starts
     )
     gram = moments and moments.about_means(problem.intercept)
+    aliased = columns.aliased - problem.intercept
     solutions = _solutions(narrow, own, settings, guesses, moments and moments.select(columns.kept))
     for penalty, solution in zip(penalties, solutions, strict=True):
         fit = as_returned(problem, penalty, solution, columns, settings)
-        fit.aliased, fit.gram = columns.aliased - problem.intercept, gram
+        fit.aliased, fit.gram = aliased, gram
         if separated is not None and solution.status is not Status.DIVERGED:
             fit.separated, fit.aliased = separated, np.setdiff1d(fit.aliased, separated)
             fit.converged, fit.gap, fit.message = False, inf, ADVICE
@@ -208,12 +214,16 @@ def _smooth(
         if coef is not None:
             balanced = coef - coef.mean(axis=0) if problem.coupled else coef
             known.append(Point(problem, penalty, balanced).checked())
-        if known:
-            start = Beginning(min(known, key=attrgetter("value")))
-        else:
-            start = find_start(problem, penalty, settings if settings.shortcuts else None)
-        cache = cache or Cache(start.point, settings.solver, start.hessian)
-        point, solution = minimise(start.point, cache, settings, start.history)
+        best = min(known, key=attrgetter("value"), default=None)
+        point, history = find_start(
+            problem, penalty, settings if settings.shortcuts else None, best
+        )
+        if history and (gap := prove_by_ridge(point, settings.tol)) <= settings.tol:
+            yield Solution(point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value])
+            continue
+        with serial_blas:
+            cache = cache or Cache(point, settings.solver)
+            point, solution = minimise(point, cache, settings, history)
         yield solution
 
 

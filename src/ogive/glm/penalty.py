@@ -53,7 +53,9 @@ class Penalty:
         strength = self.strength if strength is None else strength
         weights = np.zeros((2, columns + intercept))
         slopes = weights[:, intercept:]
-        slopes[0], slopes[1] = strength * (1 - self.l1_ratio), strength * self.l1_ratio
+        slopes[0] = strength * (1 - self.l1_ratio)
+        if self.l1_ratio:
+            slopes[1] = strength * self.l1_ratio
         if self.factors is not None:
             if self.factors.shape != (columns,):
                 raise InputError(
@@ -105,13 +107,19 @@ class Terms:
     @lazy
     def unpenalised(self) -> Array:
         """Whether each column costs nothing, within any bounds."""
-        return self.diagonal + self.lasso == 0
+        return np.logical_not(self.diagonal if self.smooth else self.diagonal + self.lasso)
+
+    @property
+    def absent(self) -> bool:
+        """Whether no column costs anything."""
+        return np.count_nonzero(self.unpenalised) == len(self.ridge)
 
     @lazy
     def free(self) -> Array:
         """The columns that have no penalty and no bound."""
-        bounded = self._bounds is not None and np.isfinite(self._bounds).any(axis=0)
-        return np.flatnonzero(self.unpenalised > bounded)
+        if self._bounds is None:
+            return self.unpenalised.nonzero()[0]
+        return np.flatnonzero(self.unpenalised > np.isfinite(self._bounds).any(axis=0))
 
     @lazy
     def quadratic(self) -> Array:
@@ -128,6 +136,23 @@ class Terms:
         for columns, block in self.blocks:
             diagonal[columns] += block.diagonal()
         return diagonal
+
+    @lazy
+    def inverse_ridge(self) -> Array:
+        """One over the ridge, or a huge number where there is none."""
+        return 1 / (self.ridge + 1e-300)
+
+    def looseness(self, gradient: Array) -> float:
+        """Return the most that a gradient could gain if nothing but the ridge were curved.
+
+        The first column may be an intercept, and is left out if it has no ridge.
+        """
+        if not self.smooth or self.blocks:
+            return inf
+        steps = gradient.reshape(-1, len(self.ridge)) * self.inverse_ridge
+        if not self.ridge[0]:
+            steps[:, 0] = 0
+        return float(steps.ravel().dot(gradient)) / 2
 
     def quadratic_on(self, chosen: Array) -> Array:
         """Return that Hessian, in the same form, for the coefficients of a mask."""

@@ -118,7 +118,10 @@ class Columns(NamedTuple):
 
 def needed_columns(problem: Problem, penalty: Terms, gram: Array | None = None) -> Columns:
     """Leave out empty columns, and free ones that are combinations of earlier ones."""
-    needed, free = np.ones(problem.width, bool), penalty.free
+    free = penalty.free
+    if problem.dense and penalty.smooth and len(free) <= problem.intercept:
+        return Columns(np.arange(problem.width), free[:0], free)
+    needed = np.ones(problem.width, bool)
     design = problem.source.held.design
     if (
         not problem.dense

@@ -63,7 +63,7 @@ class Problem:
         self.rows, self.columns = source.shape
         self.width, self.outputs = self.columns + self.intercept, family.outputs
         self.coupled, self.in_memory = family.coupled, source.in_memory
-        self.curvatures = self.outputs if family.concordance else 1
+        self.curvatures = family.rule.kept
         self.name_column = name_column
         self.precision: DTypeLike = np.float64
         self.passes = self.factorised = 0.0
@@ -119,12 +119,11 @@ class Problem:
 
     def evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
         """Return the loss, its gradient and every row's curvature, from one reading of X."""
-        family = self.family
+        family, bias = self.family, np.zeros(len(coef))
 
         def visit(batch: Batch) -> tuple[tuple[Array, Array], Curved]:
-            design, target, weight, _ = batch
-            loss, residual, curvature = family.evaluate(batch.scores(coef), target, weight)
-            return (loss, design.adjoint(residual)), Curved(design, curvature)
+            gradient, loss, _, kept = batch.design.evaluate(family.rule, coef, batch[1:], bias)
+            return (loss, gradient), Curved(batch.design, family.curvature(kept, batch.weight))
 
         self.passes += 1
         totals, rows = self.blocks.scan(visit)
@@ -148,7 +147,7 @@ class Problem:
             return family.totals(batch.target, batch.weight), weight
 
         if self.intercept:
-            totals, weight = self.blocks.sweep(visit)
+            totals, weight = visit(self.source.held) if self.in_memory else self.blocks.sweep(visit)
             coef[:, 0] = family.link(totals / (weight or 1))
         return coef
 
@@ -239,8 +238,8 @@ class Problem:
 
     def _score_of_centre(self, slopes: Array) -> Array:
         """Multiply in extended precision, since the intercept may cancel most of the result."""
-        centred = self.centre.nonzero()[0]
-        return slopes[..., centred] @ self.centre[centred].astype(np.longdouble)
+        centred = slice(None) if self.dense else self.centre.nonzero()[0]
+        return slopes[..., centred].dot(self.centre[centred].astype(np.longdouble))
 
     def refuse_values(self) -> NoReturn:
         """Name the values that made the arithmetic fail.

@@ -20,12 +20,13 @@ from ogive.glm.convergence import (
     REACH,
     DualPoint,
     dual_point,
+    dual_point_of_intercepts,
     duality_gap,
     measured_rounding,
     relative_gap,
     rounding_of_slopes,
 )
-from ogive.glm.curvature import Curved
+from ogive.glm.curvature import MOST_PAIRED, Curved
 from ogive.glm.hessian.full import Full, full_structure
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Survey
 from ogive.glm.objective import Point
@@ -68,10 +69,25 @@ def looseness(point: Point, cache: Cache) -> float:
     return SAMPLE_MARGIN * problem.rows / worth
 
 
+def prove_by_ridge(point: Point, tol: float) -> float:
+    """Bound the relative gap with no Hessian but the intercepts', if that may come within `tol`.
+
+    It charges about the square of the gradient over the ridge.
+    """
+    problem = point.problem
+    if not point.penalty.looseness(point.gradient) <= tol * point.value:
+        return inf
+    if problem.coupled and problem.outputs > MOST_PAIRED:
+        return inf
+    return relative_gap(point, duality_gap(point, dual_point_of_intercepts(point)))
+
+
 def prove(point: Point, cache: Cache, tol: float) -> Verdict:
     """Bound a point's relative gap, working only as hard as it takes to bring that within `tol`."""
     if (trivial := relative_gap(point, point.deviance)) <= tol:
         return Verdict(trivial)
+    if (gap := prove_by_ridge(point, tol)) <= tol:
+        return Verdict(gap)
     if (count := _sample_size(point, cache, point.gap / tol)) is not None:
         problem = point.problem
         rows = point.rows if problem.in_memory else problem.held.evaluate(point.coef)[2]

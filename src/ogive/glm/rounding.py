@@ -39,8 +39,8 @@ def as_returned(
         return _rise(point, solution._replace(coef=coef))
 
     changed = columns.basis is not None
-    if problem.intercept and not changed:
-        changed = not _is_harmless(problem, solution, problem.from_user(slopes, intercept) - coef)
+    if problem.intercept and not changed and (solution.given is None or coef is not solution.coef):
+        changed = not _is_harmless(problem, solution, intercept)
     if changed and gap < inf:
         gap += rise_of(slopes, intercept) * (1 + gap)
     if problem.coupled and not penalty.smooth:  # A common shift changes nothing.
@@ -58,10 +58,11 @@ def as_returned(
     return Fit(slopes, intercept, history, gap, converged, message)
 
 
-def _is_harmless(problem: Problem, solution: Solution, error: Array) -> bool:
-    weight = problem.source.held.weight
-    total = problem.rows * (1.0 if weight is None else weight.mean())
-    return bool(np.square(error[:, 0]).max() * total <= HARMLESS * solution.costs.min())
+def _is_harmless(problem: Problem, solution: Solution, intercept: Array) -> bool:
+    """Say whether rounding the intercepts to double precision is sure to cost next to nothing."""
+    weight, error = problem.source.held.weight, 2**-53 * max(map(abs, intercept.tolist()))
+    total = problem.rows * (1.0 if weight is None else float(weight.mean()))
+    return bool(error * error * total <= HARMLESS * min(solution.costs.tolist()))
 
 
 def _rise(point: Point, solution: Solution) -> float:

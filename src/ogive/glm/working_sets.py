@@ -21,7 +21,8 @@ from ogive.glm.problem import Problem
 from ogive.glm.proximal.direct import NEARLY
 from ogive.glm.proximal.interior import interior_point
 from ogive.glm.result import Settings, Solution
-from ogive.glm.starts import MOST_STEPS, first_point
+from ogive.glm.small import MOST_STEPS
+from ogive.glm.starts import first_point
 from ogive.optimize import Status, lazy
 
 # A table with no more columns than this, or with this many rows a column, is its own working set.

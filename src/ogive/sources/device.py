@@ -23,6 +23,8 @@ def device_slices(
 class DeviceSource(MemorySource):
     """A batch whose design is a `DeviceDesign`."""
 
+    on_host = False
+
     def _slices(self, outputs: int) -> MemoryBlocks[slice]:
         design = self.held.design
         assert isinstance(design, DeviceDesign)

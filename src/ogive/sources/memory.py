@@ -73,7 +73,7 @@ class MemoryBlocks(Blocks[Item]):
 class MemorySource:
     """A batch in memory."""
 
-    in_memory = True
+    in_memory = on_host = True
 
     def __init__(self, batch: Batch, threads: int | None = None) -> None:
         self.held, self.threads, self.shape = batch, threads, batch.design.shape

@@ -100,7 +100,7 @@ def join(arrays: list[Any]) -> Any:
 class PartedSource:
     """Batches in parts, with None for an empty one, and a `held` sample of them all."""
 
-    in_memory = False
+    in_memory, on_host = False, True
 
     def __init__(
         self,

@@ -79,6 +79,10 @@ class Source(Protocol):
         """Whether all the rows are held."""
 
     @property
+    def on_host(self) -> bool:
+        """Whether the rows that are held are in the processor's own memory."""
+
+    @property
     def threads(self) -> int | None:
         """The most threads to use, or None for as many as BLAS may."""
 

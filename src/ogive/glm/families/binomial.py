@@ -1,15 +1,26 @@
 """Logistic regression."""
 
+from math import log
+
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.curvature import Independent, weighted
-from ogive.glm.families.family import Evaluation, Family, row_sums
+from ogive.glm.families.family import Family
+from ogive.kernels.rowwise import Stack, Values, copysign, decay, formula, log1p
 
-# A product of this many factors, each at most the number of classes, cannot overflow.
-FACTORS_PER_LOG = 32
-# Below this mean, 1 + x has lost digits of x that the cost needs.
-TINY_MEAN_LOSS = 1e-3
+
+@formula
+def log_loss(score: Values, event: Values, weight: Values) -> tuple[Values, Values, Values]:
+    """Return the weighted loss, its second derivative and its first.
+
+    With e = exp(−|z|) and miss = [z ≥ 0] − y, the loss is log(1 + e) + miss · z: two terms that are
+    never negative, so nothing cancels however sure the prediction is.
+    """
+    odds, miss = decay(abs(score)), copysign(0.5, score) + 0.5 - event
+    greater = 1 / (1 + odds)  # The greater of p and 1 − p.
+    lesser = odds * greater
+    loss, slope = log1p(odds) + miss * score, miss - copysign(lesser, score)
+    return weight * loss, weight * lesser * greater, weight * slope
 
 
 class Binomial(Family):
@@ -17,28 +28,23 @@ class Binomial(Family):
 
     classifies = True
 
-    def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
-        # With e = exp(−|z|) and miss = [z ≥ 0] − y, the loss is log(1 + e) + miss · z: two terms
-        # that are never negative, so nothing cancels however sure the prediction is.
-        miss = np.subtract(~np.signbit(score), target).astype(score.dtype, copy=False)
-        odds = np.abs(score)
-        if odds.dtype == np.float32:  # Beyond this lie subnormal numbers, which are very slow.
-            np.minimum(odds, 30, out=odds)
-        np.exp(np.negative(odds, out=odds), out=odds)
-        total = odds + 1
-        loss = sum_log1p(odds, total, weight)
-        loss += np.vecdot(miss if weight is None else miss * weight, score)
-        lesser = np.divide(odds, total, out=odds)  # The smaller of p and 1 − p.
-        miss -= np.copysign(lesser, score, out=score)
-        curvature = weighted(np.divide(lesser, total, out=total), weight)
-        return Evaluation(loss, weighted(miss, weight), Independent(curvature))
+    @staticmethod
+    def each_row(
+        score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
+    ) -> None:
+        own, curvature[0], score[0] = log_loss(score[0], target[0], weight)
+        loss[0] += own
 
     def mean(self, score: Array) -> Array:
         return self.probabilities(score.reshape(1, -1))[:, 1].reshape(score.shape)
 
     def link(self, mean: Array) -> Array:
-        mean = np.minimum(np.maximum(mean, 1e-15, dtype=float), 1 - 1e-15)
-        return np.log(mean / (1 - mean))
+        return np.array([log((share + 1e-15) / (1 - share + 1e-15)) for share in mean.tolist()])
+
+    def totals(self, target: Array, weight: Array | None) -> Array:
+        if weight is None and target.dtype.kind != "f":
+            return np.array([np.count_nonzero(target)])
+        return super().totals(target, weight)
 
     def held_out_losses(self, score: Array, target: Array) -> Array:
         miss = np.subtract(score[0] > 0, target, dtype=np.float64)
@@ -68,23 +74,3 @@ class Binomial(Family):
     def log_probabilities(self, score: Array) -> Array:
         """Return their logarithms, which stay finite."""
         return -np.logaddexp(0, score.T * [1, -1])
-
-
-def sum_log1p(values: Array, plus_one: Array, weight: Array | None) -> Array:
-    """Return the weighted sum of log(1 + values) along each row.
-
-    Logarithms would be half the cost of a loss, so they are taken of products where possible.
-    """
-    rows = values.shape[1]
-    if values.dtype == np.float32:
-        return row_sums(np.log(plus_one), weight)
-    if rows < 64 * FACTORS_PER_LOG:
-        return row_sums(np.log1p(values), weight)
-    if weight is None:
-        whole = rows - rows % FACTORS_PER_LOG
-        products = plus_one[:, :whole].reshape(len(values), FACTORS_PER_LOG, -1).prod(axis=1)
-        plus_one = np.concatenate([products, plus_one[:, whole:]], axis=1)
-    sums = row_sums(np.log(plus_one), weight)
-    if min(sums.tolist()) > TINY_MEAN_LOSS * (rows if weight is None else weight.sum()):
-        return sums
-    return row_sums(np.log1p(values), weight)

@@ -9,7 +9,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.curvature import Curvature
+from ogive.glm.curvature import Curvature, Independent
+from ogive.kernels.rowwise import Rule, Stack, Values
+from ogive.optimize import lazy
 
 # An exact fit has no deviance to measure a gap against, so this share of the flat model's is added
 # to it. At the default tolerance, a gap that this hides is lost in the rounding of that cost.
@@ -48,9 +50,27 @@ class Family(ABC):
     coupled: ClassVar[bool] = False
     classifies: ClassVar[bool] = False
 
+    @staticmethod
     @abstractmethod
+    def each_row(
+        score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
+    ) -> None:
+        """The formula for the weighted loss and its derivatives, as a `Rule` has it."""
+
+    @lazy
+    def rule(self) -> Rule:
+        """That formula, with the sizes of its results. Linear targets all share one curvature."""
+        curvatures = self.outputs if self.concordance else 1
+        return Rule(self.each_row, curvatures, 1 if self.coupled else self.outputs)
+
+    def curvature(self, kept: Array, weight: Array | None) -> Curvature:
+        """Return the second derivatives, from what the formula kept."""
+        return Independent(kept)
+
     def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
-        """Return the loss and its derivatives in the scores, which may be overwritten."""
+        """Return the loss and its derivatives in the scores, which are overwritten."""
+        loss, kept = self.rule.on_arrays(score, target, weight)
+        return Evaluation(loss, score, self.curvature(kept, weight))
 
     @abstractmethod
     def mean(self, score: Array) -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.curvature import Independent
-from ogive.glm.families.family import NEGLIGIBLE_DEVIANCE, Evaluation, Family, row_sums
+from ogive.glm.families.family import NEGLIGIBLE_DEVIANCE, Family, row_sums
+from ogive.kernels.rowwise import Stack, Values
 
 
 class Gaussian(Family):
@@ -12,11 +12,15 @@ class Gaussian(Family):
 
     concordance = 0.0
 
-    def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
-        score -= target
-        residual = score if weight is None else score * weight
-        curvature = np.ones(score.shape[1]) if weight is None else weight
-        return Evaluation(np.vecdot(residual, score) / 2, residual, Independent(curvature[None]))
+    @staticmethod
+    def each_row(
+        score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
+    ) -> None:
+        curvature[0] = weight
+        for k in range(len(score)):
+            error = score[k] - target[k]
+            loss[k] += weight / 2 * error * error
+            score[k] = weight * error
 
     def mean(self, score: Array) -> Array:
         return score

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.curvature import Coupled, weighted
-from ogive.glm.families.binomial import sum_log1p
+from ogive.glm.curvature import Coupled
 from ogive.glm.families.classes import Classes
-from ogive.glm.families.family import Evaluation, row_sums
+from ogive.kernels.rowwise import Stack, Values, decay, log1p, maximum, where
 
 
 class Multinomial(Classes):
@@ -14,26 +13,28 @@ class Multinomial(Classes):
 
     coupled = True
 
-    def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
+    @staticmethod
+    def each_row(
+        score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
+    ) -> None:
+        top = score[0]
+        for k in range(1, len(score)):
+            top = maximum(top, score[k])
         # The row's own class is kept apart from the rest, so that nothing cancels when it is sure.
-        own = np.multiply(target, len(target), dtype=np.intp) + np.arange(len(target))
-        score = np.ascontiguousarray(score)
-        score -= score.max(axis=0)
-        shortfall = score.take(own)
-        if score.dtype == np.float32:  # Beyond this lie subnormal numbers, which are very slow.
-            np.maximum(score, -20, out=score)
-        shares = np.exp(score, out=score)
-        own_share = shares.take(own)
-        shares.put(own, 0)
-        rest = shares.sum(axis=0)
-        total = own_share + rest
-        loss = sum_log1p((rest + (own_share - 1))[None], total[None], weight)
-        loss -= row_sums(shortfall[None], weight)
-        residual = np.divide(shares, total, out=shares)
-        probability = residual.copy()
-        probability.put(own, own_share / total)
-        residual.put(own, -rest / total)
-        return Evaluation(loss, weighted(residual, weight), Coupled(probability, weight))
+        shortfall = own = rest = 0 * top
+        for k in range(len(score)):
+            behind, is_own = top - score[k], target[0] == k
+            curvature[k] = share = decay(behind)
+            shortfall, own = where(is_own, behind, shortfall), where(is_own, share, own)
+            rest = where(is_own, rest, rest + share)
+        loss[0] += weight * (log1p(rest + (own - 1)) + shortfall)
+        scale = 1 / (own + rest)
+        for k in range(len(score)):
+            curvature[k] = probability = curvature[k] * scale
+            score[k] = weight * where(target[0] == k, -rest * scale, probability)
+
+    def curvature(self, kept: Array, weight: Array | None) -> Coupled:
+        return Coupled(kept, weight)
 
     def link(self, mean: Array) -> Array:
         scores = np.log(mean.clip(1e-15))

@@ -3,17 +3,22 @@
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.families.binomial import Binomial
+from ogive.glm.families.binomial import Binomial, log_loss
 from ogive.glm.families.classes import Classes
-from ogive.glm.families.family import Evaluation
+from ogive.kernels.rowwise import Stack, Values, where
 
 
 class OneVsAll(Classes):
     """Independent log losses that share their passes. Probabilities are normalised."""
 
-    def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
-        events = target == np.arange(self.outputs)[:, None]
-        return Binomial().evaluate(score, events.view(np.int8), weight)
+    @staticmethod
+    def each_row(
+        score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
+    ) -> None:
+        for k in range(len(score)):
+            event = where(target[0] == k, 1.0, 0 * score[k])
+            own, curvature[k], score[k] = log_loss(score[k], event, weight)
+            loss[k] += own
 
     def link(self, mean: Array) -> Array:
         return Binomial().link(mean)

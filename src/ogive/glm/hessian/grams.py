@@ -1,26 +1,33 @@
 """Passes that measure the Hessian of the loss."""
 
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design import Array, DenseDesign, Design
 from ogive.design.dense import STACKED_ENTRIES
-from ogive.glm.curvature import Curved
+from ogive.glm.curvature import MOST_PAIRED, Curved, by_pairs
 from ogive.glm.hessian.cholesky import triangle
 from ogive.glm.sampling import total_curvature
+from ogive.kernels import compiled
 from ogive.sources import Blocks, thin
+from ogive.sources.memory import MemoryBlocks
 
-# With more classes than this, one large product beats a Gram matrix for each pair.
-FEW_CLASSES = 4
+# In array code, with more classes than this, one large product beats a Gram matrix for each pair.
+FEW_CLASSES = 5
 
 
 def output_grams(
     rows: Blocks[Curved], precision: DTypeLike = np.float64, basis: Array | None = None
 ) -> Array:
     """Return each output's own Hessian, as (outputs, width, width), in `basis` if one is given."""
-    return rows.sweep(lambda b: _view(b.design, precision, basis).gram(b.curvature.diagonal))
+
+    def visit(block: Curved) -> Array:
+        design = block.design if basis is None else _view(block.design, precision, basis)
+        return design.rounded_gram(block.curvature.diagonal, precision)
+
+    return rows.sweep(visit)
 
 
 def thinned_grams(
@@ -57,10 +64,11 @@ def joint_hessian(
     spans = [slice(*pair) for pair in pairwise(edges)]
 
     def visit(block: Curved) -> Array:
-        design, curvature = _view(block.design, precision, basis), block.curvature
-        rivalry = curvature.rivalry
-        if rivalry is not None and chosen[outputs].all() and 0 < len(outputs) <= FEW_CLASSES:
-            return _from_pairs(design, curvature.diagonal[outputs], rivalry[outputs])
+        curvature, rivalry = block.curvature, block.curvature.rivalry
+        if rivalry is not None and basis is None and chosen[outputs].all() and _is_paired(block):
+            own = softmax_hessian(block, precision)[outputs][:, :, outputs]
+            return own.reshape(edges[-1], edges[-1]).astype(precision, copy=False)
+        design = _view(block.design, precision, basis)
         if rivalry is None or len(outputs) < 2:
             hessian = np.zeros((edges[-1], edges[-1]), precision)
         else:
@@ -78,6 +86,22 @@ def joint_hessian(
         return hessian
 
     return rows.sweep(visit)
+
+
+def softmax_hessian(block: Curved, precision: DTypeLike) -> Array:
+    """Return a block's Hessian for all the classes, as (class, column, class, column)."""
+    classes, width = len(block.curvature[0]), block.design.shape[1]
+    if not _is_paired(block):
+        whole = joint_hessian(MemoryBlocks([block], 1), np.ones((classes, width), bool), precision)
+        return whole.astype(np.float64).reshape(classes, width, classes, width)
+    grams = by_pairs(
+        lambda each: block.design.rounded_gram(each, precision), block.curvature.rivalry
+    )
+    return grams.transpose(0, 2, 1, 3).copy()
+
+
+def _is_paired(block: Curved) -> bool:
+    return len(block.curvature[0]) <= (MOST_PAIRED if compiled.on else FEW_CLASSES)
 
 
 def joint_root(rows: Blocks[Curved], chosen: Array) -> Array:
@@ -102,17 +126,6 @@ def joint_root(rows: Blocks[Curved], chosen: Array) -> Array:
         return [root]
 
     return triangle(np.vstack(rows.sweep(visit)))
-
-
-def _from_pairs(design: Design, own: Array, rivalry: Array) -> Array:
-    """Return the Hessian of some classes from a Gram matrix for each, and for each pair."""
-    count, width = len(own), design.shape[1]
-    first, second = np.array(list(combinations(range(count), 2)), np.intp).reshape(-1, 2).T
-    grams = design.gram(np.concatenate([own, rivalry[first] * rivalry[second]]))
-    hessian = np.empty((count, width, count, width), grams.dtype)
-    hessian[range(count), :, range(count)] = grams[:count]
-    hessian[first, :, second] = hessian[second, :, first] = -grams[count:]
-    return hessian.reshape(count * width, -1)
 
 
 def _stacked_products(

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ogive.design import Array
-from ogive.design.kernels import kernel
+from ogive.kernels.jit import kernel
 
 Columns: TypeAlias = tuple[Array, Array, Array]
 Places: TypeAlias = tuple[Array, Array]

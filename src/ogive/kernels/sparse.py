@@ -4,20 +4,9 @@ Each kernel is one loop that adds into `out`, with no allocation and no policy. 
 unsigned, which spares Numba its test for negative ones.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-
-import numba
-
-from ogive.design.protocol import Array
-
-
-def kernel(loop: Callable[..., None]) -> Callable[..., None]:
-    """Compile a loop on first use, free of the GIL and with NaN still meaning NaN."""
-    compiled = numba.njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")(loop)
-    with suppress(RuntimeError):  # With nowhere to write a cache, each process compiles anew.
-        compiled.enable_caching()
-    return compiled
+from ogive.kernels.jit import kernel
+from ogive.kernels.lanes import strip, zeros
+from ogive.kernels.rowwise import Array
 
 
 @kernel
@@ -47,11 +36,13 @@ def sparse_apply_many(
     starts: Array, indices: Array, values: Array, coef: Array, out: Array
 ) -> None:
     """Add X coef to `out`, with the outputs on the last axis of both."""
+    zero, outputs = zeros(out, 1), out.shape[1]
     for row in range(len(out)):
-        for entry in range(starts[row], starts[row + 1]):
-            column, value = indices[entry], values[entry]
-            for output in range(out.shape[1]):
-                out[row, output] += value * coef[column, output]
+        for at in range(0, outputs, len(zero)):
+            effects, total = strip(coef, at, outputs - at, zero), zero
+            for entry in range(starts[row], starts[row + 1]):
+                total += values[entry] * effects[indices[entry]]
+            strip(out, at, outputs - at, zero)[row] += total
 
 
 @kernel
@@ -59,12 +50,14 @@ def sparse_adjoint_many(
     starts: Array, indices: Array, values: Array, rows: Array, squared: bool, out: Array
 ) -> None:
     """Add Xᵀ rows to `out`, with the outputs on the last axis of both."""
+    zero, outputs = zeros(out, 1), out.shape[1]
     for row in range(len(rows)):
-        for entry in range(starts[row], starts[row + 1]):
-            column, value = indices[entry], values[entry]
-            value = value * value if squared else value
-            for output in range(out.shape[1]):
-                out[column, output] += value * rows[row, output]
+        for at in range(0, outputs, len(zero)):
+            factor = strip(rows, at, outputs - at, zero)[row]
+            totals = strip(out, at, outputs - at, zero)
+            for entry in range(starts[row], starts[row + 1]):
+                value = values[entry]
+                totals[indices[entry]] += (value * value if squared else value) * factor
 
 
 @kernel

@@ -1,0 +1,193 @@
+"""Bare Newton steps for a small table, on which planning and safeguards cost more than passes do.
+
+They only find a start. Nearly always that is the optimum, and the proof has only to confirm it.
+"""
+
+from math import exp, inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ogive.design import Array, DenseDesign
+from ogive.glm.curvature import MOST_PAIRED, Curved
+from ogive.glm.hessian.full import full_structure
+from ogive.glm.hessian.structure import HEALTHY_DOUBLE, HEALTHY_SINGLE, Survey
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Terms
+from ogive.glm.problem import SMALL_ENTRIES, Problem
+from ogive.glm.result import Settings
+from ogive.kernels import compiled, load
+from ogive.sources.memory import MemoryBlocks
+
+# Up to this many coefficients, a small table's Hessian costs too little to plan around.
+FEW_COEFFICIENTS = 160
+# A fit that only finds a start takes at most this many steps.
+MOST_STEPS = 30
+# From this many products in a Hessian, single precision pays for itself in array code.
+SINGLE_FROM = 200_000
+# A step is shortened unless it gains this share of what it promised.
+ENOUGH_GAIN = 0.4
+# A fit that aims at more than this gap is only rough, and may end in single precision. Others leave
+# that where they expect the second, and rounding ends all progress at the third.
+ROUGH_GAP, EXACT_GAP, FINEST_GAP = 1e-6, 1e-10, 1e-26
+# Compiled steps begin on a sample of this many rows for each coefficient, if that is a third at most.
+SAMPLED_PER_COEFFICIENT, FEWEST_SAMPLED = 50, 1_500
+# It is fitted to within this share of its own noise.
+SAMPLE_AIM = 1 / 10
+
+
+class Beginning(NamedTuple):
+    """A first point, with the costs of any steps that led to it."""
+
+    point: Point
+    history: tuple[float, ...] = ()
+
+
+def is_small(problem: Problem, penalty: Terms) -> bool:
+    """Say whether a problem suits `by_newton`."""
+    size = problem.width * (problem.outputs - problem.coupled)
+    smooth = penalty.smooth and problem.family.concordance > 0
+    small = problem.in_memory and problem.dense and problem.rows * problem.width <= SMALL_ENTRIES
+    return smooth and small and size <= min(FEW_COEFFICIENTS, problem.rows)
+
+
+def runs_compiled(problem: Problem, penalty: Terms) -> bool:
+    """Say whether all of `by_newton` is one kernel, which calls neither Python nor BLAS."""
+    few = problem.outputs <= MOST_PAIRED and not penalty.blocks
+    return compiled.on and few and problem.source.on_host and is_small(problem, penalty)
+
+
+def by_newton(
+    problem: Problem, penalty: Terms, coef: Array | None, aim: float, settings: Settings
+) -> Beginning:
+    """Step to a gap of `aim` and, if that is in reach, to where the ridge alone proves `tol`."""
+    # From the flat model curvature falls, so that steps stop short, unless a class is rare.
+    boldness, start = 0.0, problem.null_start() if coef is None else coef
+    if coef is None:
+        boldness = 3 * exp(-max(map(abs, start[:, 0].tolist())))
+    pairs = problem.outputs * (problem.outputs - 1) / 2 if problem.coupled else problem.outputs
+    price = 0.3 + pairs / problem.outputs * problem.width / 12
+    trail = np.zeros((min(settings.limit, MOST_STEPS) + 1, 2))
+    goal = aim, float(settings.tol), price, boldness
+    if runs_compiled(problem, penalty):
+        point, steps = _in_one_kernel(problem, penalty, start, coef is None, goal, trail)
+    else:
+        table = _Table(problem, penalty, start)
+        steps, point = (
+            newton(table, _Table.move, _Table.refresh, _Table.direct, goal, trail),
+            table.point,
+        )
+    costs, gaps = trail[:steps].T.tolist()
+    if settings.progress is not None:
+        for step, gap in enumerate(gaps, 1):
+            settings.progress(step, gap)
+    return Beginning(point, tuple(costs))
+
+
+def newton(table: Any, move: Any, refresh: Any, direct: Any, goal: Any, trail: Array) -> int:
+    """Take steps, note the cost and the gap before each in `trail`, and return how many there were.
+
+    This is the policy alone, which runs in Python or compiled, with these three operations:
+
+    move(table, share, exact)
+        Go a share of the last step from where it began, and return the cost there.
+    refresh(table)
+        Factorise the Hessian here, and say whether that worked.
+    direct(table)
+        Find a step. Return its gain, and the most that it could be with no curvature but the ridge.
+    """
+    aim, tol, price, boldness = goal
+    rough = aim > ROUGH_GAP
+    cost, exact, last, steps = move(table, 0.0, False), False, inf, 0
+    while 0 < cost < inf:
+        gap = trail[steps, 1] = inf
+        target = aim
+        if steps:
+            gain, bound = direct(table)
+            gap, provable = gain / cost, tol / 4 * gain / (bound + 1e-300)
+            trail[steps, 1] = gap
+            if FINEST_GAP < provable < aim and gap < last:
+                target = provable
+            if ((exact or rough) and gap <= target) or not gap > 0 or steps == len(trail) - 1:
+                break
+        # Measure a new Hessian if, at the present rate, it would save more passes than it costs.
+        left, dear = log(max(min(gap, 1.0) / target, 1.0)), price / 2 if exact else price
+        passes = left / log(max(last / gap, 1.01)) if steps else inf
+        fresh = passes > 1 + dear - left / log(min(gap, 0.5))
+        if fresh:
+            if not refresh(table):
+                break
+            gap = direct(table)[0] / cost
+        # A step multiplies the gap by about what that was where its Hessian was measured.
+        ahead = gap * (3 * gap if fresh else gap / last)
+        exact = exact or (
+            not rough and (ahead < max(EXACT_GAP, target) or last / 10 < gap < ROUGH_GAP)
+        )
+        share, found = 1 + min(gap, 0.5) * boldness, False
+        for _ in range(5):
+            there = move(table, share, exact)
+            found = (cost - there) / cost > ENOUGH_GAIN * min(share, 1.0) * gap - 1e-6
+            if found:
+                break
+            share = min(share, 1.0) * 0.4
+        if not found:
+            move(table, 0.0, True)
+            return steps
+        trail[steps, 0], trail[steps, 1] = cost, gap
+        cost, last, steps = there, gap, steps + 1
+    if not (exact or rough):
+        move(table, 0.0, True)
+    return steps
+
+
+class _Table:
+    """The operations of `newton`, as array code."""
+
+    def __init__(self, problem: Problem, penalty: Terms, coef: Array) -> None:
+        self.point = self._origin = Point(problem, penalty, coef)
+        large = problem.rows * (problem.width * problem.outputs) ** 2 > SINGLE_FROM
+        self._precision: DTypeLike = np.float32 if large else problem.precision
+
+    def move(self, share: float, exact: bool) -> float:
+        origin = self.point = self._origin
+        if share:
+            step = self._step.reshape(origin.coef.shape)
+            self.point = Point(origin.problem, origin.penalty, origin.coef - share * step)
+        return self.point.value if self.point.is_finite() else inf
+
+    def refresh(self) -> bool:
+        point, precision = self.point, self._precision
+        survey = Survey(point, point.rows, inf, precision)
+        self._hessian = full_structure(point.problem.coupled).along(survey, None)
+        if self._hessian.health > (HEALTHY_SINGLE if precision == np.float32 else HEALTHY_DOUBLE):
+            return True
+        self._precision = point.problem.precision
+        return precision != self._precision and self.refresh()
+
+    def direct(self) -> tuple[float, float]:
+        point = self._origin = self.point
+        self._step = self._hessian.inverse()(point.gradient)
+        return float(self._step.dot(point.gradient)) / 2, point.penalty.looseness(point.gradient)
+
+
+def _in_one_kernel(
+    problem: Problem, penalty: Terms, coef: Array, flat: bool, goal: Any, trail: Array
+) -> tuple[Point, int]:
+    batch, family = problem.source.held, problem.family
+    design = batch.design if batch.design.dense else DenseDesign(batch.design.to_dense())
+    stride = problem.rows // max(SAMPLED_PER_COEFFICIENT * coef.size, FEWEST_SAMPLED)
+    given, (aim, tol, price, boldness) = (design.floats, problem.centre), goal
+    for precision in (np.float32, np.float64):  # The second, if the first falls short.
+        fitter = load("small").Fitter(given, batch[1:], family.rule, penalty.ridge, precision)
+        start = coef
+        if flat and stride >= 3 and precision is np.float32:
+            rough = SAMPLE_AIM * coef.size * stride / problem.rows, inf, price, boldness
+            start = fitter.run(newton, coef, stride, rough, trail)[1]
+        own = goal if start is coef else (aim, tol, price, 0.0)
+        steps, end = fitter.run(newton, start, 1, own, trail)
+        if trail[steps, 1] <= aim or steps == len(trail) - 1:
+            break
+    loss, gradient, kept = fitter.last_pass()
+    block = Curved(DenseDesign(fitter.columns.T), family.curvature(kept, batch.weight))
+    return Point(problem, penalty, end, (loss, gradient, MemoryBlocks([block], 1))), steps

@@ -1,0 +1,132 @@
+"""How loops are compiled, and how they call each other.
+
+Numba optimises a function's code again in every caller, which for a whole fit would take half a
+minute. So large pieces are compiled apart, once each, and handed to their callers as addresses.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import addressof, c_char
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+from zlib import crc32
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import NativeValue, models, register_jitable, register_model, unbox
+
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise, but NaN still means NaN. Kernels allocate nothing,
+# so they do without the runtime that counts references to arrays.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+INLINED = {"forceinline": True, **_OPTIONS}
+
+
+def kernel(loop: Callable[..., Any]) -> Any:
+    """Compile a loop on first use, to run free of the GIL, and keep the result on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(_stamped(loop))
+    with suppress(RuntimeError):  # With nowhere to write a cache, each process compiles anew.
+        compiled.enable_caching()
+    return compiled
+
+
+@cache
+def can_cache() -> bool:
+    """Say whether compiled code can be kept on disk."""
+    return kernel(lambda: None).stats.cache_path is not None
+
+
+def inlined(function: Loop) -> Loop:
+    """Let kernels call a function, whose code becomes part of theirs.
+
+    It must have no inner function, or Numba takes a write to a strip for dead code.
+    """
+    register_jitable(**INLINED)(function)
+    return function
+
+
+@cache
+def learn(function: Callable[..., Any]) -> None:
+    """Let kernels call a function that is array code too, and any formulas that it names."""
+    inlined(function)
+    for name in function.__code__.co_names:
+        if hasattr(named := function.__globals__.get(name), "is_formula"):
+            learn(named)
+
+
+@cache
+def entry(loop: Callable[..., Any], *kinds: Any) -> Callable[..., Any]:
+    """Compile a kernel for arguments of some types, which its calls then do not check.
+
+    Numba's check would take longer than some calls do, and would compile anew for each order in
+    memory and for read-only arrays.
+    """
+    found: Callable[..., Any] = kernel(loop).compile(kinds)
+    return found
+
+
+class Piece(int):
+    """The address of a compiled loop, which kernels can take as an argument and call."""
+
+    compiled: Any
+    kind: Any
+
+
+@cache
+def piece(loop: Callable[..., Any], *kinds: Any, returns: Any = types.void) -> Piece:
+    """Compile a loop for arguments of some types."""
+    signature = returns(*kinds)
+    compiled = numba.cfunc(signature, cache=can_cache(), **_OPTIONS)(_stamped(loop))
+    found = Piece(compiled.address)
+    found.compiled, found.kind = compiled, _PieceType(signature, int)
+    return found
+
+
+def aligned(rows: int, columns: int) -> Any:
+    """Return an empty matrix that begins on a line of the cache, so no register straddles two."""
+    room = np.empty(rows * columns + 8)
+    return np.ndarray((rows, columns), float, room, -addressof(c_char.from_buffer(room)) % 64)
+
+
+def array(dtype: Any, dimensions: int = 2) -> Any:
+    """Return the type of a contiguous vector, or of a matrix with any strides."""
+    return types.Array(numba.from_dtype(dtype), dimensions, "A" if dimensions > 1 else "C")
+
+
+def type_of(value: Any) -> Any:
+    """Return the type of an argument, with each array as in `array`."""
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([type_of(member) for member in value], type(value))
+    if isinstance(value, Piece):
+        return value.kind
+    return array(value.dtype, value.ndim) if hasattr(value, "strides") else numba.typeof(value)
+
+
+class _PieceType(types.ExternalFunctionPointer):
+    pass
+
+
+register_model(_PieceType)(models.ExternalFuncPointerModel)
+
+
+@unbox(_PieceType)
+def _unbox_piece(kind: Any, value: Any, call: Any) -> Any:
+    address = call.pyapi.long_as_voidptr(value)
+    return NativeValue(call.builder.bitcast(address, call.context.get_value_type(kind)))
+
+
+def _stamped(loop: Loop) -> Loop:
+    """Name a loop for all that it is made of, since Numba's cache watches only its own file."""
+    parts = [cell.cell_contents for cell in loop.__closure__ or ()]
+    folders = {Path(part.__code__.co_filename).parent for part in parts} | {Path(__file__).parent}
+    names = [loop.__name__, *(part.__qualname__.partition(".")[0] for part in parts)]
+    loop.__qualname__ = f"{'_'.join(names)}_{sum(map(_checksum, folders)):x}"
+    return loop
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    return sum(crc32(file.read_bytes()) for file in folder.glob("*.py"))

@@ -1,0 +1,138 @@
+"""Fused passes: scores, a rule for each row, and the product of its residuals with X.
+
+The rows are taken a tile at a time, so that X is read from memory only once.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import intp
+
+import ogive.kernels.elementary  # noqa: F401 (it gives formulas their exp and log)
+from ogive.kernels.jit import Piece, entry, learn, piece, type_of
+from ogive.kernels.lanes import REGISTER_BITS, doubled, places, strip, total, zeros
+from ogive.kernels.rowwise import Array, Rule, where
+from ogive.kernels.storages import STORAGES
+
+# A formula works on this many registers at once, so that its long chains of steps overlap.
+REGISTERS = 4
+# A tile is a whole number of strips, even in single precision.
+MOST_LANES = REGISTERS * REGISTER_BITS // 32
+
+ABSENT = np.empty((0, 0))
+_passes: dict[Any, tuple[Callable[..., None], Any]] = {}
+
+
+def by_row(rows: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array, Array]:
+    """Return what is given for each row, its weight and its offset, as matrices or `ABSENT`."""
+    given, weight, offset = rows
+    return (
+        np.ascontiguousarray(given if given.ndim == 2 else given[None]),
+        ABSENT if weight is None else np.ascontiguousarray(weight, np.float64)[None],
+        ABSENT if offset is None else np.ascontiguousarray(offset, np.float64),
+    )
+
+
+def evaluate(
+    storage: str,
+    data: tuple[Array, ...],
+    tile: int,
+    rule: Rule,
+    coef: Array,
+    bias: Array,
+    rows: tuple[Array, Array | None, Array | None],
+    gradient: Array,
+) -> tuple[Array, Array, Array]:
+    """Add a pass's product to `gradient`, and return its losses, residual totals and what it kept.
+
+    The arithmetic is in the precision of `coef`, and the sums are in double precision.
+    """
+    kept = np.empty((rule.kept, rows[0].shape[-1]), coef.dtype)
+    sums = np.empty((len(bias), 2 * MOST_LANES))
+    scratch = np.empty((len(bias), tile + -tile % MOST_LANES), coef.dtype)
+    arguments = data, coef, bias, by_row(rows), scratch.shape[1], scratch, (kept, sums, gradient)
+    key = storage, rule.each_row, coef.dtype, rows[0].dtype, *[part.dtype for part in data]
+    if (found := _passes.get(key)) is None:
+        ways = pieces(storage, rule, arguments)
+        found = _passes[key] = entry(fused, *map(type_of, (ways, *arguments))), ways
+    found[0](found[1], *arguments)
+    return sums[: rule.losses, 0], sums[:, 1], kept
+
+
+def adjoint(storage: str, values: Array, tile: int, rows: Array) -> Array:
+    """Return the product of some `rows` with a dense matrix, in their precision."""
+    out = np.zeros((len(rows), values.shape[storage == "rows"]))
+    arguments = (values,), tile, rows, out
+    if (found := _passes.get(key := (storage, values.dtype, rows.dtype))) is None:
+        backward = piece(STORAGES[storage][1], *map(type_of, arguments))
+        found = _passes[key] = entry(_by_tiles, *map(type_of, (backward, *arguments))), backward
+    found[0](found[1], *arguments)
+    return out
+
+
+def pieces(storage: str, rule: Rule, arguments: tuple[Any, ...]) -> tuple[Piece, ...]:
+    """Return the `ways` that `fused` needs before its other arguments."""
+    data, coef, _, rows, _, score, (kept, sums, gradient) = map(type_of, arguments)
+    forward, backward = STORAGES[storage]
+    return (
+        piece(forward, data, intp, coef, score),
+        piece(_on_tiles(rule.each_row), score, rows, intp, kept, sums),
+        piece(backward, data, intp, score, gradient),
+    )
+
+
+def fused(
+    ways: Any, data: Any, coef: Array, bias: Array, rows: Any, period: int, scratch: Array, out: Any
+) -> None:
+    """Pass over a tile, as long as `scratch` is, of every `period` of rows.
+
+    `bias` may be empty. The `sums` begin with each output's loss and the total of its residuals.
+    """
+    (forward, follow_rule, backward), (given, _, offset), (kept, sums, gradient) = ways, rows, out
+    zero, (outputs, tile) = zeros(coef, REGISTERS), scratch.shape
+    lanes, wide = len(zero), doubled(zero)
+    losses, residuals = strip(sums, 0, lanes, wide), strip(sums, lanes, lanes, wide)
+    for k in range(outputs):
+        losses[k] = residuals[k] = wide
+    for first in range(0, given.shape[1], period):
+        count = min(tile, given.shape[1] - first)
+        for at in range(0, count, lanes):
+            score = strip(scratch, at, lanes, zero)
+            for k in range(outputs):
+                score[k] = bias[k] if len(bias) else 0.0
+                if len(offset):
+                    score[k] += strip(offset, first + at, count - at, zero)[k % len(offset)]
+        forward(data, first, coef, scratch[:, :count])
+        follow_rule(scratch[:, :count], rows, first, kept, sums)
+        backward(data, first, scratch[:, :count], gradient)
+    for k in range(outputs):
+        sums[k, 0], sums[k, 1] = total(losses[k]), total(residuals[k])
+
+
+@cache
+def _on_tiles(each_row: Any) -> Callable[..., None]:
+    learn(each_row)
+
+    def follow_rule(scores: Array, rows: Any, first: int, kept: Array, sums: Array) -> None:
+        zero, (given, weight, _) = zeros(scores, REGISTERS), rows
+        lanes, wide = len(zero), doubled(zero)
+        losses, residuals = strip(sums, 0, lanes, wide), strip(sums, lanes, lanes, wide)
+        for at in range(0, scores.shape[1], lanes):
+            score, row, present = strip(scores, at, lanes, zero), first + at, scores.shape[1] - at
+            if len(weight):  # Either way, lanes past the last row weigh nothing.
+                share = strip(weight, row, present, zero)[0]
+            else:
+                share = where(places(zero) < present, 1.0, zero)
+            own, its = strip(given, row, present, zero), strip(kept, row, present, zero)
+            each_row(score, own, share, its, losses)
+            for k in range(len(score)):
+                residuals[k] += score[k]
+
+    return follow_rule
+
+
+def _by_tiles(backward: Any, data: Any, tile: int, rows: Array, out: Array) -> None:
+    for first in range(0, rows.shape[1], tile):
+        backward(data, first, rows[:, first : first + tile], out)

@@ -1,0 +1,76 @@
+"""The language of formulas that are written once, and run both as array code and compiled.
+
+A formula uses arithmetic, comparisons, `abs` and the functions below. As array code its values are
+arrays with an entry for each row. Compiled, they are the few rows that fit in a vector register.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A number for each of some rows, and a stack of those that is indexed by output.
+Values: TypeAlias = Any
+Stack: TypeAlias = Any
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+# In single precision, products of smaller numbers than exp(−this) would be subnormal and very slow.
+SINGLE_DECAY = 25
+
+
+def formula(function: Formula) -> Formula:
+    """Mark a function as a formula. It may call other formulas of its own folder."""
+    function.is_formula = True  # type: ignore[attr-defined]
+    return function
+
+
+class Rule(NamedTuple):
+    """What a pass does to each row, between finding its scores and multiplying by X again.
+
+    Attributes
+    ----------
+    each_row : formula
+        Takes (score, given, weight, kept, loss), of which all but the weight are stacks. It fills
+        in what is `kept`, adds to the `loss`, and last of all turns the scores into residuals.
+    kept, losses : int
+        How many rows those two stacks have.
+    """
+
+    each_row: Callable[[Stack, Stack, Values, Stack, Stack], None]
+    kept: int = 0
+    losses: int = 0
+
+    def on_arrays(self, score: Array, given: Array, weight: Array | None) -> tuple[Array, Array]:
+        """Turn scores into residuals in place, and return the losses and what is kept."""
+        rows = score.shape[1]
+        kept, loss = np.empty((self.kept, rows), score.dtype), np.zeros((self.losses, rows))
+        given = given if given.ndim == 2 else given[None]
+        self.each_row(score, given, 1.0 if weight is None else weight, kept, loss)
+        return np.add.reduce(loss, axis=1), kept
+
+
+def decay(x: Values) -> Values:
+    """Return exp(−x), for x ≥ 0."""
+    return np.exp(-(np.minimum(x, SINGLE_DECAY) if x.dtype == np.float32 else x))
+
+
+def log1p(x: Values) -> Values:
+    """Return log(1 + x), for x ≥ 0."""
+    return np.log1p(x)
+
+
+def maximum(left: Values, right: Values) -> Values:
+    """Return the greater of two values."""
+    return np.maximum(left, right)
+
+
+def copysign(size: Values, sign: Values) -> Values:
+    """Return one value with the sign of another."""
+    return np.copysign(size, sign)
+
+
+def where(condition: Values, then: Values, otherwise: Values) -> Values:
+    """Choose between two values by a comparison."""
+    return np.where(condition, then, otherwise)

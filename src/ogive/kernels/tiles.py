@@ -1,0 +1,117 @@
+"""Products of matrices that are small enough to stay in the cache.
+
+Each holds a block of its result in registers while it runs along the factors (Goto and van de Geijn
+2008). BLAS first repacks its factors, which for a few outputs costs more than the product does.
+The rows of `right` must be contiguous, and the arithmetic is in the type of `left`.
+"""
+
+from collections.abc import Callable
+
+from ogive.kernels.jit import inlined
+from ogive.kernels.lanes import accumulators, doubled, prefetch, strip, totals, zeros
+from ogive.kernels.rowwise import Array, Stack, Values
+
+
+def _dots(tall: int) -> Callable[..., None]:
+    """Make the code for a block of `add_dots`: so many rows of `left`, and four of `right`."""
+    size = 4 * tall
+
+    @inlined
+    def add(sums: Stack, left: Stack, right: Stack, row: int, column: int, ahead: int) -> None:
+        for n in range(4):
+            # Past the last row, that one is repeated, and its results are dropped.
+            other = min(column + n, len(right) - 1)
+            if tall == 1:
+                prefetch(right, other, ahead)
+            values = right[other]
+            for m in range(tall):
+                sums[4 * m + n] += left[row + m] * values
+
+    @inlined
+    def block(left: Array, right: Array, row: int, column: int, ahead: int, out: Array) -> None:
+        zero = zeros(left, 1)
+        sums, lanes = accumulators(size, zero), len(zero)
+        rest = right.shape[1] % lanes
+        whole = right.shape[1] - rest
+        for at in range(0, whole, lanes):
+            ours, theirs = strip(left, at, lanes, zero), strip(right, at, lanes, zero)
+            add(sums, ours, theirs, row, column, ahead)
+        if rest:
+            ours, theirs = strip(left, whole, rest, zero), strip(right, whole, rest, zero)
+            add(sums, ours, theirs, row, column, ahead)
+        for m in range(tall):
+            four = totals(sums[4 * m], sums[4 * m + 1], sums[4 * m + 2], sums[4 * m + 3])
+            strip(out, column, len(right) - column, doubled(four))[row + m] += four
+
+    return block
+
+
+def _sums(tall: int, registers: int, chains: int) -> Callable[..., int]:
+    """Make the code for so many rows of `add_product`, so many registers at a time.
+
+    An addition must wait for the last one to the same register, so a small block adds up several
+    `chains` side by side.
+    """
+    size = tall * chains
+
+    @inlined
+    def block(left: Array, right: Stack, row: int, zero: Values, out: Stack) -> None:
+        sums, depth = accumulators(size, zero), len(right)
+        for inner in range(0, depth - depth % chains, chains):
+            for chain in range(chains):
+                values = right[inner + chain]
+                for m in range(tall):
+                    sums[tall * chain + m] += left[row + m, inner + chain] * values
+        for inner in range(depth - depth % chains, depth):
+            for m in range(tall):
+                sums[m] += left[row + m, inner] * right[inner]
+        for m in range(tall):
+            for chain in range(1, chains):
+                sums[m] += sums[tall * chain + m]
+            out[row + m] += sums[m]
+
+    @inlined
+    def rows(left: Array, right: Array, row: int, at: int, last: int, out: Array) -> int:
+        zero = zeros(left, registers)
+        lanes = len(zero)
+        while at + lanes <= last:
+            block(left, strip(right, at, lanes, zero), row, zero, strip(out, at, lanes, zero))
+            at += lanes
+        if registers <= 2 and at < last:  # Longer blocks leave the rest to shorter ones.
+            rest = last - at
+            block(left, strip(right, at, rest, zero), row, zero, strip(out, at, rest, zero))
+        return at
+
+    return rows
+
+
+_three_dots, _one_dot = _dots(3), _dots(1)
+_five_rows, _long_row, _short_row = _sums(5, 2, 1), _sums(1, 8, 1), _sums(1, 2, 4)
+
+
+@inlined
+def add_dots(left: Array, right: Array, lower: bool, ahead: int, out: Array) -> None:
+    """Add left · rightᵀ to `out`, or if asked little more than its `lower` triangle."""
+    for column in range(0, len(right), 4):
+        row = column if lower else 0
+        while row + 3 <= len(left):
+            _three_dots(left, right, row, column, ahead, out)
+            row += 3
+        while row < len(left):
+            _one_dot(left, right, row, column, ahead, out)
+            row += 1
+
+
+@inlined
+def add_product(left: Array, right: Array, lower: bool, out: Array) -> None:
+    """Add left · right to `out`, or if asked little more than its `lower` triangle."""
+    row, lanes, length = 0, len(zeros(left, 2)), right.shape[1]
+    if lower:
+        length = min(length, len(left) + -len(left) % lanes)
+    while row + 5 <= len(left):
+        last = min(row + 5 + -(row + 5) % lanes, length) if lower else length
+        _five_rows(left, right, row, 0, last, out)
+        row += 5
+    while row < len(left):
+        _short_row(left, right, row, _long_row(left, right, row, 0, length, out), length, out)
+        row += 1
