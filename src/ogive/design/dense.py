@@ -19,7 +19,7 @@ STACKED_ENTRIES = 1 << 19
 # Any value in the thick of a column will do to centre it, so few rows are consulted.
 CENTRE_ROWS = 31
 # Past so many outputs in a pass, or columns in a Gram matrix, BLAS is faster than our kernels.
-FUSED_OUTPUTS, FUSED_COLUMNS = 2000, 160
+FUSED_OUTPUTS, FUSED_COLUMNS = 2000, 100
 # A fused pass takes this many rows at a time, when columns are contiguous and when rows are.
 COLUMN_TILE, ROW_TILE = 256, 32
 
@@ -83,10 +83,19 @@ class DenseDesign(Design):
         if not (compiled.on and 0 < self.shape[1] <= FUSED_COLUMNS):
             same = centre is None and not ones and precision == self.precision
             return (self if same else self.centred(centre, precision, ones))._by_blas(weights)
-        shift = np.zeros(self.shape[1] + ones)
-        if centre is not None:
-            shift[ones:] = centre
+        shift = self._shift(centre, ones)
         return load("grams").run(*self.contiguous, shift, weights, precision).astype(precision)
+
+    def moments(
+        self, weight: Array | None, target: Array, centre: Array | None = None, ones: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """Return the same of X − centre, after a column of ones if asked."""
+        if not (compiled.on and 0 < self.shape[1] <= FUSED_COLUMNS - len(target)):
+            written = self if centre is None and not ones else self.centred(centre, float, ones)
+            return Design.moments(written, weight, target)
+        shift, weights = self._shift(centre, ones), None if weight is None else weight[None]
+        both, width = load("grams").run(*self.contiguous, shift, weights, float, target)[0], shift.size
+        return both[:width, :width], both[width:, :width], both.diagonal()[width:]
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         if columns is None:
@@ -114,12 +123,37 @@ class DenseDesign(Design):
         return grams
 
     def gram_diagonal(self, weights: Array) -> Array:
-        return weights @ np.square(self.values, dtype=self.precision)
+        step = STACKED_ENTRIES // max(4 * self.shape[1], 1) + 1  # The squares stay in the cache.
+        squares = np.zeros((len(weights), self.shape[1]))
+        for start in range(0, self.shape[0], step):
+            some = slice(start, start + step)
+            squares += weights[:, some] @ np.square(self.values[some], dtype=self.precision)
+        return squares
 
     def take(self, rows: Rows) -> DenseDesign:
         if isinstance(rows, slice):
             return DenseDesign(self.values[rows], self.precision)
         return DenseDesign(_gather(self.values, rows), self.precision)
+
+    def copied(
+        self, rows: Array, precision: DTypeLike, centre: Array | None = None, ones: bool = False
+    ) -> DenseDesign:
+        """Return the same of X − centre, after a column of ones if asked."""
+        if not (compiled.on and self._has_float_rows):
+            return self.take(rows).centred(centre, precision, ones)
+        out = np.empty((len(rows), self.shape[1] + ones), precision)
+        load("grams").gather(self.values, rows, self._shift(centre, ones), out)
+        return DenseDesign(out, precision)
+
+    @property
+    def _has_float_rows(self) -> bool:
+        return self.dtype in _FLOATS and self.values.strides[1] == self.dtype.itemsize
+
+    def _shift(self, centre: Array | None, ones: bool) -> Array:
+        shift = np.zeros((1, self.shape[1] + ones))
+        if centre is not None:
+            shift[0, ones:] = centre
+        return shift
 
     def select(self, columns: Array) -> DenseDesign:
         return DenseDesign(_gather(self.values.T, columns).T, self.precision)
@@ -135,6 +169,8 @@ class DenseDesign(Design):
     ) -> DenseDesign:
         """Return X − centre written out, after a column of ones if asked."""
         rows, columns = self.shape
+        if compiled.on and ones and columns >= NARROW and self._has_float_rows:
+            return self.copied(np.arange(rows), precision, centre, ones)
         by_column = columns < NARROW or self.values.strides[0] < self.values.strides[1]
         if centre is None and not ones:
             return DenseDesign(

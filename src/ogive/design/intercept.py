@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.design.dense import DenseDesign
+from ogive.design.dense import FUSED_COLUMNS, DenseDesign
 from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
+from ogive.kernels import compiled
 from ogive.kernels.rowwise import Rule
 
 
-class WithIntercept:
+class WithIntercept(Design):
     """The matrix [1, X − shift], without a copy of X.
 
     Scores and gradients lose little by subtracting the shift afterwards. Squares would lose
@@ -59,6 +60,13 @@ class WithIntercept:
             return self.inner.rounded_gram(weights, precision, self.shift, ones=True)
         return self.centred(None, precision).gram(weights)
 
+    def moments(self, weight: Array | None, target: Array) -> tuple[Array, Array, Array]:
+        if self.shift is None and not (compiled.on and self.shape[1] < FUSED_COLUMNS):
+            return Design.moments(self, weight, target)
+        if isinstance(self.inner, DenseDesign):
+            return self.inner.moments(weight, target, self.shift, ones=True)
+        return Design.moments(self._written_out(), weight, target)
+
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         if self.shift is not None:
             if columns is None:
@@ -83,6 +91,11 @@ class WithIntercept:
 
     def take(self, rows: Rows) -> WithIntercept:
         return WithIntercept(self.inner.take(rows), self.shift, self.remote)
+
+    def copied(self, rows: Array, precision: DTypeLike) -> Design:
+        if isinstance(self.inner, DenseDesign):
+            return self.inner.copied(rows, precision, self.shift, ones=True)
+        return self.take(rows).centred(None, precision)
 
     def select(self, columns: Array) -> Design:
         """Return some columns, of which the intercept must be the first."""

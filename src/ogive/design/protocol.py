@@ -64,11 +64,21 @@ class Design(Protocol):
         """Return `gram`, for which this precision is enough."""
         return self.centred(None, precision).gram(weights)
 
+    def moments(self, weight: Array | None, target: Array) -> tuple[Array, Array, Array]:
+        """Return XᵀWX, YWX and the diagonal of YWYᵀ."""
+        weighted = target if weight is None else target * weight
+        gram = self.gram(None if weight is None else weight[None])[0]
+        return gram, self.adjoint(weighted), np.vecdot(weighted, target)
+
     def gram_diagonal(self, weights: Array) -> Array:
         """Return the diagonal of Xᵀ diag(w) X for each row w of `weights`."""
 
     def take(self, rows: Rows) -> "Design":
         """Return some rows."""
+
+    def copied(self, rows: Array, precision: DTypeLike) -> "Design":
+        """Return some rows written out, in that precision if the storage gains by it."""
+        return self.take(rows).centred(None, precision)
 
     def select(self, columns: Array) -> "Design":
         """Return some columns, given in increasing order."""

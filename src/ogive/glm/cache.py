@@ -15,6 +15,8 @@ from ogive.glm.sampling import total_curvature
 PATIENCE, HESSIANS_WORTH = 12, 3
 # The gap that a fit is presumed to be heading for, in judging whether it is slow.
 AIM = 1e-10
+# A start's sample serves for the first Hessian if it has this many rows for each coefficient.
+INHERITED_ROWS = 100
 
 
 class Cache:
@@ -25,9 +27,11 @@ class Cache:
     solver : str
         Newton's method begins at the top of the ladder. The methods that learn curvature for
         themselves get a new Hessian seldom, as a change of coordinates.
+    sampled : Point, optional
+        Nearly the same place on a sample of the rows, which may serve for the first Hessian.
     """
 
-    def __init__(self, point: Point, solver: str) -> None:
+    def __init__(self, point: Point, solver: str, sampled: Point | None = None) -> None:
         self.problem = point.problem
         self._ladder = ladder(point, exact=solver == "newton")
         self._seldom = solver not in ("auto", "newton", "newton-cg") and point.penalty.smooth
@@ -37,6 +41,12 @@ class Cache:
         self._coef, self._gradient, self._curvature = point.coef, point.loss_gradient, 1.0
         self._measured_after = self.problem.passes
         self.restart()
+        plan, enough = self.plan, INHERITED_ROWS * point.x.size
+        if sampled and plan.complete and not plan.fresh and sampled.problem.rows >= enough:
+            hessian = plan.structure.measure(Survey(point, sampled.rows, inf, np.float32))
+            if hessian.health > HEALTHY_SINGLE:
+                self._hessian, self._coef = hessian, point.coef.copy()  # Near it, and not at it.
+                self._curvature = float(total_curvature(sampled.rows).sum())
 
     @property
     def plan(self) -> Plan:

@@ -215,14 +215,14 @@ def _smooth(
             balanced = coef - coef.mean(axis=0) if problem.coupled else coef
             known.append(Point(problem, penalty, balanced).checked())
         best = min(known, key=attrgetter("value"), default=None)
-        point, history = find_start(
+        point, history, sampled = find_start(
             problem, penalty, settings if settings.shortcuts else None, best
         )
         if history and (gap := prove_by_ridge(point, settings.tol)) <= settings.tol:
             yield Solution(point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value])
             continue
         with serial_blas:
-            cache = cache or Cache(point, settings.solver)
+            cache = cache or Cache(point, settings.solver, sampled)
             point, solution = minimise(point, cache, settings, history)
         yield solution
 

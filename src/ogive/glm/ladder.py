@@ -132,8 +132,9 @@ class _Planner(Costs):
                 border = grams * width * beside * (30 + beside / 30)
                 yield self._plan(EliminatedFactor, not coupled, grams, entries, inf, border)
         if grams * width**2 <= MOST_ENTRIES and not (coupled and spanned):
-            sample, factors = self._sample_by_output(), grams * factorising(width)
-            yield self._plan(PerOutput, not coupled, grams, entries, sample, factors)
+            sample = self._sample_by_output()
+            own = 1 if problem.family.alike and sample < inf else grams
+            yield self._plan(PerOutput, not coupled, own, entries, sample, own * factorising(width))
             if width <= rank:
                 return
         if spanned:
@@ -173,7 +174,7 @@ class _Planner(Costs):
         problem = self.problem
         rows = ROWS_PER_COLUMN * problem.row_entries
         dear = problem.curvatures * problem.rows * problem.width**2 * DENSE_PRODUCT > COSTLY / 3
-        if problem.curvatures > 1 and dear and problem.dense and problem.in_memory:
+        if problem.curvatures > 1 and not problem.family.alike and dear and problem.dense and problem.in_memory:
             return max(rows, 500)
         return self._sample(rows)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +18,7 @@ from ogive.design.sparse import SparseColumns
 from ogive.errors import InputError
 from ogive.glm.curvature import Curved, Independent
 from ogive.glm.families import Family
+from ogive.kernels import compiled
 from ogive.optimize import lazy
 from ogive.sources import Batch, Blocks, MemorySource, Source
 
@@ -31,7 +32,7 @@ REMOTE = 1e4
 # Squares of anything larger overflow.
 LARGEST_VALUE = 1e150
 # An offset so large that a row on its right side adds exactly nothing to the loss.
-ENDLESS = 1e100
+ENDLESS = 1e30
 
 
 class Problem:
@@ -93,10 +94,9 @@ class Problem:
     def layout(self) -> Layout:
         """How rows are brought into those coordinates."""
         shift = self.centre if np.count_nonzero(self.centre) else None
-        copied = self.small or self.precision != np.float64
-        remote = not copied and shift is not None and self._is_remote()
-        copy_as = self.precision if copied else None
-        return Layout(shift, remote, self.intercept, self.dense, copy_as)
+        remote = not self.small and shift is not None and self._is_remote()
+        copy_as = self.precision if self.small else None
+        return Layout(shift, remote, self.intercept, self.dense, copy_as, compiled.on)
 
     @lazy
     def exclusive_columns(self) -> tuple[int, int]:
@@ -172,14 +172,17 @@ class Problem:
         other.centre, other.small = self.centre, other.small and self.small
         return other
 
-    def in_single_precision(self) -> Problem:
-        """Return the problem on a copy of its rows that is twice as quick to read."""
-        if self.precision == np.float32:
-            return self
-        other = self.on(self.source)
-        other.precision = np.float32
-        if self.small:  # Its blocks are a centred copy already.
-            other.blocks = self.blocks.map(Layout(None, False, False, True, np.float32).prepare)
+    def rough_sample(self, rows: float) -> Problem:
+        """Return a `sample` of dense rows as a centred copy in single precision."""
+
+        def copy(design: Design, chosen: Array) -> Design:
+            design = design if design.dense else DenseDesign(design.to_dense())
+            if isinstance(design, DenseDesign):
+                return design.copied(chosen, np.float32, self.centre)
+            return design.take(chosen).centred(self.centre, np.float32)
+
+        other = self.on(self.source.sample(int(rows), self.family.strata, copy))
+        other.centre, other.precision = np.zeros(self.columns), np.float32
         return other
 
     def sample(self, rows: float) -> Problem:
@@ -288,19 +291,15 @@ class Layout(NamedTuple):
     intercept: bool
     dense: bool
     copy_as: DTypeLike | None
+    compiles: bool
 
     def prepare(self, batch: Batch) -> Batch:
         """Return some rows in those coordinates."""
+        compiled.on |= self.compiles  # A worker in another process follows the fit's own.
         design, target, weight, offset = batch
         design = design if design.dense == self.dense else DenseDesign(design.to_dense())
         if self.intercept:
             design = WithIntercept(design, self.shift, self.remote)
         if self.copy_as is not None:
             design = design.centred(None, self.copy_as)
-        if self.copy_as == np.float32:
-            target, weight, offset = map(_in_single_precision, (target, weight, offset))
         return Batch(design, target, weight, offset)
-
-
-def _in_single_precision(values: Any) -> Any:
-    return values.astype(np.float32) if values is not None and values.dtype.kind == "f" else values

@@ -45,7 +45,7 @@ FEWEST_PRODUCTS, MOST_PRODUCTS = 10, 2_000
 FEW_FREE = 32
 # A share s of the rows proves a gap of about 1/s times the true one. A sample that is to do so has
 # this many times the least rows that could, and at least so many in all and for each coefficient.
-SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 3, 2_000, 8
+SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 2, 2_000, 8
 # Past the first of these shares, one more step and a smaller sample are quicker. Past the second,
 # all the rows are.
 USUAL_SHARE, GREATEST_SHARE = 1 / 10, 1 / 6
@@ -86,8 +86,6 @@ def prove(point: Point, cache: Cache, tol: float) -> Verdict:
     """Bound a point's relative gap, working only as hard as it takes to bring that within `tol`."""
     if (trivial := relative_gap(point, point.deviance)) <= tol:
         return Verdict(trivial)
-    if (gap := prove_by_ridge(point, tol)) <= tol:
-        return Verdict(gap)
     if (count := _sample_size(point, cache, point.gap / tol)) is not None:
         problem = point.problem
         rows = point.rows if problem.in_memory else problem.held.evaluate(point.coef)[2]
@@ -97,6 +95,8 @@ def prove(point: Point, cache: Cache, tol: float) -> Verdict:
             gap = _Attempt(point.using(hessian), rows, tol, 0).run().gap
             if gap <= tol:
                 return Verdict(gap)
+    if (gap := prove_by_ridge(point, tol)) <= tol:
+        return Verdict(gap)
     if cache.plan.iterative:  # Its proposal has been solved for finely already.
         return _Attempt(point, point.rows, tol, FEWEST_PRODUCTS).run()
     products = int(min(max(cache.passes_left(), FEWEST_PRODUCTS), MOST_PRODUCTS))

@@ -7,9 +7,11 @@ from numpy.typing import DTypeLike
 
 from ogive.design import Array, DenseDesign
 from ogive.glm.curvature import Curved, Independent, joined
+from ogive.kernels import compiled
 from ogive.sources import Blocks, thin
 
-# Sampled rows are pooled over this many blocks, so that each product is a tall one.
+# Sampled rows are pooled over this many blocks, so that each product is a tall one. The blocks of
+# compiled passes are long enough as they are.
 POOLED_BLOCKS = 13
 # In a compact copy, rows with under this share of the mean curvature are only sampled, and then
 # only so far as leaves this many rows' worth of curvature for each coefficient.
@@ -23,9 +25,13 @@ def total_curvature(rows: Blocks[Curved]) -> Array:
 
 def pooled(rows: Blocks[Curved]) -> Blocks[Curved]:
     """Return the rows with a single curvature: the mean over the outputs."""
-    return rows.map(
-        lambda b: Curved(b.design, Independent(b.curvature.diagonal.mean(axis=0, keepdims=True)))
-    )
+
+    def pool(block: Curved) -> Curved:
+        diagonal = block.curvature.diagonal
+        mean = diagonal if len(diagonal) == 1 else diagonal.mean(axis=0, keepdims=True)
+        return Curved(block.design, Independent(mean))
+
+    return rows.map(pool)
 
 
 def sample(
@@ -42,7 +48,7 @@ def sample(
         stacked = np.concatenate(values) if len(values) > 1 else values[0]
         return Curved(DenseDesign(stacked, precision), joined(curvatures))
 
-    return rows.grouped(POOLED_BLOCKS).map(pool)
+    return rows.grouped(1 if compiled.on else POOLED_BLOCKS).map(pool)
 
 
 def compact(rows: Blocks[Curved], count: int, coefficients: int) -> Blocks[Curved]:
@@ -59,6 +65,6 @@ def _draw(block: Curved, rates: Array, precision: DTypeLike, boosted: bool) -> C
     kept = thin(chance)
     boost = 1 / np.minimum(chance[kept], 1) if boosted else np.ones(len(kept))
     return Curved(
-        block.design.take(kept).centred(None, precision),
+        block.design.copied(kept, precision),
         block.curvature.take(kept, boost, precision),
     )

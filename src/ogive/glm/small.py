@@ -38,10 +38,11 @@ SAMPLE_AIM = 1 / 10
 
 
 class Beginning(NamedTuple):
-    """A first point, with the costs of any steps that led to it."""
+    """A first point, the costs of any steps that led to it, and any sample's fit that it is."""
 
     point: Point
     history: tuple[float, ...] = ()
+    sampled: Point | None = None
 
 
 def is_small(problem: Problem, penalty: Terms) -> bool:

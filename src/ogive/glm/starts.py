@@ -15,12 +15,12 @@ from ogive.glm.result import LEAST_TOL, Settings
 from ogive.glm.small import MOST_STEPS, ROUGH_GAP, Beginning, by_newton, is_small, runs_compiled
 
 # A long table starts from this share of its rows, and at least this many for each column. Each
-# pass then gains about three digits, so that three or four reach the optimum.
-SAMPLED_SHARE, SAMPLED_PER_COLUMN = 1 / 20, 300
+# pass then gains about three digits, so that three reach the optimum.
+SAMPLED_SHARE, SAMPLED_PER_COLUMN = 1 / 50, 2_500
 # A sample is worth fitting if it has this many rows, and is at most this share of them all.
-FEWEST_SAMPLED, GREATEST_SHARE = 3_000, 1 / 6
-# A table that is polished goes on to this gap, where its coefficients have about eight digits.
-POLISHED_GAP = 1e-16
+FEWEST_SAMPLED, GREATEST_SHARE = 3_000, 1 / 7
+# A table that is polished goes on to this gap, where its coefficients have about nine digits.
+POLISHED_GAP = 1e-18
 # In a sample's own terms: enough that a level seen only in one class starts within about ±2.
 LEVEL_RIDGE = 0.3
 
@@ -37,40 +37,43 @@ def find_start(
 
     With no settings, take no shortcut.
     """
+    near = None
     if known is None and settings and not runs_compiled(problem, penalty):
         with suppress(InputError):  # Single precision overflows sooner. A bad value is named below.
             if guess := _from_sample(problem, penalty):
-                coef, cost = guess
+                coef, near = guess
                 known = Point(problem, penalty, coef)
                 # A sample may miss a wild cell, or separate the classes where the whole does not.
-                known = known if known.is_finite() and known.value < cost + abs(cost) / 2 else None
+                if not (known.is_finite() and known.value < near.value + abs(near.value) / 2):
+                    known = near = None
     if settings and is_small(problem, penalty):
         polished = problem.rows * problem.width <= POLISHED_ENTRIES
         aim = min(POLISHED_GAP if polished else ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
         found = by_newton(problem, penalty, known and known.coef, aim, settings)
         if found.point.is_finite():
             return found
-    return Beginning(known or Point(problem, penalty, penalty.clip(problem.null_start())).checked())
+    point = known or Point(problem, penalty, penalty.clip(problem.null_start())).checked()
+    return Beginning(point, (), near)
 
 
-def _from_sample(problem: Problem, penalty: Terms) -> tuple[Array, float] | None:
-    """Fit a sample as closely as its noise warrants, and return the coefficients and their cost."""
+def _from_sample(problem: Problem, penalty: Terms) -> tuple[Array, Point] | None:
+    """Fit a sample as closely as its noise warrants, and return a start and the last point."""
     if (rows := _sample_rows(problem)) is None:
         return None
-    sample = problem.sample(rows)
     if problem.dense:
-        sample, ridge = sample.in_single_precision(), penalty.ridge
+        sample, ridge = problem.rough_sample(rows), penalty.ridge
     else:
+        sample = problem.sample(rows)
         ridge = np.maximum(penalty.ridge, LEVEL_RIDGE * problem.rows / sample.rows)
         ridge[: problem.intercept] = 0
     steadied = Terms(ridge, penalty.lasso, penalty.bounds, penalty.blocks)
     noise = min(problem.width * problem.outputs / sample.rows / 8, 0.003)
     if is_small(sample, steadied):
         near = by_newton(sample, steadied, None, noise / 30, Settings(tol=1e200)).point
-        return near.coef, near.value
+        return near.coef, near
     near = approach(first_point(sample, steadied), Settings(tol=noise, max_iter=MOST_STEPS))
     coef = near.proposal.reshape(near.coef.shape) if near.gap < 0.01 else near.coef
-    return penalty.clip(coef), near.value
+    return penalty.clip(coef), near
 
 
 def _sample_rows(problem: Problem) -> float | None:

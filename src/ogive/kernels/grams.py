@@ -7,45 +7,63 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.kernels.jit import Piece, array, entry, inlined, piece, type_of
-from ogive.kernels.lanes import doubled, prefetch, strip, zeros
+from ogive.kernels.jit import Piece, aligned, array, entry, inlined, piece, type_of
+from ogive.kernels.lanes import address, doubled, prefetch, strip, zeros
 from ogive.kernels.passes import ABSENT
 from ogive.kernels.rowwise import Array
-from ogive.kernels.tiles import add_dots, add_product
+from ogive.kernels.tiles import add_dots, add_lower_product
 
 # Rows in a tile, when columns are contiguous and when rows are. Tiles are padded to whole strips.
 COLUMN_TILE, ROW_TILE, PADDING = 256, 64, 32
+# Scattered rows are asked for this many turns before they are needed.
+ROWS_AHEAD = 12
 
 
 def run(
-    values: Array, by_column: bool, shift: Array, weights: Array | None, precision: DTypeLike
+    values: Array,
+    by_column: bool,
+    shift: Array,
+    weights: Array | None,
+    precision: DTypeLike,
+    beside: Array = ABSENT,
 ) -> Array:
-    """Return the Gram matrices of X − shift, after a column of ones if `shift` has room for one."""
-    width = len(shift)
+    """Return the Gram matrices of X − shift, with any rows of `beside` as further columns.
+
+    If `shift` is a place longer than X is wide, a column of ones comes first.
+    """
+    width = shift.size + len(beside)
     padded = width + -width % PADDING
-    out = np.zeros((1 if weights is None else len(weights), width, padded))
-    tile = (width, COLUMN_TILE) if by_column else (ROW_TILE, padded)
+    out = np.zeros((1 if weights is None else len(weights), width + -width % 4, padded))
     weights = ABSENT if weights is None else np.ascontiguousarray(weights, np.float64)
-    tiles = np.zeros((2, *tile), precision)
+    tile = (2, width, COLUMN_TILE) if by_column else (2, ROW_TILE, padded)
+    tiles = aligned(2 * tile[1], tile[2]).view(precision).reshape(-1, *tile[1:])
     loop, add = _compiled(by_column, values.dtype, tiles.dtype)
-    loop(add, values, shift[None], weights, tiles, out)
-    return out[:, :, :width]
+    loop(add, values, shift, beside, weights, tiles, out)
+    return out[:, :width, :width]
+
+
+def gather(values: Array, rows: Array, shift: Array, out: Array) -> None:
+    """Write out some contiguous `rows` of X − shift, with ones as in `run`."""
+    kinds = array(values.dtype), array(np.intp, 1), array(np.float64), array(out.dtype)
+    entry(_gather, *kinds)(values, np.ascontiguousarray(rows, np.intp), shift, out)
 
 
 @cache
 def _compiled(by_column: bool, given: Any, precision: Any) -> tuple[Callable[..., None], Piece]:
-    add, double = adder(precision, by_column), array(np.float64)
-    kinds = type_of(add), array(given), double, double, array(precision, 3), array(np.float64, 3)
+    add, double = adder(precision, by_column, given), array(np.float64)
+    kinds = type_of(add), array(given), double, double, double, array(precision, 3), array(np.float64, 3)
     return entry(_by_column if by_column else _by_row, *kinds), add
 
 
-def adder(precision: DTypeLike, by_column: bool = True) -> Piece:
+def adder(precision: DTypeLike, by_column: bool = True, given: DTypeLike = np.float64) -> Piece:
     """Return the loop that adds the Gram matrix of a tile to a lower triangle.
 
     It takes the tile, weights on their first row if they have any, a spare tile, and the triangle.
     """
     tile, double = array(precision), array(np.float64)
-    return piece(_add_columns if by_column else _add_rows, tile, double, tile, double)
+    if by_column:
+        return piece(_add_columns, tile, double, tile, double)
+    return piece(_add_rows, tile, double, tile, array(given), double)
 
 
 def _add_columns(plain: Array, weights: Array, spare: Array, out: Array) -> None:
@@ -57,57 +75,70 @@ def _add_columns(plain: Array, weights: Array, spare: Array, out: Array) -> None
     add_dots(spare[:, :count] if len(weights) else plain, plain, True, 0, out)
 
 
-def _add_rows(plain: Array, weights: Array, spare: Array, out: Array) -> None:
+def _add_rows(plain: Array, weights: Array, spare: Array, later: Array, out: Array) -> None:
     zero, width = zeros(plain, 1), len(out)
     for row in range(len(plain) if len(weights) else 0):
         for at in range(0, width, len(zero)):
             scaled = weights[0, row] * strip(plain, at, len(zero), zero)[row]
             strip(spare, at, len(zero), zero)[row] = scaled
-    add_product((spare if len(weights) else plain)[: len(plain), :width].T, plain, True, out)
+    add_lower_product((spare if len(weights) else plain)[: len(plain), :width].T, plain, later, out)
 
 
 def _by_column(
-    add: Any, columns: Array, shift: Array, weights: Array, tiles: Array, out: Array
+    add: Any, columns: Array, shift: Array, beside: Array, weights: Array, tiles: Array, out: Array
 ) -> None:
     zero, rows = zeros(tiles, 1), columns.shape[1]
     lanes, ones, wide = len(zero), shift.size - len(columns), doubled(zero)
     for first in range(0, rows, COLUMN_TILE):
         count = min(COLUMN_TILE, rows - first)
-        plain = tiles[0, :, :count]
         for at in range(0, count, lanes):
-            source, target = (
-                strip(columns, first + at, count - at, wide),
-                strip(plain, at, lanes, zero),
-            )
+            source = strip(columns, first + at, count - at, wide)
+            target = strip(tiles[0], at, lanes, zero)
             target[0] = 1.0
             for column in range(len(columns)):
-                prefetch(source, column, COLUMN_TILE * columns.strides[1])
+                prefetch(address(source, column) + COLUMN_TILE * columns.strides[1])
                 target[ones + column] = source[column] - shift[0, ones + column]
+            for column in range(len(beside)):
+                target[shift.size + column] = strip(beside, first + at, count - at, wide)[column]
         for each in range(len(out)):
-            add(plain, weights[each:, first:], tiles[1], out[each])
+            add(tiles[0, :, :count], weights[each:, first:], tiles[1], out[each])
     _mirror(out)
 
 
 def _by_row(
-    add: Any, values: Array, shift: Array, weights: Array, tiles: Array, out: Array
+    add: Any, values: Array, shift: Array, beside: Array, weights: Array, tiles: Array, out: Array
 ) -> None:
-    zero, (rows, columns) = zeros(tiles, 1), values.shape
-    lanes, ones, wide = len(zero), shift.size - columns, doubled(zero)
-    for first in range(0, rows, ROW_TILE):
-        count = min(ROW_TILE, rows - first)
-        plain = tiles[0, :count]
+    for row in range(ROW_TILE):
+        for column in range(tiles.shape[2]):
+            tiles[0, row, column] = tiles[1, row, column] = 0
+    for first in range(0, len(values), ROW_TILE):
+        count = min(ROW_TILE, len(values) - first)
         for row in range(count):
-            plain[row, 0] = 1
-            for at in range(0, columns, lanes):
-                source = strip(values, at, columns - at, wide)
-                prefetch(source, first + row, ROW_TILE * values.strides[0])
-                centre = strip(shift, ones + at, columns - at, wide)[0]
-                strip(plain, ones + at, plain.shape[1] - ones - at, zero)[row] = (
-                    source[first + row] - centre
-                )
+            _copy_row(values, first + row, shift, 0, tiles[0], row)
+            for column in range(len(beside)):
+                tiles[0, row, shift.size + column] = beside[column, first + row]
         for each in range(len(out)):
-            add(plain, weights[each:, first:], tiles[1], out[each])
+            later = values[first + count : first + 2 * count]
+            add(tiles[0, :count], weights[each:, first:], tiles[1], later, out[each])
     _mirror(out)
+
+
+def _gather(values: Array, rows: Array, shift: Array, out: Array) -> None:
+    for at in range(len(rows)):
+        later = rows[min(at + ROWS_AHEAD, len(rows) - 1)]
+        _copy_row(values, rows[at], shift, (later - rows[at]) * values.strides[0], out, at)
+
+
+@inlined
+def _copy_row(values: Array, row: int, shift: Array, ahead: int, out: Array, place: int) -> None:
+    """Centre a row, and ask for the one that lies so many bytes `ahead`."""
+    zero, columns = zeros(shift, 2), values.shape[1]
+    ones = shift.size - columns
+    out[place, 0] = 1
+    for at in range(0, columns, len(zero)):
+        source, centre = strip(values, at, columns - at, zero), strip(shift, ones + at, columns - at, zero)
+        prefetch(address(source, row) + ahead)
+        strip(out, ones + at, out.shape[1] - ones - at, zero)[place] = source[row] - centre[0]
 
 
 @inlined

@@ -91,6 +91,7 @@ def aligned(rows: int, columns: int) -> Any:
     return np.ndarray((rows, columns), float, room, -addressof(c_char.from_buffer(room)) % 64)
 
 
+@cache
 def array(dtype: Any, dimensions: int = 2) -> Any:
     """Return the type of a contiguous vector, or of a matrix with any strides."""
     return types.Array(numba.from_dtype(dtype), dimensions, "A" if dimensions > 1 else "C")

@@ -145,15 +145,25 @@ def totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, source: Any, row: Any, distance: Any) -> Any:
-    """Ask for whatever lies so many bytes past a row of a strip to be brought into the cache."""
+def address(_: Any, source: Any, row: Any) -> Any:
+    """Return where a row of a strip is in memory."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start, step = (builder.extract_value(values[0], at) for at in range(2))
-        place = builder.gep(start, [builder.add(builder.mul(step, values[1]), values[2])])
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, *map(_INDEX, (0, 2, 1))])
+        return builder.add(builder.ptrtoint(start, step.type), builder.mul(step, values[1]))
 
-    return types.void(source, types.intp, types.intp), generate
+    return types.intp(source, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, place: Any) -> Any:
+    """Ask for whatever is at an address to be brought into the cache. Nothing need be there."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *map(_INDEX, (0, 2, 1))])
+
+    return types.void(types.intp), generate
 
 
 def _suffix(vector: ir.VectorType) -> str:

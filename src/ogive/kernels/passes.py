@@ -29,10 +29,14 @@ def by_row(rows: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array
     """Return what is given for each row, its weight and its offset, as matrices or `ABSENT`."""
     given, weight, offset = rows
     return (
-        np.ascontiguousarray(given if given.ndim == 2 else given[None]),
+        _with_contiguous_rows(given if given.ndim == 2 else given[None]),
         ABSENT if weight is None else np.ascontiguousarray(weight, np.float64)[None],
-        ABSENT if offset is None else np.ascontiguousarray(offset, np.float64),
+        ABSENT if offset is None else _with_contiguous_rows(offset.astype(float, copy=False)),
     )
+
+
+def _with_contiguous_rows(matrix: Array) -> Array:
+    return matrix if matrix.strides[1] == matrix.itemsize else matrix.copy()
 
 
 def evaluate(
@@ -103,7 +107,7 @@ def fused(
             for k in range(outputs):
                 score[k] = bias[k] if len(bias) else 0.0
                 if len(offset):
-                    score[k] += strip(offset, first + at, count - at, zero)[k % len(offset)]
+                    score[k] += strip(offset, first + at, count - at, zero)[min(k, len(offset) - 1)]
         forward(data, first, coef, scratch[:, :count])
         follow_rule(scratch[:, :count], rows, first, kept, sums)
         backward(data, first, scratch[:, :count], gradient)

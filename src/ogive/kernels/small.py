@@ -245,7 +245,9 @@ def _direct(table: Table) -> tuple[float, float]:
                 solved[column] -= factor[row, column] * value
     for k in range(outputs):
         for j in range(width):
-            slope, vectors[ORIGIN, k, j] = vectors[GRADIENT, k, j], vectors[COEF, k, j]
+            slope, vectors[ORIGIN, k, j] = abs(vectors[GRADIENT, k, j]), vectors[COEF, k, j]
+            if not table.ridge[0]:  # Balancing the intercept shifts each slope by its column's mean.
+                slope += abs(vectors[GRADIENT, k, 0] * table.grams[0, j, 0] / table.grams[0, 0, 0])
             if j or table.ridge[0]:
                 bound += slope * slope / (2 * table.ridge[j] + 1e-200)
     return gain, bound

@@ -21,18 +21,20 @@ from ogive.kernels.tiles import add_dots, add_product
 def rows_forward(data: Any, first: int, coef: Array, score: Array) -> None:
     """For a dense matrix whose rows are contiguous. The next tile is fetched meanwhile."""
     count = score.shape[1]
-    add_dots(coef, data[0][first : first + count], False, count * data[0].strides[0], score)
+    ahead = count * data[0].strides[0] if len(coef) < 5 else 0  # Or `add_product` sees to it.
+    add_dots(coef, data[0][first : first + count], False, ahead, score)
 
 
 @inlined
 def rows_backward(data: Any, first: int, residual: Array, out: Array) -> None:
-    add_product(residual, data[0][first : first + residual.shape[1]], False, out)
+    rows, count = data[0][first:], residual.shape[1]
+    add_product(residual, rows[:count], rows[count : 2 * count], out)
 
 
 @inlined
 def columns_forward(data: Any, first: int, coef: Array, score: Array) -> None:
     """For a dense matrix whose columns are contiguous, given as its transpose."""
-    add_product(coef, data[0][:, first : first + score.shape[1]], False, score)
+    add_product(coef, data[0][:, first : first + score.shape[1]], data[0][:0], score)
 
 
 @inlined

@@ -7,9 +7,14 @@ The rows of `right` must be contiguous, and the arithmetic is in the type of `le
 
 from collections.abc import Callable
 
+from numba import intp
+
 from ogive.kernels.jit import inlined
-from ogive.kernels.lanes import accumulators, doubled, prefetch, strip, totals, zeros
+from ogive.kernels.lanes import accumulators, address, doubled, prefetch, strip, totals, zeros
 from ogive.kernels.rowwise import Array, Stack, Values
+
+# A range of columns, and an address to prefetch with the bytes to add to it at each turn.
+Span = Fetch = tuple[int, int]
 
 
 def _dots(tall: int) -> Callable[..., None]:
@@ -22,7 +27,7 @@ def _dots(tall: int) -> Callable[..., None]:
             # Past the last row, that one is repeated, and its results are dropped.
             other = min(column + n, len(right) - 1)
             if tall == 1:
-                prefetch(right, other, ahead)
+                prefetch(address(right, other) + ahead)
             values = right[other]
             for m in range(tall):
                 sums[4 * m + n] += left[row + m] * values
@@ -55,9 +60,11 @@ def _sums(tall: int, registers: int, chains: int) -> Callable[..., int]:
     size = tall * chains
 
     @inlined
-    def block(left: Array, right: Stack, row: int, zero: Values, out: Stack) -> None:
+    def block(left: Array, right: Stack, row: int, zero: Values, fetch: Fetch, out: Stack) -> None:
         sums, depth = accumulators(size, zero), len(right)
         for inner in range(0, depth - depth % chains, chains):
+            if tall > 1:
+                prefetch(fetch[0] + inner * fetch[1])
             for chain in range(chains):
                 values = right[inner + chain]
                 for m in range(tall):
@@ -71,22 +78,24 @@ def _sums(tall: int, registers: int, chains: int) -> Callable[..., int]:
             out[row + m] += sums[m]
 
     @inlined
-    def rows(left: Array, right: Array, row: int, at: int, last: int, out: Array) -> int:
-        zero = zeros(left, registers)
+    def rows(left: Array, right: Array, row: int, span: Span, fetch: Fetch, out: Array) -> int:
+        zero, (at, last), (place, step) = zeros(left, registers), span, fetch
         lanes = len(zero)
         while at + lanes <= last:
-            block(left, strip(right, at, lanes, zero), row, zero, strip(out, at, lanes, zero))
-            at += lanes
+            theirs, own = strip(right, at, lanes, zero), strip(out, at, lanes, zero)
+            block(left, theirs, row, zero, (place, step), own)
+            at, place = at + lanes, place + step * len(right)
         if registers <= 2 and at < last:  # Longer blocks leave the rest to shorter ones.
-            rest = last - at
-            block(left, strip(right, at, rest, zero), row, zero, strip(out, at, rest, zero))
+            theirs, own = strip(right, at, last - at, zero), strip(out, at, last - at, zero)
+            block(left, theirs, row, zero, (place, step), own)
         return at
 
     return rows
 
 
 _three_dots, _one_dot = _dots(3), _dots(1)
-_five_rows, _long_row, _short_row = _sums(5, 2, 1), _sums(1, 8, 1), _sums(1, 2, 4)
+_five_rows, _four_rows = _sums(5, 2, 1), _sums(4, 2, 1)
+_long_row, _short_row = _sums(1, 8, 1), _sums(1, 2, 4)
 
 
 @inlined
@@ -103,15 +112,34 @@ def add_dots(left: Array, right: Array, lower: bool, ahead: int, out: Array) -> 
 
 
 @inlined
-def add_product(left: Array, right: Array, lower: bool, out: Array) -> None:
-    """Add left · right to `out`, or if asked little more than its `lower` triangle."""
-    row, lanes, length = 0, len(zeros(left, 2)), right.shape[1]
-    if lower:
-        length = min(length, len(left) + -len(left) % lanes)
+def add_product(left: Array, right: Array, later: Array, out: Array) -> None:
+    """Add left · right to `out`, and meanwhile fetch some rows that are wanted `later`."""
+    lanes, length = len(zeros(left, 2)), right.shape[1]
+    row = first = intp(0)  # Not a literal, for which Numba would compile everything again.
+    turns = -(-length // lanes) * len(right)
+    place, step = _spread(later, len(left) // 5 * turns)
     while row + 5 <= len(left):
-        last = min(row + 5 + -(row + 5) % lanes, length) if lower else length
-        _five_rows(left, right, row, 0, last, out)
-        row += 5
+        _five_rows(left, right, row, (first, length), (place, step), out)
+        row, place = row + 5, place + step * turns
     while row < len(left):
-        _short_row(left, right, row, _long_row(left, right, row, 0, length, out), length, out)
+        rest = _long_row(left, right, row, (first, length), (first, first), out)
+        _short_row(left, right, row, (rest, length), (first, first), out)
         row += 1
+
+
+@inlined
+def add_lower_product(left: Array, right: Array, later: Array, out: Array) -> None:
+    """The same for little more than the lower triangle. All three must be padded to whole blocks."""
+    lanes, first = len(zeros(left, 2)), intp(0)
+    place, step = _spread(later, len(left) // 4 * (len(left) // lanes + 1) * len(right) // 2)
+    for row in range(0, len(left), 4):
+        blocks = row // lanes + 1
+        _four_rows(left, right, row, (first, blocks * lanes), (place, step), out)
+        place += step * blocks * len(right)
+
+
+@inlined
+def _spread(later: Array, turns: int) -> Fetch:
+    """Plan to fetch rows a little at each of so many turns, so that no arithmetic has to wait."""
+    start = address(strip(later, 0, 0, zeros(later, 1)), 0)
+    return start, min(len(later) * later.strides[0] // max(turns, 1) + 1, 64)

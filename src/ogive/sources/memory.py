@@ -10,7 +10,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ogive.design import Design
-from ogive.sources.protocol import Batch, Blocks, Kept, Strata, Total, add
+from ogive.kernels import compiled
+from ogive.sources.protocol import Batch, Blocks, Copy, Kept, Strata, Total, add
 from ogive.sources.sampling import stratified_sample
 from ogive.sources.threads import in_parallel, thread_count
 
@@ -21,6 +22,8 @@ Item = TypeVar("Item")
 BLOCK_ENTRIES = 1 << 20
 # Sparse products wait on scattered coefficients, not on the rows, so their blocks are longer.
 SPARSE_BLOCKS = 4
+# So are those of fused passes, while each thread's copy of one stays small beside the whole.
+FUSED_BLOCKS, FEWEST_FUSED = 8, 6
 # The arithmetic on one score costs about as much as reading this many entries.
 SCORE_ENTRIES = 12
 # Every block returns a gradient, which must stay small beside the block itself.
@@ -87,10 +90,10 @@ class MemorySource:
     def map(self, change: Callable[[Batch], Batch]) -> Self:
         return type(self)(change(self.held), self.threads)
 
-    def sample(self, rows: int, strata: Strata | None) -> Self:
+    def sample(self, rows: int, strata: Strata | None, copy: Copy | None = None) -> Self:
         groups = strata(self.held.target) if strata else None
         chosen, boost = stratified_sample(self.shape[0], rows, groups)
-        return self.map(lambda batch: batch.take(chosen).reweighted(boost))
+        return self.map(lambda batch: batch.take(chosen, copy).reweighted(boost))
 
     def _slices(self, outputs: int) -> MemoryBlocks[slice]:
         return block_slices(self.held.design, outputs, self.shape[0], self.threads)
@@ -109,6 +112,8 @@ def block_slices(
     if count <= 1:
         return MemoryBlocks([slice(0, rows)], 1)
     threads = thread_count(threads)
+    if design.dense and compiled.on:
+        count = min(count, max(count / FUSED_BLOCKS, FEWEST_FUSED * threads))
     count = count if design.dense else min(count, max(count / SPARSE_BLOCKS, threads))
     length = ceil(rows / _round_up(count, min(threads, ceil(count))))
     return MemoryBlocks([slice(i, min(i + length, rows)) for i in range(0, rows, length)], threads)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.sources.memory import MemorySource
-from ogive.sources.protocol import Batch, Blocks, Item_co, Kept, Strata, Total
+from ogive.sources.protocol import Batch, Blocks, Copy, Item_co, Kept, Strata, Total
 from ogive.sources.sampling import _UNIFORMS
 
 Item = TypeVar("Item")
@@ -123,13 +123,14 @@ class PartedSource:
         parts = self.parts.map(lambda batch: batch and change(batch))
         return PartedSource(parts, self.shape[0], change(self.held), self.drawn, self.threads)
 
-    def sample(self, rows: int, strata: Strata | None) -> MemorySource:
+    def sample(self, rows: int, strata: Strata | None, copy: Copy | None = None) -> MemorySource:
         total, (luck, boost) = self.shape[0], self.drawn
         held = MemorySource(self.held.reweighted(boost), self.threads)
-        if len(luck) == total <= 2 * rows:
-            return held
-        if strata is not None and strata(self.held.target[..., :1]) is not None:
-            return held if rows >= len(luck) else held.sample(rows, strata)
+        stratified = strata is not None and strata(self.held.target[..., :1]) is not None
+        if len(luck) == total <= 2 * rows or (stratified and rows >= len(luck)):
+            return held.map(lambda batch: batch.take(np.arange(len(luck)), copy)) if copy else held
+        if stratified:
+            return held.sample(rows, strata, copy)
         even = np.flatnonzero(luck < np.float32(min(rows / total, 1 / boost.max())))
-        batch = self.held.take(even).reweighted(np.full(len(even), total / len(even)))
+        batch = self.held.take(even, copy).reweighted(np.full(len(even), total / len(even)))
         return MemorySource(batch, self.threads)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from ogive.design import Array, Design, Rows
+from ogive.design import Array, Design
 
 Item_co = TypeVar("Item_co", covariant=True)
 Kept = TypeVar("Kept")
 Total = TypeVar("Total")
 # From targets to a group for each row, or to None if there are no groups.
 Strata: TypeAlias = Callable[[Array], Array | None]
+# From a design and the numbers of some rows to a design of those rows.
+Copy: TypeAlias = Callable[[Design, Array], Design]
 
 
 class Batch(NamedTuple):
@@ -22,11 +24,11 @@ class Batch(NamedTuple):
     weight: Array | None = None
     offset: Array | None = None
 
-    def take(self, rows: Rows) -> Batch:
+    def take(self, rows: Any, copy: Copy | None = None) -> Batch:
         """Return some of these rows."""
         design, target, weight, offset = self
         return Batch(
-            design.take(rows),
+            design.take(rows) if copy is None else copy(design, rows),
             target[..., rows],
             None if weight is None else weight[rows],
             None if offset is None else offset[..., rows],
@@ -92,10 +94,11 @@ class Source(Protocol):
     def map(self, change: Callable[[Batch], Batch]) -> Source:
         """Return the same rows with other columns, targets, weights or offsets."""
 
-    def sample(self, rows: int, strata: Strata | None) -> Source:
+    def sample(self, rows: int, strata: Strata | None, copy: Copy | None = None) -> Source:
         """Return a `MemorySource` of at most about so many rows, weighted to stand for all.
 
-        If it can, the sample spares the rare ones among the `strata` of the target.
+        If it can, the sample spares the rare ones among the `strata` of the target. Its design is
+        made by `copy`, if that is given.
         """
 
 

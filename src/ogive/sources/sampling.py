@@ -11,8 +11,11 @@ _UNIFORMS = np.random.default_rng(0).random(65_521, np.float32)
 
 def thin(chance: Array) -> Array:
     """Return the positions kept when each has its own chance; one or more is certainty."""
-    uniforms = _UNIFORMS if len(chance) <= len(_UNIFORMS) else np.resize(_UNIFORMS, len(chance))
-    return np.flatnonzero(uniforms[: len(chance)] < chance)
+    kept = np.empty(len(chance), bool)
+    for start in range(0, len(chance), len(_UNIFORMS)):
+        some = slice(start, start + len(_UNIFORMS))
+        np.less(_UNIFORMS[: len(kept[some])], chance[some], out=kept[some])
+    return kept.nonzero()[0]
 
 
 def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Array, Array]:
@@ -25,7 +28,7 @@ def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Ar
     counts = _count(strata)
     chances = np.minimum(np.maximum(wanted / total, wanted / 2 / len(counts) / counts.clip(1)), 1)
     even = chances.min() == chances.max()
-    rows = thin(np.broadcast_to(np.float32(chances[0]), total) if even else chances[strata])
+    rows = thin(np.broadcast_to(np.float32(chances[0]), total) if even else chances.astype(np.float32)[strata])
     kept = strata[rows]
     return rows, (counts / np.bincount(kept, minlength=len(counts)).clip(1))[kept]
 

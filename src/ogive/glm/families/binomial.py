@@ -24,16 +24,17 @@ def log_loss(score: Values, event: Values, weight: Values) -> tuple[Values, Valu
 
 
 class Binomial(Family):
-    """Log loss of a target between 0 and 1."""
+    """Log loss of a target between 0 and 1. Several outputs all have the same target."""
 
-    classifies = True
+    alike = classifies = True
 
     @staticmethod
     def each_row(
         score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
     ) -> None:
-        own, curvature[0], score[0] = log_loss(score[0], target[0], weight)
-        loss[0] += own
+        for k in range(len(score)):
+            own, curvature[k], score[k] = log_loss(score[k], target[0], weight)
+            loss[k] += own
 
     def mean(self, score: Array) -> Array:
         return self.probabilities(score.reshape(1, -1))[:, 1].reshape(score.shape)
@@ -57,6 +58,9 @@ class Binomial(Family):
         share = target[rows]
         entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
         return float(entropy.sum() if weight is None else entropy @ weight[rows])
+
+    def target_of(self, output: int, target: Array) -> Array:
+        return target
 
     def strata(self, target: Array) -> Array:
         return (target > 0.5).view(np.uint8)

@@ -41,6 +41,8 @@ class Family(ABC):
     coupled : bool
         Whether a row's scores compete, so that only their differences matter. Otherwise each
         output is a problem of its own.
+    alike : bool
+        Whether the outputs have the same target, so that one rough Hessian suits them all.
     classifies : bool
         Whether the target is a class, which the columns might separate perfectly.
     """
@@ -48,6 +50,7 @@ class Family(ABC):
     outputs: int = 1
     concordance: ClassVar[float] = 1.0
     coupled: ClassVar[bool] = False
+    alike: ClassVar[bool] = False
     classifies: ClassVar[bool] = False
 
     @staticmethod

@@ -86,6 +86,8 @@ class PerOutput(Full):
         point, rows, count, precision, _ = survey
         if count == inf:
             grams = output_grams(rows, precision, basis)
+        elif point.problem.family.alike:
+            grams = output_grams(survey._replace(rows=pooled(rows)).drawn(), precision, basis)
         else:
             grams = thinned_grams(survey.drawn(point.problem.curvatures), count, precision, basis)
         return cls(*shared_fields(point), survey.checked(grams), basis)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.design import Array, WithIntercept
-from ogive.design.dense import CENTRE_ROWS
+from ogive.design.dense import CENTRE_ROWS, FUSED_COLUMNS
 from ogive.errors import InputError
 from ogive.glm.cache import Cache
 from ogive.glm.convergence import ROUNDING
@@ -18,6 +18,7 @@ from ogive.glm.penalty import Terms
 from ogive.glm.problem import LARGEST_VALUE, Problem
 from ogive.glm.proof import prove
 from ogive.glm.result import Settings, Solution
+from ogive.kernels import compiled
 from ogive.optimize import Status
 from ogive.sources import Batch
 
@@ -67,12 +68,8 @@ def measure_moments(problem: Problem) -> Moments:
         design, target, weight, offset = batch
         if afterwards and isinstance(design, WithIntercept):
             design = WithIntercept(design.inner, None)
-        else:
-            design = design.centred(None, np.float64)
         target = target - (level if offset is None else level + offset)
-        weighted = target if weight is None else target * weight
-        gram = design.gram(None if weight is None else weight[None])[0]
-        return gram, design.adjoint(weighted), np.vecdot(weighted, target)
+        return design.moments(weight, target)
 
     gram, cross, squares = problem.blocks.sweep(visit)
     if not gram.trace() + squares.sum() < LARGEST_VALUE**2:
@@ -86,7 +83,9 @@ def measure_moments(problem: Problem) -> Moments:
 def _centres_afterwards(problem: Problem) -> bool:
     """Say whether the columns lie so near zero that a centred copy of the rows is not worth it."""
     design = problem.source.held.design
-    if problem.small or not (problem.intercept and design.dense):
+    if problem.small or (compiled.on and problem.width < FUSED_COLUMNS):
+        return False
+    if not (problem.intercept and design.dense):
         return False
     few = design.take(slice(None, None, design.shape[0] // CENTRE_ROWS + 1)).to_dense()
     return bool(np.all(np.abs(problem.centre) <= NEAR_ZERO * few.std(axis=0)))

@@ -1,9 +1,12 @@
 """Splits of a problem's rows into some to fit and some to hold out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.problem import Problem
+from ogive.glm.penalty import Terms
+from ogive.glm.problem import ENDLESS, Problem
 from ogive.glm.result import Fit
 from ogive.optimize import lazy
 from ogive.sources import Batch
@@ -13,6 +16,8 @@ FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS
 # From this many rows, one fold alone holds out enough.
 ROWS_FOR_ONE_FOLD = 50_000
+# Up to this many folds share their passes, over a table of at least so many entries.
+MOST_SHARED, SHARED_ENTRIES = 20, 1 << 18
 
 
 def all_rows(problem: Problem) -> Batch:
@@ -25,14 +30,40 @@ class Fold:
     """A problem without some of its rows. It shares the table, and only weighs it differently."""
 
     def __init__(self, problem: Problem, train: Array, test: Array) -> None:
-        self.rows, self._whole = test, all_rows(problem)
-        counts = np.bincount(train, minlength=problem.rows).astype(np.float64)
-        self.problem = problem.on(problem.source.map(lambda batch: batch.reweighted(counts)))
+        self.rows, self.whole = test, problem
+        self.counts = np.bincount(train, minlength=problem.rows)
+
+    @lazy
+    def problem(self) -> Problem:
+        """The problem of the rows that are kept."""
+        counts = self.counts.astype(np.float64)
+        return self.whole.on(self.whole.source.map(lambda batch: batch.reweighted(counts)))
 
     @lazy
     def held_out(self) -> Batch:
         """The rows that are left out."""
-        return self._whole.take(self.rows)
+        return all_rows(self.whole).take(self.rows)
+
+
+def side_by_side(folds: list[Fold], penalty: Terms) -> Problem | None:
+    """Return one problem with an output for each fold, so that they share passes, if that pays.
+
+    An output ignores a row whose offset makes it certain of that row's class.
+    """
+    problem = folds[0].whole
+    _, target, weight, offset = all_rows(problem)
+    family, large = problem.family, problem.rows * problem.row_entries > SHARED_ENTRIES
+    labels = family.classifies and family.outputs == 1 and target.dtype.kind != "f"
+    ridge = penalty.smooth and len(penalty.free) <= problem.intercept
+    if not (large and labels and ridge and 1 < len(folds) <= MOST_SHARED):
+        return None
+    counts, events = np.array([fold.counts for fold in folds]), target > 0
+    kept = counts > 0 if weight is None else (counts > 0) & (weight > 0)
+    if counts.max() > 1 or not np.all((kept & events).any(axis=1) & (kept > events).any(axis=1)):
+        return None
+    offsets = np.where(kept, 0.0 if offset is None else offset, np.where(events, ENDLESS, -ENDLESS))
+    source = problem.source.map(lambda batch: batch._replace(offset=offsets))
+    return problem.on(source, replace(family, outputs=len(folds)))
 
 
 def stratified_folds(problem: Problem) -> list[Fold]:

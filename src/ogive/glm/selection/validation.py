@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import tee
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings
 from ogive.glm.selection.curve import Curve, Score, mean_and_error
-from ogive.glm.selection.folds import Fold, all_rows
+from ogive.glm.selection.folds import Fold, all_rows, side_by_side
 from ogive.glm.selection.leave_one_out import sweep_left_out
 from ogive.sources import Batch
 
@@ -33,7 +34,7 @@ class Validator(Protocol):
 
 def held_out_loss(fold: Fold, fits: list[Fit]) -> list[Score]:
     """Score fits by their log loss or squared error, from one product with the held-out rows."""
-    batch, family = fold.held_out, fold.problem.family
+    batch, family = fold.held_out, fold.whole.family
     scores = batch.design.apply(np.concatenate([fit.coef for fit in fits]))
     scores = scores.reshape(len(fits), family.outputs, -1) + [
         fit.intercept[:, None] for fit in fits
@@ -72,9 +73,20 @@ def cross_validation(
                 own.append(fit)
                 yield fit
 
-        return map(list, zip(*(one_fold(fold, path(fold), lazily) for fold in folds), strict=True))
+        paths, whole = map(path, folds), folds[0].whole
+        unit = penalty.terms(whole.columns, whole.intercept, strength=float(lambdas.min()))
+        if (shared := side_by_side(folds, unit)) is not None:
+            copies = tee(fit_path(shared, penalty, lambdas, settings), len(folds))
+            paths = map(_one_output, range(len(folds)), copies)
+        scored = (one_fold(*each, lazily) for each in zip(folds, paths, strict=True))
+        return map(list, zip(*scored, strict=True))
 
     return validate
+
+
+def _one_output(index: int, fits: Iterator[Fit]) -> Iterator[Fit]:
+    for fit in fits:
+        yield replace(fit, coef=fit.coef[[index]], intercept=fit.intercept[[index]])
 
 
 def _alongside(guide: list[Fit], own: list[Fit]) -> Iterator[Start]:
