@@ -70,7 +70,7 @@ def race(name, plan, peers, pythons, folder):
     workload = WORKLOADS[name]
     X, y = workload.load()
     encoding, shape = save(folder, X, y), X.shape
-    job = {"kind": workload.kind, "least": None, "best": 600, "plan": None}
+    job = {"kind": workload.kind, "lam": workload.lam, "least": None, "best": 600, "plan": None}
     exempt = workload.kind.startswith("proba") or workload.kind.endswith("cv")
     job["least"] = [] if exempt else run_worker(folder, "ogive", sys.executable, job)
     (ours,) = run_worker(folder, "ogive", sys.executable, job)

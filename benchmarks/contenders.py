@@ -1,6 +1,6 @@
 """Each library's ways of doing each kind of job, through its public call.
 
-A contender takes (X, y, tol, threads). It returns a fitted model and is judged on that, or for a
+Each is made for a kind of job and a strength λ. A contender takes (X, y, tol, threads). It returns a fitted model and is judged on that, or for a
 prediction job returns the call to time. The likeliest winners come first.
 """
 
@@ -28,7 +28,7 @@ def _predictions(kind, model, X, y):
     return partial(model.predict_proba, X[:1] if kind == "proba-one" else X)
 
 
-def ogive(kind, X, y):
+def ogive(kind, X, y, lam=1.0):
     import ogive
 
     def trace(X, y, tol, threads):
@@ -37,10 +37,11 @@ def ogive(kind, X, y):
 
     def fit(X, y, tol, threads):
         model = {
+            "logistic": partial(ogive.LogisticRegression, C=1 / lam),
             "ovr": partial(ogive.LogisticRegression, multi_class="ovr"),
-            "lasso": partial(ogive.LogisticRegression, l1_ratio=1.0),
+            "lasso": partial(ogive.LogisticRegression, C=1 / lam, l1_ratio=1.0),
             "cv": ogive.LogisticRegressionCV,
-            "ridge": ogive.Ridge,
+            "ridge": partial(ogive.Ridge, lam),
             "ols": ogive.LinearRegression,
             "ridge-cv": partial(ogive.RidgeCV, ALPHAS),
         }.get(kind, ogive.LogisticRegression)()
@@ -48,16 +49,20 @@ def ogive(kind, X, y):
             model.tol = tol
         return _predictions(kind, model, X, y) if kind.startswith("proba") else model.fit(X, y)
 
-    return {"default": trace if kind == "path" else fit}
+    def firth(X, y, tol, threads):
+        estimates = ogive.infer(X, y, firth=True, intervals="wald").table["estimate"].to_numpy()
+        return _model(estimates[1:], estimates[0])
+
+    return {"default": {"path": trace, "firth": firth}.get(kind, fit)}
 
 
-def _scikit_learn_style(library, solvers, kind):
+def _scikit_learn_style(library, solvers, kind, lam):
     from sklearn.multiclass import OneVsRestClassifier
 
     def fit(solver, X, y, tol, threads):
         options = {"solver": solver, "tol": tol, "max_iter": NO_LIMIT}
         if kind == "ridge":
-            return library.Ridge(**options).fit(X, y)
+            return library.Ridge(lam, **options).fit(X, y)
         if kind == "ols":
             return library.LinearRegression().fit(X, y)
         if kind == "ridge-cv":
@@ -68,6 +73,7 @@ def _scikit_learn_style(library, solvers, kind):
             return _predictions(kind, library.LogisticRegression(), X, y)
         # LIBLINEAR penalises its intercept, which a large scaling makes negligible.
         model = library.LogisticRegression(
+            C=1 / lam,
             l1_ratio=float(kind == "lasso"),
             intercept_scaling=100 if solver == "liblinear" else 1,
             **options,
@@ -80,7 +86,7 @@ def _scikit_learn_style(library, solvers, kind):
     return {solver: partial(fit, solver) for solver in solvers}
 
 
-def sklearn(kind, X, y):
+def sklearn(kind, X, y, lam=1.0):
     from sklearn import linear_model
 
     solvers = ["newton-cg", "lbfgs", "liblinear", "sag", "saga"]
@@ -90,22 +96,23 @@ def sklearn(kind, X, y):
         "ridge": ["cholesky", "lsqr", "sparse_cg", "svd", "sag"],
         "lasso": ["liblinear", "saga"],
         "path": [],
+        "firth": [],
         **{other: ["default"] for other in ("ols", "ridge-cv", "proba", "proba-one")},
     }
     if size > 10_000:
         solvers.remove("newton-cholesky")
-    return _scikit_learn_style(linear_model, special.get(kind, solvers), kind)
+    return _scikit_learn_style(linear_model, special.get(kind, solvers), kind, lam)
 
 
-def sklearnex(kind, X, y):
+def sklearnex(kind, X, y, lam=1.0):
     from sklearnex import linear_model
 
     smooth = ["lbfgs", "newton-cg"]
     solvers = {"logistic": smooth, "ovr": smooth, "ridge": ["auto"], "ols": ["default"]}
-    return _scikit_learn_style(linear_model, solvers.get(kind, []), kind)
+    return _scikit_learn_style(linear_model, solvers.get(kind, []), kind, lam)
 
 
-def glum(kind, X, y):
+def glum(kind, X, y, lam=1.0):
     from glum import GeneralizedLinearRegressor
 
     def fit(solver, X, y, tol, threads):
@@ -117,7 +124,7 @@ def glum(kind, X, y):
         }
         if kind != "path":
             ratio = float(kind == "lasso")
-            return GeneralizedLinearRegressor(alpha=1 / len(y), l1_ratio=ratio, **options).fit(X, y)
+            return GeneralizedLinearRegressor(alpha=lam / len(y), l1_ratio=ratio, **options).fit(X, y)
         alphas = list(path_lambdas(X, y) / len(y))
         model = GeneralizedLinearRegressor(
             alpha=alphas, alpha_search=True, l1_ratio=1, **options
@@ -128,12 +135,13 @@ def glum(kind, X, y):
     return {s: partial(fit, s) for s in solvers.get(kind, []) if y.max() == 1}
 
 
-def liblinear(kind, X, y):
+def liblinear(kind, X, y, lam=1.0):
     from liblinear.liblinearutil import train
 
     def fit(X, y, tol, threads):
         method = 6 if kind == "lasso" else 0
-        model = train(y, sparse.csr_matrix(X), f"-q -s {method} -B 1 -R -e {tol} -m {threads}")
+        options = f"-q -s {method} -c {1 / lam} -B 1 -R -e {tol} -m {threads}"
+        model = train(y, sparse.csr_matrix(X), options)
         outputs = 1 if model.nr_class == 2 else model.nr_class
         weights = np.ctypeslib.as_array(model.w, (model.nr_feature + 1, outputs)).T
         labels = model.get_labels()
@@ -146,14 +154,14 @@ def liblinear(kind, X, y):
     )
 
 
-def cyanure(kind, X, y):
+def cyanure(kind, X, y, lam=1.0):
     from cyanure.estimators import Classifier
 
     def fit(X, y, tol, threads):
         model = Classifier(
             loss="multiclass-logistic" if kind == "logistic" and y.max() > 1 else "logistic",
             penalty="l1" if kind == "lasso" else "l2",
-            lambda_1=1 / len(y),
+            lambda_1=lam / len(y),
             tol=tol,
             max_iter=NO_LIMIT,
             verbose=False,
@@ -164,7 +172,7 @@ def cyanure(kind, X, y):
     return {"auto": fit} if kind in ("logistic", "ovr", "lasso") else {}
 
 
-def adelie(kind, X, y):
+def adelie(kind, X, y, lam=1.0):
     import adelie
 
     def fit(X, y, tol, threads):
@@ -183,7 +191,66 @@ def adelie(kind, X, y):
     return {"grpnet": fit} if kind == "path" else {}
 
 
-PEERS = ("adelie", "sklearn", "sklearnex", "glum", "liblinear", "cyanure")
+def glmnet(kind, X, y, lam=1.0):
+    import glmnetrs
+
+    def fit(X, y, tol, threads):
+        lambdas = path_lambdas(X, y) if kind == "path" else np.array([lam])
+        path = glmnetrs.glmnet(
+            X,
+            y.astype(float),
+            family="binomial",
+            alpha=float(kind != "logistic"),
+            lambda_=lambdas / len(y),
+            standardize=False,
+            thresh=tol,
+        )
+        return _model(path.beta.T, path.a0)
+
+    return {"rs": fit} if kind in ("path", "lasso", "logistic") and y.max() == 1 else {}
+
+
+def skglm(kind, X, y, lam=1.0):
+    from skglm import SparseLogisticRegression
+
+    def fit(X, y, tol, threads):
+        model = SparseLogisticRegression(lam / len(y), tol=tol, max_iter=NO_LIMIT, warm_start=True)
+        if kind == "lasso":
+            return model.fit(X, y)
+        coefs, intercepts = [], []
+        for alpha in path_lambdas(X, y) / len(y):
+            model.set_params(alpha=alpha).fit(X, y)
+            coefs.append(model.coef_.copy())
+            intercepts.append(model.intercept_)
+        return _model(coefs, intercepts)
+
+    return {"prox-newton": fit} if kind in ("lasso", "path") else {}
+
+
+def rustystats(kind, X, y, lam=1.0):
+    import polars
+    import rustystats
+
+    def fit(X, y, tol, threads):
+        frame = polars.DataFrame(X)
+        terms = {name: {"type": "linear"} for name in frame.columns}
+        model = rustystats.glm_dict("y", terms, frame.with_columns(y=y), family="binomial")
+        params = model.fit(alpha=lam, l1_ratio=float(kind == "lasso"), tol=tol).params
+        return _model(params[1:], params[0])
+
+    suits = kind in ("logistic", "lasso") and y.max() == 1 and not sparse.issparse(X)
+    return {"irls": fit} if suits else {}
+
+
+def firthmodels(kind, X, y, lam=1.0):
+    from firthmodels import FirthLogisticRegression
+
+    def fit(X, y, tol, threads):
+        return FirthLogisticRegression(gtol=tol, xtol=tol).fit(X, y)
+
+    return {"newton": fit} if kind == "firth" else {}
+
+
 MODULES = {
     "ogive": "ogive.estimators",
     "adelie": "adelie",
@@ -192,4 +259,9 @@ MODULES = {
     "glum": "glum",
     "liblinear": "liblinear.liblinearutil",
     "cyanure": "cyanure.estimators",
+    "glmnet": "glmnetrs",
+    "skglm": "skglm",
+    "rustystats": "rustystats",
+    "firthmodels": "firthmodels",
 }
+PEERS = tuple(MODULES)[1:]

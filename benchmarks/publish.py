@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from benchmarks.__main__ import HEADER, describe, ratio
 
 DOCS = Path(__file__).parents[1] / "docs"
-TABLES_AIM = 4
+TABLES_AIM = 8
 
 
 def section(rows):

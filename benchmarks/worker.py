@@ -26,12 +26,12 @@ PEER_GAP = 1e-6
 TOLERANCES = [float(f"1e-{digits}") for digits in range(2, 13)]
 # Calls are repeated for this long, or this many times, and the best time counts.
 SECONDS, FEWEST_CALLS, LONGEST_REPEATED = 0.3, 2, 2.0
-WARM_UP_ROWS, SMALL_JOB = 3_000, 5_000_000
+WARM_UP_ROWS, WARM_UP_SECONDS, SMALL_JOB = 3_000, 30, 5_000_000
 
 
-def best_time(call, first):
+def best_time(call, first, longest=LONGEST_REPEATED):
     times = [first]
-    while first < LONGEST_REPEATED and (len(times) < FEWEST_CALLS or sum(times[1:]) < SECONDS):
+    while first < longest and (len(times) < FEWEST_CALLS or sum(times[1:]) < SECONDS):
         times.append(timed(call)[0])
     return min(times)
 
@@ -53,7 +53,7 @@ def measure(job, fit, X, matrix, y, threads, tolerances, patience):
     kind, predicting = job["kind"], job["kind"].startswith("proba")
     rows = np.random.default_rng(0).permutation(len(y))[:WARM_UP_ROWS]
     if kind != "path" and len(np.unique(y[rows])) > 1:
-        signal.setitimer(signal.ITIMER_REAL, patience + 1)
+        signal.setitimer(signal.ITIMER_REAL, patience + WARM_UP_SECONDS)
         fit(X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], tolerances[0], threads)
     skip_above = 1.0
     for tol in tolerances:
@@ -65,9 +65,11 @@ def measure(job, fit, X, matrix, y, threads, tolerances, patience):
         first, model = timed(call)
         memory = peak_megabytes() - before
         signal.setitimer(signal.ITIMER_REAL, 0)
-        missed = 0.0 if predicting else gap(kind, matrix, y, model, job["least"])
+        missed = 0.0 if predicting else gap(kind, matrix, y, model, job["least"], job["lam"])
         if missed <= PEER_GAP or tol is None:
-            return {"tol": tol, "gap": missed, "seconds": best_time(call, first), "memory": memory}
+            # A first call of ogive's may include the loading of kernels that no warm-up needed.
+            seconds = best_time(call, first, np.inf if tol is None else LONGEST_REPEATED)
+            return {"tol": tol, "gap": missed, "seconds": seconds, "memory": memory}
         # A gap falls about as the square of a tolerance, so those that cannot do are passed over.
         skip_above = tol * min(10 * (PEER_GAP / missed) ** 0.5, 1) if missed < 1 else tol
     return None
@@ -104,9 +106,10 @@ def read_job(folder, library):
 
 def run(folder, library):
     job, X, matrix, y = read_job(folder, library)
-    ways = getattr(contenders, library)(job["kind"], X, y)
+    ways = getattr(contenders, library)(job["kind"], X, y, job["lam"])
     if job["least"] is None:  # The least costs known come from a very tight fit.
-        return costs(job["kind"], matrix, y, ways["default"](X, y, 1e-12, None)).tolist()
+        tight = ways["default"](X, y, 1e-12, None)
+        return costs(job["kind"], matrix, y, tight, job["lam"]).tolist()
     best, plan, results = job["best"], job["plan"], []
 
     def attempt(solver, threads, tolerances):
@@ -142,6 +145,8 @@ def main(library):
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints must not be taken for an answer.
     np.empty(30 << 20, np.uint8)  # Every library gets the allocator tuning that ogive gives itself.
+    # Peers have compiled code from the start. The first call, which has none, is timed apart.
+    os.environ.setdefault("OGIVE_COMPILE", "always")
     importlib.import_module(contenders.MODULES[library])
     for line in sys.stdin:
         answer = in_child(lambda: run(Path(line.strip()), library))  # noqa: B023
