@@ -94,7 +94,10 @@ class DenseDesign(Design):
             written = self if centre is None and not ones else self.centred(centre, float, ones)
             return Design.moments(written, weight, target)
         shift, weights = self._shift(centre, ones), None if weight is None else weight[None]
-        both, width = load("grams").run(*self.contiguous, shift, weights, float, target)[0], shift.size
+        both, width = (
+            load("grams").run(*self.contiguous, shift, weights, float, target)[0],
+            shift.size,
+        )
         return both[:width, :width], both[width:, :width], both.diagonal()[width:]
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:

@@ -159,7 +159,6 @@ def duality_gap(point: Point, dual: DualPoint, rounding: Array | None = None) ->
         excess = excess if rounding is None else excess - forgiven
         gap = divergence + point.by_problem(excess, excess * penalty.inverse_ridge) / 2
         return np.fmin(gap, point.deviance)
-    assert rounding is not None
     # Where nothing else stops a coefficient, its slope must be within the lasso's weight. Shrinking
     # every u alike sees to that, and by convexity mixes the rows' terms with their deviance.
     balanced = excess == forgiven
@@ -170,11 +169,12 @@ def duality_gap(point: Point, dual: DualPoint, rounding: Array | None = None) ->
     shrink = _over(penalty.lasso + 0 * pull, np.abs(pull))[outside].min(initial=1.0)
     terms = _penalty_terms(penalty, coef, shrink * pull, endless)
     of_columns = terms.sum() if shrink < 1 else terms[~balanced].sum()
-    # Rounding in one column's slope may hide the pull of a weak lasso on others that cancel it, and
-    # so as much as the lasso costs in all.
-    hidden = np.any((rounding > penalty.lasso) & (penalty.lasso > 0))
-    unseen = np.where(rounding > penalty.lasso, rounding * hidden, np.abs(forgiven))
-    of_columns += min(np.vdot(unseen, np.abs(coef)), (np.abs(coef) @ penalty.lasso).sum())
+    if rounding is not None:
+        # Rounding in one column's slope may hide the pull of a weak lasso on others that cancel
+        # it, and so as much as the lasso costs in all.
+        hidden = np.any((rounding > penalty.lasso) & (penalty.lasso > 0))
+        unseen = np.where(rounding > penalty.lasso, rounding * hidden, np.abs(forgiven))
+        of_columns += min(np.vdot(unseen, np.abs(coef)), (np.abs(coef) @ penalty.lasso).sum())
     gap = shrink * divergence + (1 - shrink) * point.deviance + of_columns
     return np.fmin(gap, point.deviance)
 

@@ -18,8 +18,8 @@ from ogive.optimize.line_search import COST_NOISE
 
 Method = Callable[[Any], Iterator[Any]]
 
-# Sparse rows with fewer entries than this are short.
-SHORT_ROW = 16
+# Sparse rows with fewer entries than this are short, and a fit of more passes than this is long.
+SHORT_ROW, FIRM_PASSES = 24, 6
 # After this many steps that lower neither the cost nor the guess at the gap, a method has stalled.
 IDLE_STEPS = 8
 # A Hessian that has seen nothing left to gain this often, and been wrong, gives way to a better.
@@ -148,14 +148,17 @@ def _method(point: Point, cache: Cache, settings: Settings) -> Method:
     if not point.penalty.smooth:
         return proximal_newton
     if name in ("auto", "normal"):
-        # A product with the Hessian skips the loss, which outweighs short or few sparse rows.
+        # A product with the Hessian skips the loss, which outweighs short or few sparse rows. On
+        # longer ones L-BFGS is quicker if it ends soon, as it does under a firm ridge.
         light = problem.row_entries < SHORT_ROW or problem.rows < problem.width / 2
-        light &= not problem.dense
+        light = not problem.dense and (light or problem.passes > FIRM_PASSES)
         cheap_products = point.hessian.compacts or light or not problem.family.concordance
         name = "newton-cg" if (cheap_products or plan.fresh) and not plan.complete else "lbfgs"
     if name == "newton" and plan.complete:
         name = "lbfgs"  # With the exact Hessian as its preconditioner, its first step is Newton's.
-    return partial(newton_cg, tol=settings.tol) if name == "newton-cg" else METHODS[name]
+    if name == "newton-cg":
+        return partial(newton_cg, tol=settings.tol, quadratic=not problem.family.concordance)
+    return METHODS[name]
 
 
 def _fixed_steps(start: Point, settings: Settings) -> Method:

@@ -20,6 +20,7 @@ from ogive.glm.costs import Costs, factorising
 from ogive.glm.descent import minimise
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.hessian.row_space import Span
+from ogive.glm.least_squares.dual import by_dual, suits_dual
 from ogive.glm.least_squares.normal_equation import Moments, least_squares, measure_moments
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Penalty, Terms
@@ -32,7 +33,7 @@ from ogive.glm.presolve import (
     without_absent,
 )
 from ogive.glm.problem import Problem
-from ogive.glm.proof import prove_by_ridge
+from ogive.glm.proof import prove_by_penalty
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
@@ -87,7 +88,10 @@ def fit_path(
     fits = _with_every_class(problem, penalties, settings, chain(starts, repeat(None)))
     for each in penalties:
         # Limiting BLAS takes as long as a small fit does, so that waits until BLAS is needed.
-        alone = runs_compiled(problem, each) and len(each.free) <= problem.intercept
+        alone = (
+            runs_compiled(problem, each) and np.count_nonzero(each.unpenalised) <= problem.intercept
+        )
+        alone = alone and (each.smooth or 4 * problem.width <= problem.rows)
         with np.errstate(all="ignore") if alone else numerics():
             fit = next(fits)
         yield fit
@@ -166,7 +170,8 @@ def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bo
         return False
     if settings.solver != "auto":
         return settings.solver == "normal"
-    if problem.width > max(2 * problem.rows + 1, FEW_COLUMNS) and problem.dense:
+    wide = problem.width > 2 * problem.rows + 1 or suits_dual(problem, penalty)
+    if wide and problem.dense and problem.width > FEW_COLUMNS:
         return False
     if problem.dense or not penalty.ridge.any():
         return problem.width**2 <= MOST_ENTRIES
@@ -205,22 +210,24 @@ def _smooth(
     problem: Problem, penalties: Sequence[Terms], settings: Settings, starts: Iterator[Array | None]
 ) -> Iterator[Solution]:
     """Follow a path without kinks, handing the point and its Hessian on."""
-    spanned = _in_row_space(problem, penalties) if settings.shortcuts else None
+    shortcuts = settings if settings.shortcuts else None
+    duals = by_dual(problem, penalties) if shortcuts and suits_dual(problem, penalties[0]) else None
+    spanned = _in_row_space(problem, penalties) if shortcuts and not duals else None
     point, cache = None, None
-    for penalty, coef in zip(penalties, spanned or starts, strict=False):
+    for at, (penalty, coef) in enumerate(zip(penalties, duals or spanned or starts, strict=False)):
         if point is None and coef is None and settings.learning_rate is not None:
             coef = np.zeros((problem.outputs, problem.width))
-        known = [] if point is None else [point.under(penalty)]
+        known = [] if point is None or duals else [point.under(penalty)]
         if coef is not None:
             balanced = coef - coef.mean(axis=0) if problem.coupled else coef
             known.append(Point(problem, penalty, balanced).checked())
         best = min(known, key=attrgetter("value"), default=None)
-        point, history, sampled = find_start(
-            problem, penalty, settings if settings.shortcuts else None, best
-        )
-        if history and (gap := prove_by_ridge(point, settings.tol)) <= settings.tol:
+        point, history, sampled = find_start(problem, penalty, shortcuts, best)
+        if (history or duals) and (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
             yield Solution(point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value])
             continue
+        if duals and (spanned := _in_row_space(problem, penalties[at : at + 1])):
+            point = Point(problem, penalty, next(spanned))  # It keeps digits that the dual lost.
         with serial_blas:
             cache = cache or Cache(point, settings.solver, sampled)
             point, solution = minimise(point, cache, settings, history)

@@ -174,7 +174,13 @@ class _Planner(Costs):
         problem = self.problem
         rows = ROWS_PER_COLUMN * problem.row_entries
         dear = problem.curvatures * problem.rows * problem.width**2 * DENSE_PRODUCT > COSTLY / 3
-        if problem.curvatures > 1 and not problem.family.alike and dear and problem.dense and problem.in_memory:
+        if (
+            problem.curvatures > 1
+            and not problem.family.alike
+            and dear
+            and problem.dense
+            and problem.in_memory
+        ):
             return max(rows, 500)
         return self._sample(rows)
 

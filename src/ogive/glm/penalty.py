@@ -104,6 +104,16 @@ class Terms:
         unbounded = np.broadcast_to([[-inf], [inf]], (2, len(self.ridge)))
         return unbounded if self._bounds is None else self._bounds
 
+    @property
+    def kinks(self) -> Array:
+        """The lasso, above the bounds."""
+        kinks = np.empty((3, len(self.ridge)))
+        kinks[0], kinks[1], kinks[2] = (
+            self.lasso,
+            *((-inf, inf) if self._bounds is None else self._bounds),
+        )
+        return kinks
+
     @lazy
     def unpenalised(self) -> Array:
         """Whether each column costs nothing, within any bounds."""
@@ -147,7 +157,7 @@ class Terms:
 
         The first column may be an intercept, and is left out if it has no ridge.
         """
-        if not self.smooth or self.blocks:
+        if self.blocks:
             return inf
         steps = gradient.reshape(-1, len(self.ridge)) * self.inverse_ridge
         if not self.ridge[0]:

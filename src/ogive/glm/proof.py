@@ -69,15 +69,15 @@ def looseness(point: Point, cache: Cache) -> float:
     return SAMPLE_MARGIN * problem.rows / worth
 
 
-def prove_by_ridge(point: Point, tol: float) -> float:
+def prove_by_penalty(point: Point, tol: float) -> float:
     """Bound the relative gap with no Hessian but the intercepts', if that may come within `tol`.
 
-    It charges about the square of the gradient over the ridge.
+    It charges the square of what slopes are left over the ridge, or their share of the lasso.
     """
-    problem = point.problem
-    if not point.penalty.looseness(point.gradient) <= tol * point.value:
+    problem, penalty = point.problem, point.penalty
+    if penalty.blocks or (problem.coupled and problem.outputs > MOST_PAIRED):
         return inf
-    if problem.coupled and problem.outputs > MOST_PAIRED:
+    if penalty.smooth and not penalty.looseness(point.gradient) <= tol * point.value:
         return inf
     return relative_gap(point, duality_gap(point, dual_point_of_intercepts(point)))
 
@@ -95,7 +95,7 @@ def prove(point: Point, cache: Cache, tol: float) -> Verdict:
             gap = _Attempt(point.using(hessian), rows, tol, 0).run().gap
             if gap <= tol:
                 return Verdict(gap)
-    if (gap := prove_by_ridge(point, tol)) <= tol:
+    if point.penalty.smooth and (gap := prove_by_penalty(point, tol)) <= tol:
         return Verdict(gap)
     if cache.plan.iterative:  # Its proposal has been solved for finely already.
         return _Attempt(point, point.rows, tol, FEWEST_PRODUCTS).run()

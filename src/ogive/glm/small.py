@@ -47,25 +47,31 @@ class Beginning(NamedTuple):
 
 def is_small(problem: Problem, penalty: Terms) -> bool:
     """Say whether a problem suits `by_newton`."""
-    size = problem.width * (problem.outputs - problem.coupled)
-    smooth = penalty.smooth and problem.family.concordance > 0
-    small = problem.in_memory and problem.dense and problem.rows * problem.width <= SMALL_ENTRIES
-    return smooth and small and size <= min(FEW_COEFFICIENTS, problem.rows)
+    return penalty.smooth and problem.family.concordance > 0 and _has_few(problem)
 
 
 def runs_compiled(problem: Problem, penalty: Terms) -> bool:
     """Say whether all of `by_newton` is one kernel, which calls neither Python nor BLAS."""
-    few = problem.outputs <= MOST_PAIRED and not penalty.blocks
-    return compiled.on and few and problem.source.on_host and is_small(problem, penalty)
+    if not (compiled.on and problem.source.on_host) or penalty.blocks:
+        return False
+    if penalty.smooth:
+        return problem.outputs <= MOST_PAIRED and is_small(problem, penalty)
+    return problem.outputs <= (MOST_PAIRED if problem.coupled else 1) and _has_few(problem)
+
+
+def _has_few(problem: Problem) -> bool:
+    size = problem.width * (problem.outputs - problem.coupled)
+    small = problem.in_memory and problem.dense and problem.rows * problem.width <= SMALL_ENTRIES
+    return small and size <= min(FEW_COEFFICIENTS, problem.rows)
 
 
 def by_newton(
     problem: Problem, penalty: Terms, coef: Array | None, aim: float, settings: Settings
 ) -> Beginning:
-    """Step to a gap of `aim` and, if that is in reach, to where the ridge alone proves `tol`."""
+    """Step to a gap of `aim` and, if that is in reach, to where the penalty alone proves `tol`."""
     # From the flat model curvature falls, so that steps stop short, unless a class is rare.
-    boldness, start = 0.0, problem.null_start() if coef is None else coef
-    if coef is None:
+    boldness, start = 0.0, penalty.clip(problem.null_start()) if coef is None else coef
+    if coef is None and penalty.smooth:
         boldness = 3 * exp(-max(map(abs, start[:, 0].tolist())))
     pairs = problem.outputs * (problem.outputs - 1) / 2 if problem.coupled else problem.outputs
     price = 0.3 + pairs / problem.outputs * problem.width / 12
@@ -96,7 +102,7 @@ def newton(table: Any, move: Any, refresh: Any, direct: Any, goal: Any, trail: A
     refresh(table)
         Factorise the Hessian here, and say whether that worked.
     direct(table)
-        Find a step. Return its gain, and the most that it could be with no curvature but the ridge.
+        Find a step. Return its gain, and about the gap that the penalty alone would prove.
     """
     aim, tol, price, boldness = goal
     rough = aim > ROUGH_GAP
@@ -179,8 +185,9 @@ def _in_one_kernel(
     design = batch.design if batch.design.dense else DenseDesign(batch.design.to_dense())
     stride = problem.rows // max(SAMPLED_PER_COEFFICIENT * coef.size, FEWEST_SAMPLED)
     given, (aim, tol, price, boldness) = (design.floats, problem.centre), goal
+    terms = penalty.ridge, None if penalty.smooth else penalty.kinks
     for precision in (np.float32, np.float64):  # The second, if the first falls short.
-        fitter = load("small").Fitter(given, batch[1:], family.rule, penalty.ridge, precision)
+        fitter = load("small").Fitter(given, batch[1:], family.rule, terms, precision)
         start = coef
         if flat and stride >= 3 and precision is np.float32:
             rough = SAMPLE_AIM * coef.size * stride / problem.rows, inf, price, boldness

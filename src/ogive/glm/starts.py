@@ -46,14 +46,20 @@ def find_start(
                 # A sample may miss a wild cell, or separate the classes where the whole does not.
                 if not (known.is_finite() and known.value < near.value + abs(near.value) / 2):
                     known = near = None
-    if settings and is_small(problem, penalty):
-        polished = problem.rows * problem.width <= POLISHED_ENTRIES
-        aim = min(POLISHED_GAP if polished else ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
-        found = by_newton(problem, penalty, known and known.coef, aim, settings)
+    if settings and (is_small(problem, penalty) or runs_compiled(problem, penalty)):
+        found = by_newton(
+            problem, penalty, known and known.coef, aim_of(problem, settings), settings
+        )
         if found.point.is_finite():
             return found
     point = known or Point(problem, penalty, penalty.clip(problem.null_start())).checked()
     return Beginning(point, (), near)
+
+
+def aim_of(problem: Problem, settings: Settings) -> float:
+    """Return the gap that the bare steps on a small table are to reach."""
+    polished = problem.rows * problem.width <= POLISHED_ENTRIES
+    return min(POLISHED_GAP if polished else ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
 
 
 def _from_sample(problem: Problem, penalty: Terms) -> tuple[Array, Point] | None:

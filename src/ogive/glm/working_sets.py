@@ -18,12 +18,14 @@ from ogive.glm.information import column_squares
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
+from ogive.glm.proof import prove_by_penalty
 from ogive.glm.proximal.direct import NEARLY
 from ogive.glm.proximal.interior import interior_point
 from ogive.glm.result import Settings, Solution
-from ogive.glm.small import MOST_STEPS
-from ogive.glm.starts import first_point
+from ogive.glm.small import MOST_STEPS, by_newton, runs_compiled
+from ogive.glm.starts import aim_of, first_point
 from ogive.optimize import Status, lazy
+from ogive.sources import serial_blas
 
 # A table with no more columns than this, or with this many rows a column, is its own working set.
 FEW_COLUMNS, TALL = 128, 200
@@ -64,7 +66,39 @@ class WorkingSets:
 
     def solve(self, penalty: Terms) -> Solution:
         """Return the fit under the next penalty."""
-        self._penalty = penalty
+        self._penalty, history = penalty, []
+        if self.settings.shortcuts and runs_compiled(self.problem, penalty):
+            point, history = self._in_one_kernel(penalty)
+            if (gap := prove_by_penalty(point, self.settings.tol)) <= self.settings.tol:
+                self._everywhere, history = point, [*history, point.value]
+                return self._noted(
+                    Solution(point.coef, point.costs, gap, Status.CONVERGED, history)
+                )
+            self._restart(point)
+        with serial_blas:
+            return self._noted(self._by_faces(penalty, history))
+
+    def _in_one_kernel(self, penalty: Terms) -> tuple[Point, list[float]]:
+        coef = self._trail[-1][1] if self._trail else self._start
+        if (ahead := self._extended()) is not None:
+            coef = ahead
+        known = coef if coef is None else penalty.clip(coef)
+        found = by_newton(
+            self.problem, penalty, known, aim_of(self.problem, self.settings), self.settings
+        )
+        if not found.point.is_finite():
+            return first_point(self.problem, penalty, shortcuts=False), []
+        return found.point, list(found.history)
+
+    def _noted(self, solution: Solution) -> Solution:
+        self._trail = [*self._trail[-1:], (self._strength, solution.coef)]
+        return solution
+
+    @property
+    def _strength(self) -> float:
+        return float(np.maximum.reduce(self._penalty.lasso))
+
+    def _by_faces(self, penalty: Terms, history: list[float]) -> Solution:
         if self.settings.shortcuts and not self.problem.in_memory:
             guess = Point(self.problem, penalty, self._on_sample.solve(penalty).coef).checked()
             last = self._everywhere.under(penalty) if self._trail else guess
@@ -77,13 +111,11 @@ class WorkingSets:
                 self._roughly(*self._narrow(waypoint)[:2])
                 if np.count_nonzero(self._everywhere.coef) <= min(1.2 * before, SMALL_FACE):
                     break  # A small face that has ceased to grow needs no more of them.
-            solution = self._settle(penalty)
+            return self._settle(penalty, history)
         except _Spent:
             self._allowance, last = inf, self._everywhere.under(penalty)
             self._restart(min(interior_point(last), last, key=attrgetter("value")))
-            solution = self._settle(penalty)
-        self._trail = [*self._trail[-1:], (float(penalty.lasso.max()), solution.coef)]
-        return solution
+            return self._settle(penalty, [])
 
     def _restart(self, point: Point) -> None:
         self._everywhere, self._point, self._trail = point, None, []
@@ -95,9 +127,8 @@ class WorkingSets:
         tol = ROUGH_TOL if sample.rows < self.problem.rows else self.settings.tol
         return WorkingSets(sample, Settings(tol=tol, max_iter=self.settings.max_iter), self._start)
 
-    def _settle(self, penalty: Terms) -> Solution:
+    def _settle(self, penalty: Terms, history: list[float]) -> Solution:
         """Solve on working sets that grow until no other column could add to the gap."""
-        history: list[float] = []
         doubtful = np.zeros(self.problem.width, bool)
         near = self.problem.dense  # Sparse rows choose their Hessians once the face is near.
         while True:
@@ -145,14 +176,19 @@ class WorkingSets:
 
     def _ahead(self, point: Point) -> Point:
         """Extend the line through a path's last two fits, if that leads to a lower point."""
-        strengths = [*(strength for strength, _ in self._trail), float(self._penalty.lasso.max())]
-        if len(strengths) < 3 or not strengths[0] > strengths[1] > strengths[2] > strengths[0] / 2:
+        if (coef := self._extended()) is None:
             return point
-        before, last = (coef[:, self._columns] for _, coef in self._trail)
+        coef = point.penalty.clip(coef[:, self._columns])
+        return min(point, Point(point.problem, point.penalty, coef), key=attrgetter("value"))
+
+    def _extended(self) -> Array | None:
+        strengths = [*(strength for strength, _ in self._trail), self._strength]
+        if len(strengths) < 3 or not strengths[0] > strengths[1] > strengths[2] > strengths[0] / 2:
+            return None
+        (_, before), (_, last) = self._trail
         share = log(strengths[2] / strengths[1]) / log(strengths[1] / strengths[0])
         coef = last + share * (last - before)
-        coef = point.penalty.clip(np.where(coef * last > 0, coef, 0))
-        return min(point, Point(point.problem, point.penalty, coef), key=attrgetter("value"))
+        return np.where(coef * last > 0, coef, 0)
 
     def _roughly(self, point: Point, cache: Cache) -> None:
         """Take at least a step."""

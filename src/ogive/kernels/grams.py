@@ -51,7 +51,15 @@ def gather(values: Array, rows: Array, shift: Array, out: Array) -> None:
 @cache
 def _compiled(by_column: bool, given: Any, precision: Any) -> tuple[Callable[..., None], Piece]:
     add, double = adder(precision, by_column, given), array(np.float64)
-    kinds = type_of(add), array(given), double, double, double, array(precision, 3), array(np.float64, 3)
+    kinds = (
+        type_of(add),
+        array(given),
+        double,
+        double,
+        double,
+        array(precision, 3),
+        array(np.float64, 3),
+    )
     return entry(_by_column if by_column else _by_row, *kinds), add
 
 
@@ -136,7 +144,10 @@ def _copy_row(values: Array, row: int, shift: Array, ahead: int, out: Array, pla
     ones = shift.size - columns
     out[place, 0] = 1
     for at in range(0, columns, len(zero)):
-        source, centre = strip(values, at, columns - at, zero), strip(shift, ones + at, columns - at, zero)
+        source, centre = (
+            strip(values, at, columns - at, zero),
+            strip(shift, ones + at, columns - at, zero),
+        )
         prefetch(address(source, row) + ahead)
         strip(out, ones + at, out.shape[1] - ones - at, zero)[place] = source[row] - centre[0]
 

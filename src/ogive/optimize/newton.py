@@ -14,6 +14,8 @@ MOST_PRODUCTS = 250
 # The share of the gradient that one step may leave behind: much at first, when the quadratic
 # model is poor, and never so little that a new Hessian would have served better.
 LOOSEST, TIGHTEST = 0.3, 0.03
+# Conjugate gradients leave the flattest directions for last, so a residual understates the gap.
+QUADRATIC_MARGIN = 5
 
 
 def newton(point: CurvedPoint) -> Iterator[Point]:
@@ -23,16 +25,18 @@ def newton(point: CurvedPoint) -> Iterator[Point]:
         point = wolfe_search(point, point.newton_step())
 
 
-def newton_cg(point: CurvedPoint, tol: float = 0.0) -> Iterator[Point]:
+def newton_cg(point: CurvedPoint, tol: float = 0.0, quadratic: bool = False) -> Iterator[Point]:
     """Yield the iterates of truncated Newton, which needs only products with the Hessian.
 
-    No step is worked out more finely than it takes to bring the gap well within `tol`.
+    No step is worked out more finely than it takes to bring the gap well within `tol`. For a
+    `quadratic` cost none is worked out less finely either, since starting again loses momentum.
     """
     while True:
         yield point
         promise = -float(point.gradient @ point.descent) / (abs(point.value) or 1.0)
         needed = (tol / point.gap / 10) ** 0.5 if tol else 0.0
         leftover = min(max(abs(promise) ** 0.25, needed, TIGHTEST), LOOSEST)
+        leftover = min(leftover, needed / QUADRATIC_MARGIN) if quadratic and tol else leftover
         step = solve_linear(point.hessian_times, -point.gradient, point.preconditioner, leftover)
         point = wolfe_search(point, step)
 

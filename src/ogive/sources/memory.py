@@ -22,7 +22,9 @@ Item = TypeVar("Item")
 BLOCK_ENTRIES = 1 << 20
 # Sparse products wait on scattered coefficients, not on the rows, so their blocks are longer.
 SPARSE_BLOCKS = 4
-# So are those of fused passes, while each thread's copy of one stays small beside the whole.
+# They are also slow enough to be worth two threads from this many entries.
+SHARED_ENTRIES = 1 << 18
+# Fused passes have longer blocks too, while each thread's copy of one stays small beside the whole.
 FUSED_BLOCKS, FEWEST_FUSED = 8, 6
 # The arithmetic on one score costs about as much as reading this many entries.
 SCORE_ENTRIES = 12
@@ -109,6 +111,8 @@ def block_slices(
         rows * row_entries / block_entries,
         rows / FEWEST_ROWS * row_entries / SCORE_ENTRIES / outputs,
     )
+    if not design.dense and design.size > max(SHARED_ENTRIES, 8 * design.shape[1]):
+        count = max(count, 2)
     if count <= 1:
         return MemoryBlocks([slice(0, rows)], 1)
     threads = thread_count(threads)

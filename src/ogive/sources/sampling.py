@@ -28,7 +28,11 @@ def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Ar
     counts = _count(strata)
     chances = np.minimum(np.maximum(wanted / total, wanted / 2 / len(counts) / counts.clip(1)), 1)
     even = chances.min() == chances.max()
-    rows = thin(np.broadcast_to(np.float32(chances[0]), total) if even else chances.astype(np.float32)[strata])
+    rows = thin(
+        np.broadcast_to(np.float32(chances[0]), total)
+        if even
+        else chances.astype(np.float32)[strata]
+    )
     kept = strata[rows]
     return rows, (counts / np.bincount(kept, minlength=len(counts)).clip(1))[kept]
 

@@ -6,6 +6,8 @@ See Hastie and Tibshirani (2004), "Efficient quadratic regularization for expres
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -18,7 +20,9 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.optimize import lazy
-from ogive.sources import MemorySource, block_slices
+from ogive.sources import MemorySource
+from ogive.sources.memory import BLOCK_ENTRIES, MemoryBlocks
+from ogive.sources.threads import thread_count
 
 # A column whose square is this many times that of the last one needed to span the rows would
 # drown the others in the rows' products with each other.
@@ -52,7 +56,7 @@ class Span:
         ranked = np.sort(sizes[sizes > 0])[::-1]
         self.kept = np.flatnonzero((sizes > DROWNING * ranked[: wide.rows][-1]) | np.isinf(sizes))
         self._inverse[self.kept] = 0
-        factor, order, rank, _ = lapack.dpstrf(self._kernel(), lower=True)
+        factor, order, rank, _ = lapack.dpstrf(row_products(wide, self._inverse), lower=True)
         factor = np.tril(factor[:, :rank])
         self._triangle, self._pivots = factor[:rank], order[:rank] - 1
         own = self.kept[first:] - first
@@ -90,21 +94,30 @@ class Span:
         """All the wide rows, in the solvers' coordinates."""
         return self.wide.layout.prepare(self.wide.source.held).design
 
-    def _kernel(self) -> Array:
-        """Return the rows' products with each other, over the columns that are not kept."""
-        wide, first = self.wide, int(self.wide.intercept)
-        if not wide.dense:
-            matrix = self._whole.to_sparse()
-            return ((matrix * self._inverse).tocsr() @ matrix.T).toarray()
-        values, roots = wide.source.held.design.to_dense(), np.sqrt(self._inverse[first:])
 
-        def product(columns: slice) -> Array:
-            scaled = values[:, columns] - wide.centre[columns]
-            scaled *= roots[columns]
-            return scaled.dot(scaled.T)
+def row_products(problem: Problem, weights: Array) -> Array:
+    """Return the products of the rows with each other, with each of the solvers' columns weighted.
 
-        slices = block_slices(DenseDesign(values.T), 1, values.shape[1], wide.source.threads)
-        return slices.sweep(product)
+    The intercept's weight must be zero.
+    """
+    held, first = problem.source.held, int(problem.intercept)
+    if not problem.dense:
+        matrix = problem.layout.prepare(held).design.to_sparse()
+        return ((matrix * weights).tocsr() @ matrix.T).toarray()
+    values, roots = held.design.to_dense(), np.sqrt(weights[first:])
+
+    def product(columns: slice) -> Array:
+        scaled = values[:, columns] - problem.centre[columns]
+        scaled *= roots[columns]
+        return scaled.dot(scaled.T)
+
+    # Each block returns a whole matrix, so it must not be much narrower than that is.
+    threads = thread_count(problem.source.threads) if values.size > BLOCK_ENTRIES else 1
+    count = threads * ceil(
+        problem.columns / max(2 * len(values), BLOCK_ENTRIES / len(values)) / threads
+    )
+    edges = np.linspace(0, problem.columns, count + 1).astype(int).tolist()
+    return MemoryBlocks([slice(*pair) for pair in pairwise(edges)], threads).sweep(product)
 
 
 @dataclass(frozen=True, eq=False)

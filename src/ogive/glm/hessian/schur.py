@@ -22,8 +22,8 @@ from ogive.optimize import lazy
 # What elimination leaves of a column is known only to this share of the whole of it.
 CANCELLATION = 1e-13
 # A border of heavy columns has at most so many of them, and so many entries for each
-# one of X's, so that it takes less time than a pass does.
-MOST_HEAVY, BORDER_ENTRIES = 256, 3
+# one of X's. More than that costs words more time than it saves them products.
+MOST_HEAVY, DENSE_BORDER, SPARSE_BORDER = 256, 3, 1 / 4
 # In a square sparse table, no column's curvature is taken as less than this many times the median.
 LEVELLING = 30
 
@@ -61,7 +61,8 @@ class HeavyColumns(Bordered):
         problem, ridge, weight = point.problem, point.penalty.diagonal, diagonal.mean(axis=0)
         # A heavy column costs a pass over its rows, so the longer those are the more it must weigh.
         heavy = np.flatnonzero(weight > min(30 * problem.row_entries, 1e4) * ridge)
-        room = int(BORDER_ENTRIES * problem.rows * problem.row_entries / problem.width)
+        entries = DENSE_BORDER if problem.dense else SPARSE_BORDER
+        room = int(entries * problem.rows * problem.row_entries / problem.width)
         most = min(MOST_HEAVY, max(room, 4), MOST_ENTRIES // 8 // diagonal.size + 1)
         if len(heavy) <= most:
             return heavy

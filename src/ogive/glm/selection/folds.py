@@ -16,8 +16,8 @@ FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS
 # From this many rows, one fold alone holds out enough.
 ROWS_FOR_ONE_FOLD = 50_000
-# Up to this many folds share their passes, over a table of at least so many entries.
-MOST_SHARED, SHARED_ENTRIES = 20, 1 << 18
+# Up to this many folds share their passes over a large dense table.
+MOST_SHARED = 20
 
 
 def all_rows(problem: Problem) -> Batch:
@@ -52,7 +52,7 @@ def side_by_side(folds: list[Fold], penalty: Terms) -> Problem | None:
     """
     problem = folds[0].whole
     _, target, weight, offset = all_rows(problem)
-    family, large = problem.family, problem.rows * problem.row_entries > SHARED_ENTRIES
+    family, large = problem.family, problem.dense and not problem.small
     labels = family.classifies and family.outputs == 1 and target.dtype.kind != "f"
     ridge = penalty.smooth and len(penalty.free) <= problem.intercept
     if not (large and labels and ridge and 1 < len(folds) <= MOST_SHARED):

@@ -1,0 +1,52 @@
+"""Ridge on a wide table, from a system with an equation for each row.
+
+The slopes are Xᵀα / λ, where (XXᵀ / λ + W⁻¹) α = y (Saunders, Gammerman and Vovk 1998).
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky
+from ogive.glm.hessian.row_space import row_products
+from ogive.glm.penalty import Terms
+from ogive.glm.problem import Problem
+
+# With a factor less healthy than this, what rounding left of the equations is solved for again.
+REFINE_BELOW = 1e-4
+
+
+def suits_dual(problem: Problem, penalty: Terms) -> bool:
+    """Say whether a problem is a dense, wide ridge in which at most the intercept is free."""
+    wide = problem.dense and problem.in_memory and problem.rows < problem.columns
+    ridge = penalty.smooth and not penalty.blocks and len(penalty.free) <= problem.intercept
+    return wide and ridge and not problem.family.concordance and problem.rows**2 <= MOST_ENTRIES
+
+
+def by_dual(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Array]:
+    """Yield the coefficients under each of some penalties that are multiples of the first."""
+    design, target, weight, offset = problem.layout.prepare(problem.source.held)
+    first = penalties[0]
+    roots = np.ones(problem.rows) if weight is None else np.sqrt(weight)
+    inverse = np.where(first.ridge > 0, first.inverse_ridge, 0)
+    kernel = row_products(problem, inverse)
+    if weight is not None:
+        kernel *= np.outer(roots, roots)
+    target = np.atleast_2d(target) - (0 if offset is None else offset)
+    for penalty in penalties:
+        share = penalty.ridge[-1] / first.ridge[-1]
+        factor = Cholesky(kernel, np.full(problem.rows, share))
+        # A free intercept is what makes each α add up to zero.
+        of_ones = factor.solve(roots[None])[0]
+        coef, left = np.zeros((len(target), problem.width)), target * roots
+        for again in (factor.health < REFINE_BELOW, False):
+            solved = factor.solve(left)
+            level = solved @ roots / (of_ones @ roots) * problem.intercept
+            solved -= np.outer(level, of_ones)
+            coef += design.adjoint(solved * roots) * inverse
+            coef[:, 0] += level
+            if not again:
+                break
+            left = (target - design.apply(coef)) * roots - share * solved
+        yield coef

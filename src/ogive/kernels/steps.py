@@ -1,0 +1,216 @@
+"""The operations of Newton's method on a packed table: a move, a Hessian and a step."""
+
+from math import inf, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.kernels.jit import inlined
+from ogive.kernels.lanes import strip, total, zeros
+from ogive.kernels.rowwise import Array
+
+# The least share of a column that must be its own for a Hessian to be of use, in units of rounding.
+HEALTHY = 30
+# The rows of `Table.vectors`, and of `Table.kinks`.
+COEF, ORIGIN, STEP, LOSS_GRADIENT, GRADIENT = range(5)
+LASSO, LOWER, UPPER = range(3)
+
+
+class Table(NamedTuple):
+    """All that the operations work on.
+
+    Attributes
+    ----------
+    pieces : tuple
+        A pass and its ways for each of the two copies, and the `adder`.
+    kinks : ndarray
+        Each column's lasso and bounds, or nothing if the penalty is smooth.
+    run, period : int
+        Passes and Hessians take a run of rows out of every period.
+    exact, rough : ndarray
+        The columns, and below them some scratch space.
+    vectors : ndarray of shape (5, outputs, width)
+    matrices : ndarray
+        The Hessian of each independent problem, and then its factor. With kinks there is one
+        problem, and room after its Hessian for the factor of a face.
+    """
+
+    pieces: Any
+    rows: tuple[Array, Array, Array]
+    ridge: Array
+    kinks: Array
+    coupled: bool
+    run: int
+    period: int
+    exact: Array
+    rough: Array
+    kept: Array
+    sums: Array
+    vectors: Array
+    matrices: Array
+    grams: Array
+
+
+def move(table: Table, share: float, exact: bool) -> float:
+    """Go a share of the step from where it began, take a pass there, and return the cost."""
+    vectors, ridge, boost = table.vectors, table.ridge, table.period / table.run
+    (_, outputs, width), kinks, cost = vectors.shape, table.kinks, 0.0
+    rounded, gradient = table.rough[width + outputs :], vectors[LOSS_GRADIENT]
+    for k in range(outputs):
+        for j in range(width):
+            value = vectors[ORIGIN, k, j] - share * vectors[STEP, k, j]
+            if len(kinks):
+                value = min(max(value, kinks[LOWER, j]), kinks[UPPER, j])
+                cost += kinks[LASSO, j] * abs(value)
+            vectors[COEF, k, j], rounded[k, j], gradient[k, j] = value, value, 0
+    rows, period, out = table.rows, table.period, (table.kept, table.sums, gradient)
+    if exact and boost == 1:
+        (one_pass, ways), columns = table.pieces[0], table.exact
+        scratch = columns[width : width + outputs, : table.run]
+        one_pass(ways, (columns[:width],), vectors[COEF], ridge[:0], rows, period, scratch, out)
+    else:
+        (quick_pass, its_ways), copies = table.pieces[1], table.rough
+        spare, coef = copies[width : width + outputs, : table.run], rounded[:outputs, :width]
+        quick_pass(its_ways, (copies[:width],), coef, ridge[:0], rows, period, spare, out)
+    for k in range(outputs):
+        cost += boost * table.sums[k, 0]
+        for j in range(width):
+            pull = ridge[j] * vectors[COEF, k, j]
+            vectors[GRADIENT, k, j] = boost * gradient[k, j] + pull
+            cost += pull * vectors[COEF, k, j] / 2
+    return cost
+
+
+def refresh(table: Table) -> bool:
+    """Measure the Hessian, factorise it unless there are kinks, and say whether that worked."""
+    (_, outputs, width), matrices, grams = table.vectors.shape, table.matrices, table.grams
+    _measure(table)
+    _clear(matrices)
+    pair, boost = 0, table.period / table.run
+    for k in range(outputs):
+        if table.coupled:  # As in `by_pairs`, and for the lower triangle alone.
+            for other in range(k):
+                for j in range(width):
+                    for i in range(width):
+                        value = boost * grams[pair, max(i, j), min(i, j)]
+                        matrices[0, k * width + j, k * width + i] += value
+                        matrices[0, other * width + j, other * width + i] += value
+                        matrices[0, k * width + j, other * width + i] = -value
+                pair += 1
+        else:
+            for j in range(width):
+                for i in range(j + 1):
+                    matrices[k, j, i] = boost * grams[k, j, i]
+    kinks = table.kinks
+    for matrix in matrices[: 1 if len(kinks) else len(matrices)]:
+        for j in range(width):
+            # A shift common to all classes has no slope, so it may be given any curvature.
+            smooth = not len(kinks) or is_free(kinks, j)
+            shift = matrix[j, j] * (table.coupled and smooth)
+            for row in range(j, len(matrix), width):
+                matrix[row, row] += table.ridge[j]
+                for column in range(j, row + 1, width):
+                    matrix[row, column] += shift
+        if not len(kinks) and not factorise(matrix, HEALTHY * np.finfo(table.rough.dtype).eps):
+            return False
+    return True
+
+
+@inlined
+def _measure(table: Table) -> None:
+    """Take the lower triangle of a Gram matrix for each output, or for each pair of classes."""
+    zero, weight, rows = zeros(table.kept, 2), table.rows[1], table.kept.shape[1]
+    width, add = table.grams.shape[1], table.pieces[2]
+    weights, spare = table.exact[width:], table.rough[width : 2 * width]
+    _clear(table.grams)
+    for first in range(0, rows, table.period):
+        count, pair = min(table.run, rows - first), 0
+        for k in range(len(table.kept)):
+            for other in range(k if table.coupled else 1):
+                for at in range(0, count, len(zero)):
+                    kept = strip(table.kept, first + at, count - at, zero)
+                    value = kept[k] * kept[other] if table.coupled else kept[k]
+                    if table.coupled and len(weight):
+                        value *= strip(weight, first + at, count - at, zero)[0]
+                    strip(weights, at, len(zero), zero)[0] = value
+                add(table.rough[:width, first : first + count], weights, spare, table.grams[pair])
+                pair += 1
+
+
+def direct(table: Table) -> tuple[float, float]:
+    """Find Newton's step. Return its gain, and about the gap that the ridge alone would prove."""
+    vectors, size, gain, bound = table.vectors, table.matrices.shape[1], 0.0, 0.0
+    (_, outputs, width), step = vectors.shape, table.exact[vectors.shape[2]]
+    for problem in range(len(table.matrices)):
+        for row in range(size):
+            step[row] = vectors[GRADIENT, problem + row // width, row % width]
+        gain += solve(table.matrices[problem], step) / 2
+        for row in range(size):
+            vectors[STEP, problem + row // width, row % width] = step[row]
+    for k in range(outputs):
+        for j in range(width):
+            vectors[ORIGIN, k, j] = vectors[COEF, k, j]
+            if j or table.ridge[0]:
+                slope = abs(vectors[GRADIENT, k, j]) + shift_of_slope(table, k, j)
+                bound += slope * slope / (2 * table.ridge[j] + 1e-200)
+    return gain, bound
+
+
+@inlined
+def shift_of_slope(table: Table, output: int, column: int) -> float:
+    """Return about what balancing a free first column, such as the intercept, adds to a slope."""
+    if table.ridge[0] or (len(table.kinks) and table.kinks[LASSO, 0]):
+        return 0.0
+    mean = table.grams[0, column, 0] / table.grams[0, 0, 0]
+    return abs(table.vectors[GRADIENT, output, 0] * mean)
+
+
+@inlined
+def is_free(kinks: Array, column: int) -> bool:
+    """Say whether a column has no lasso and no bound."""
+    return not kinks[LASSO, column] and kinks[LOWER, column] == -inf and kinks[UPPER, column] == inf
+
+
+@inlined
+def solve(factor: Array, vector: Array) -> float:
+    """Overwrite v with M⁻¹v, given the Cholesky factor of M, and return vᵀM⁻¹v."""
+    size = 0.0
+    for row in range(len(factor)):
+        left = vector[row]
+        for column in range(row):
+            left -= factor[row, column] * vector[column]
+        vector[row] = left / factor[row, row]
+        size += vector[row] * vector[row]
+    for row in range(len(factor) - 1, -1, -1):
+        value = vector[row] = vector[row] / factor[row, row]
+        for column in range(row):
+            vector[column] -= factor[row, column] * value
+    return size
+
+
+@inlined
+def factorise(matrix: Array, least_share: float) -> bool:
+    """Overwrite a lower triangle with its Cholesky factor, and say whether that is healthy."""
+    zero = zeros(matrix, 1)
+    for row in range(len(matrix)):
+        for column in range(row + 1):
+            products = zero
+            for at in range(0, column, len(zero)):
+                earlier = strip(matrix, at, column - at, zero)
+                products += earlier[row] * earlier[column]
+            left = matrix[row, column] - total(products)
+            if column < row:
+                matrix[row, column] = left / matrix[column, column]
+            elif left > least_share * matrix[row, row]:
+                matrix[row, row] = sqrt(left)
+            else:
+                return False
+    return True
+
+
+@inlined
+def _clear(matrices: Array) -> None:
+    for each in range(len(matrices)):
+        for row in range(matrices.shape[1]):
+            for column in range(matrices.shape[2]):
+                matrices[each, row, column] = 0
