@@ -18,10 +18,12 @@ CACHED_ENTRIES = 1 << 15
 STACKED_ENTRIES = 1 << 19
 # Any value in the thick of a column will do to centre it, so few rows are consulted.
 CENTRE_ROWS = 31
-# Past so many outputs in a pass, or columns in a Gram matrix, BLAS is faster than our kernels.
-FUSED_OUTPUTS, FUSED_COLUMNS = 2000, 100
-# A fused pass takes this many rows at a time, when columns are contiguous and when rows are.
-COLUMN_TILE, ROW_TILE = 256, 32
+# BLAS is faster than our kernels past so many outputs in a pass, columns in a Gram matrix, and
+# weights for the squares of the columns.
+FUSED_OUTPUTS, FUSED_COLUMNS, FUSED_SQUARES = 100, 100, 5
+# A fused pass takes this many rows at a time, when columns are contiguous. When rows are, it takes
+# about this many entries, and at least this many rows.
+COLUMN_TILE, TILE_ENTRIES, FEWEST_TILED = 256, 1_500, 32
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
@@ -45,17 +47,17 @@ class DenseDesign(Design):
         if not (compiled.on and self.shape[1] <= FUSED_COLUMNS and len(rows) <= FUSED_OUTPUTS):
             return _product(rows.astype(self.precision, copy=False), self.to_dense())
         values, by_column = self.contiguous
-        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", ROW_TILE)
+        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", self._row_tile)
         return load("passes").adjoint(
             storage, values, tile, np.ascontiguousarray(rows, self.precision)
         )
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
-        if not (compiled.on and len(coef) <= FUSED_OUTPUTS):
+        if not compiled.on:
             return Design.evaluate(self, rule, coef, rows, bias)
         values, by_column = self.contiguous
         gradient, coef = np.zeros(coef.shape), np.ascontiguousarray(coef, self.precision)
-        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", ROW_TILE)
+        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", self._row_tile)
         found = load("passes").evaluate(storage, (values,), tile, rule, coef, bias, rows, gradient)
         return Pass(gradient, *found)
 
@@ -125,12 +127,16 @@ class DenseDesign(Design):
             np.matmul(scaled, scaled.T, out=gram)
         return grams
 
-    def gram_diagonal(self, weights: Array) -> Array:
+    def gram_diagonal(self, weights: Array, centre: Array | None = None) -> Array:
+        """Return the same of X − centre."""
+        if compiled.on and len(weights) <= FUSED_SQUARES:
+            return load("grams").squares(*self.contiguous, self._shift(centre, False), weights)
         step = STACKED_ENTRIES // max(4 * self.shape[1], 1) + 1  # The squares stay in the cache.
         squares = np.zeros((len(weights), self.shape[1]))
         for start in range(0, self.shape[0], step):
             some = slice(start, start + step)
-            squares += weights[:, some] @ np.square(self.values[some], dtype=self.precision)
+            values = self.values[some] if centre is None else self.values[some] - centre
+            squares += weights[:, some] @ np.square(values, dtype=self.precision)
         return squares
 
     def take(self, rows: Rows) -> DenseDesign:
@@ -151,6 +157,10 @@ class DenseDesign(Design):
     @property
     def _has_float_rows(self) -> bool:
         return self.dtype in _FLOATS and self.values.strides[1] == self.dtype.itemsize
+
+    @property
+    def _row_tile(self) -> int:
+        return min(max(TILE_ENTRIES // (self.shape[1] + 1), FEWEST_TILED), COLUMN_TILE)
 
     def _shift(self, centre: Array | None, ones: bool) -> Array:
         shift = np.zeros((1, self.shape[1] + ones))

@@ -84,10 +84,13 @@ class WithIntercept(Design):
         return grams
 
     def gram_diagonal(self, weights: Array) -> Array:
-        if self.shift is not None:
+        if isinstance(self.inner, DenseDesign):
+            squares = self.inner.gram_diagonal(weights, self.shift)
+        elif self.shift is None:
+            squares = self.inner.gram_diagonal(weights)
+        else:
             return self._written_out().gram_diagonal(weights)
-        totals = weights.sum(axis=1, keepdims=True)
-        return np.concatenate([totals, self.inner.gram_diagonal(weights)], axis=1)
+        return np.concatenate([weights.sum(axis=1, keepdims=True), squares], axis=1)
 
     def take(self, rows: Rows) -> WithIntercept:
         return WithIntercept(self.inner.take(rows), self.shift, self.remote)

@@ -21,7 +21,7 @@ TILE = 64
 
 
 class SparseDesign(Design):
-    """Any SciPy sparse matrix. Slices of rows share its arrays."""
+    """Any SciPy sparse matrix. Slices of rows share its `arrays`: starts, columns and values."""
 
     dense = False
 
@@ -34,7 +34,7 @@ class SparseDesign(Design):
         self._matrix = matrix
         self._rows = first, last = rows.indices(matrix.shape[0])[:2]
         self._starts = _unsigned(matrix.indptr[first : last + 1])
-        self._arrays = (self._starts, _unsigned(matrix.indices), np.ascontiguousarray(matrix.data))
+        self.arrays = (self._starts, _unsigned(matrix.indices), np.ascontiguousarray(matrix.data))
         self.shape = (last - first, matrix.shape[1])
         self.size = int(self._starts[-1] - self._starts[0])
 
@@ -54,10 +54,10 @@ class SparseDesign(Design):
         if not compiled.on:
             return Design.evaluate(self, rule, coef, rows, bias)
         if len(coef) == 1:
-            storage, data, own = "sparse", self._arrays, np.ascontiguousarray(coef[0], np.float64)
+            storage, data, own = "sparse", self.arrays, np.ascontiguousarray(coef[0], np.float64)
         else:
             own = _turned(coef)
-            storage, data = "sparse many", (*self._arrays, np.zeros((TILE, own.shape[1])))
+            storage, data = "sparse many", (*self.arrays, np.zeros((TILE, own.shape[1])))
         gradient = np.zeros(own.shape)
         found = load("passes").evaluate(storage, data, TILE, rule, own, bias, rows, gradient)
         return Pass(np.ascontiguousarray(np.atleast_2d(gradient.T)[: len(coef)]), *found)
@@ -70,7 +70,7 @@ class SparseDesign(Design):
         slots, count = number_columns(self.shape[1], columns)
         grams = np.zeros((len(weights), count, self.shape[1]))
         for weight, gram in zip(np.ascontiguousarray(weights, np.float64), grams, strict=True):
-            load("sparse").sparse_gram(*self._arrays, weight, slots, gram)
+            load("sparse").sparse_gram(*self.arrays, weight, slots, gram)
         return grams
 
     def take(self, rows: Rows) -> SparseDesign:
@@ -103,7 +103,7 @@ class SparseDesign(Design):
         if self.size > ONE_HOT_ENTRIES * self.shape[0] or not self._matrix.has_sorted_indices:
             return 0, 0
         ends = np.full(self.shape[1], self.shape[1], np.int64)
-        load("sparse").next_columns(*self._arrays[:2], ends)
+        load("sparse").next_columns(*self.arrays[:2], ends)
         ends = np.minimum.accumulate(ends[::-1])[::-1]
         first = int(np.argmax(ends - np.arange(len(ends))))
         return first, int(ends[first])
@@ -121,11 +121,11 @@ class SparseDesign(Design):
         if len(factor) == 1:
             out = np.zeros(length)
             vector = np.ascontiguousarray(factor[0], np.float64)
-            getattr(load("sparse"), name)(*self._arrays, vector, *options, out)
+            getattr(load("sparse"), name)(*self.arrays, vector, *options, out)
             return out[None]
         matrix = _turned(factor)
         out = np.zeros((length, matrix.shape[1]))
-        getattr(load("sparse"), name + "_many")(*self._arrays, matrix, *options, out)
+        getattr(load("sparse"), name + "_many")(*self.arrays, matrix, *options, out)
         return np.ascontiguousarray(out.T[: len(factor)])
 
 
@@ -144,7 +144,7 @@ class SparseColumns:
         matrix = matrix.tocsc()
         self.transposed = SparseDesign(matrix.T)
         starts, counts = matrix.indptr[:-1], np.diff(matrix.indptr)
-        self.arrays = self.transposed._arrays
+        self.arrays = self.transposed.arrays
         some = matrix.data.take([starts + counts * third // 3 for third in range(3)], mode="clip")
         self.sizes = np.sort(np.abs(some), axis=0)[1]
 

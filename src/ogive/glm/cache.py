@@ -104,33 +104,31 @@ class Cache:
             return False
         if self.plan.fresh:
             return True
+        spent, price = self.problem.passes - self._measured_after, self.plan.price
+        watched = getattr(point, "hessian", None) is hessian and not self._seldom
+        left = self._passes_to_go(point.gap, spent) if watched and point.penalty.smooth else None
+        if left is not None and left < price:
+            return False
         # The move times the change in gradient is about the sum of curvature × (change in score)².
         moved = np.vdot(point.coef - self._coef, point.loss_gradient - self._gradient)
-        drift, price = abs(moved / self._curvature) ** 0.5, self.plan.price
+        drift = abs(moved / self._curvature) ** 0.5
         tolerance = 1.0 if self._seldom else min(0.15 + 0.15 * price, 0.7)
         # The more passes a Hessian has served for its price, the less drift is put up with.
-        spent = self.problem.passes - self._measured_after
         if drift * max(spent / (3 + price) / (1 + 4 * self._seldom), 1) ** 3 > tolerance:
             return True
-        return (
-            getattr(point, "hessian", None) is hessian
-            and not self._seldom
-            and self._is_slow(point.gap, spent)
-        )
+        if not (watched and self.plan.complete and self.plan.sampled == inf and point.gap > AIM):
+            return False
+        # A single row can change a Hessian wholly, with hardly a trace in the average drift.
+        left = self._passes_to_go(point.gap, spent) if not point.penalty.smooth else left
+        return left is not None and left > 3 + 2 * price
 
-    def _is_slow(self, gap: float, spent: float) -> bool:
-        """Say whether, at the present rate, a new Hessian would save more passes than it costs.
-
-        A single row can change a Hessian wholly, with hardly a trace in the average drift.
-        """
+    def _passes_to_go(self, gap: float, spent: float) -> float | None:
+        """Say how many more passes the fit would take at its present rate, if that is known."""
         (earlier, before), (last, _) = self._trail[0], self._trail[-1]
         self._trail = [self._trail[-1], (gap, spent)]
-        if not (self.plan.complete and self.plan.sampled == inf and gap > AIM):
-            return False
-        if gap > last:
-            return True
-        rate = log(max(earlier / gap, 1.01)) / max(spent - before, 1)
-        return log(gap / AIM) / rate > 3 + 2 * self.plan.price
+        if gap > last or earlier == inf or not gap > 0:
+            return inf if gap > last else None
+        return log(gap / AIM) / log(max(earlier / gap, 1.01)) * max(spent - before, 1)
 
     def _measure(self, point: Point) -> Hessian:
         problem, last = self.problem, self._hessian

@@ -10,7 +10,7 @@ from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 
 # One product of two entries in a Gram matrix, of dense rows and of sparse ones.
-DENSE_PRODUCT, SPARSE_PRODUCT = 0.012, 0.8
+DENSE_PRODUCT, SPARSE_PRODUCT = 0.012, 1.6
 # An interior-point fit takes about this many steps.
 INTERIOR_STEPS = 25
 

@@ -34,6 +34,7 @@ from ogive.glm.presolve import (
 )
 from ogive.glm.problem import Problem
 from ogive.glm.proof import prove_by_penalty
+from ogive.glm.repacking import repacked
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
@@ -191,6 +192,10 @@ def _solutions(
     """Choose the method for a path."""
     if moments is not None:
         return (least_squares(problem, each, settings, moments) for each in penalties)
+    if penalties[0].smooth and settings.shortcuts and (less := repacked(problem, penalties[0])):
+        guesses = (start if start is None else less.narrow(start) for start in starts)
+        found = _smooth(less.problem, list(map(less.penalty, penalties)), settings, guesses)
+        return (each._replace(coef=less.widen(each.coef)) for each in found)
     if penalties[0].smooth:
         return _smooth(problem, penalties, settings, starts)
     start = next(starts)

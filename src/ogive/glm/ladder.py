@@ -26,7 +26,7 @@ from ogive.glm.proximal.iterative import ByColumn, Iterative
 # A sample of this many rows a column gives a Hessian within about a third of the true one.
 ROWS_PER_COLUMN = 10
 # For narrow tables a far better one costs little: this many rows, or this share of them.
-FEWEST_SAMPLED, LEAST_SHARE = 12_000, 1 / 16
+FEWEST_SAMPLED, LEAST_SHARE = 8_000, 1 / 16
 # Up to this many columns, a row's part of the Hessian costs no more than drawing it would.
 NARROW = 12
 # How many passes a Hessian is worth, beside the next best thing, for dense and for sparse rows.

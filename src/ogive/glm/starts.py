@@ -73,7 +73,7 @@ def _from_sample(problem: Problem, penalty: Terms) -> tuple[Array, Point] | None
         ridge = np.maximum(penalty.ridge, LEVEL_RIDGE * problem.rows / sample.rows)
         ridge[: problem.intercept] = 0
     steadied = Terms(ridge, penalty.lasso, penalty.bounds, penalty.blocks)
-    noise = min(problem.width * problem.outputs / sample.rows / 8, 0.003)
+    noise = min(problem.width * problem.outputs / sample.rows / 2, 0.05)
     if is_small(sample, steadied):
         near = by_newton(sample, steadied, None, noise / 30, Settings(tol=1e200)).point
         return near.coef, near

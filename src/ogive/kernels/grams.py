@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.kernels.jit import Piece, aligned, array, entry, inlined, piece, type_of
-from ogive.kernels.lanes import address, doubled, prefetch, strip, zeros
+from ogive.kernels.lanes import REGISTER_BITS, address, doubled, prefetch, strip, total, zeros
 from ogive.kernels.passes import ABSENT
 from ogive.kernels.rowwise import Array
 from ogive.kernels.tiles import add_dots, add_lower_product
 
 # Rows in a tile, when columns are contiguous and when rows are. Tiles are padded to whole strips.
-COLUMN_TILE, ROW_TILE, PADDING = 256, 64, 32
+COLUMN_TILE, ROW_TILE = 256, 64
 # Scattered rows are asked for this many turns before they are needed.
 ROWS_AHEAD = 12
 
@@ -32,7 +32,7 @@ def run(
     If `shift` is a place longer than X is wide, a column of ones comes first.
     """
     width = shift.size + len(beside)
-    padded = width + -width % PADDING
+    padded = width + -width % (2 * REGISTER_BITS // (8 * np.dtype(precision).itemsize))
     out = np.zeros((1 if weights is None else len(weights), width + -width % 4, padded))
     weights = ABSENT if weights is None else np.ascontiguousarray(weights, np.float64)
     tile = (2, width, COLUMN_TILE) if by_column else (2, ROW_TILE, padded)
@@ -40,6 +40,16 @@ def run(
     loop, add = _compiled(by_column, values.dtype, tiles.dtype)
     loop(add, values, shift, beside, weights, tiles, out)
     return out[:, :width, :width]
+
+
+def squares(values: Array, by_column: bool, shift: Array, weights: Array) -> Array:
+    """Return the diagonals alone, for no column of ones."""
+    out, double = np.zeros((len(weights), shift.size)), array(np.float64)
+    loop = entry(
+        _squares_by_column if by_column else _squares_by_row, array(values.dtype), *[double] * 3
+    )
+    loop(values, shift, np.ascontiguousarray(weights, np.float64), out)
+    return out
 
 
 def gather(values: Array, rows: Array, shift: Array, out: Array) -> None:
@@ -129,6 +139,34 @@ def _by_row(
             later = values[first + count : first + 2 * count]
             add(tiles[0, :count], weights[each:, first:], tiles[1], later, out[each])
     _mirror(out)
+
+
+def _squares_by_column(columns: Array, shift: Array, weights: Array, out: Array) -> None:
+    zero, rows = zeros(shift, 4), columns.shape[1]
+    for column in range(len(columns)):
+        for each in range(len(weights)):
+            sums = zero
+            for at in range(0, rows, len(zero)):
+                values = strip(columns, at, rows - at, zero)[column] - shift[0, column]
+                sums += strip(weights, at, rows - at, zero)[each] * values * values
+            out[each, column] = total(sums)
+
+
+def _squares_by_row(values: Array, shift: Array, weights: Array, out: Array) -> None:
+    zero, (rows, columns) = zeros(shift, 2), values.shape
+    for first in range(0, rows, ROWS_AHEAD):
+        for at in range(0, columns, len(zero)):
+            source, centre = (
+                strip(values, at, columns - at, zero),
+                strip(shift, at, columns - at, zero),
+            )
+            for each in range(len(weights)):
+                sums = zero
+                for row in range(first, min(first + ROWS_AHEAD, rows)):
+                    prefetch(address(source, row + ROWS_AHEAD))
+                    centred = source[row] - centre[0]
+                    sums += weights[each, row] * centred * centred
+                strip(out, at, columns - at, zero)[each] += sums
 
 
 def _gather(values: Array, rows: Array, shift: Array, out: Array) -> None:

@@ -4,6 +4,8 @@ Each kernel is one loop that adds into `out`, with no allocation and no policy. 
 unsigned, which spares Numba its test for negative ones.
 """
 
+import numpy as np
+
 from ogive.kernels.jit import kernel
 from ogive.kernels.lanes import strip, zeros
 from ogive.kernels.rowwise import Array
@@ -112,3 +114,51 @@ def cross_tabulate(columns: Array, weight: Array, slots: Array, out: Array) -> N
                 target = out[slot]
                 for right in range(columns.shape[1]):
                     target[columns[row, right]] += value
+
+
+@kernel
+def count_merged(starts: Array, indices: Array, slots: Array, out: Array) -> None:
+    """Count each row's entries, with all those whose slot is negative as one."""
+    for row in range(out.size):
+        shared = 0
+        for entry in range(starts[row], starts[row + 1]):
+            shared += slots[indices[entry]] >= 0
+        out[row] = shared + (shared < starts[row + 1] - starts[row])
+
+
+@kernel
+def merge_private(
+    starts: Array,
+    indices: Array,
+    values: Array,
+    order: Array,
+    slots: Array,
+    width: int,
+    first: int,
+    out: tuple[Array, Array, Array],
+    ways: tuple[Array, Array, Array],
+) -> int:
+    """Write out some rows in `order`, each with one new column for those whose slot is negative.
+
+    New columns are numbered on from `width`, which counts the `first` ones that X lacks, and the
+    new width is returned. The `ways` are each old column's place and share, and 1 / its ridge.
+    """
+    (new_starts, new_indices, new_values), (places, shares, inverse) = out, ways
+    for at in range(order.size):
+        row, written, square = order[at], new_starts[at], 1e-300
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = indices[entry], values[entry]
+            if slots[column] >= 0:
+                new_indices[written], new_values[written] = slots[column], value
+                written += 1
+            else:
+                square += value * value * inverse[column]
+        if written < new_starts[at + 1]:
+            size = np.sqrt(square)
+            new_indices[written], new_values[written] = width - first, size
+            for entry in range(starts[row], starts[row + 1]):
+                column = indices[entry]
+                if slots[column] < 0:
+                    places[column], shares[column] = width, values[entry] * inverse[column] / size
+            width += 1
+    return width

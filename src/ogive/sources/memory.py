@@ -117,7 +117,9 @@ def block_slices(
         return MemoryBlocks([slice(0, rows)], 1)
     threads = thread_count(threads)
     if design.dense and compiled.on:
-        count = min(count, max(count / FUSED_BLOCKS, FEWEST_FUSED * threads))
+        count = min(
+            count, max(count / FUSED_BLOCKS, min(count / 3, FEWEST_FUSED * threads), threads)
+        )
     count = count if design.dense else min(count, max(count / SPARSE_BLOCKS, threads))
     length = ceil(rows / _round_up(count, min(threads, ceil(count))))
     return MemoryBlocks([slice(i, min(i + length, rows)) for i in range(0, rows, length)], threads)

@@ -1,7 +1,7 @@
 """Cholesky factors that always exist."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ogive.design import Array
 
@@ -60,6 +60,10 @@ class Cholesky:
         """Return rows · matrix⁻¹."""
         if not rows.size:
             return rows
+        if rows.size == len(self.factor):  # For one vector, this is twice as quick.
+            solve = blas.strsv if self.factor.dtype == np.float32 else blas.dtrsv
+            solved = solve(self.factor, solve(self.factor, rows.ravel(), 1, 0, 1), 1, 0, 1, 1, 0, 1)
+            return solved.astype(np.float64, copy=False).reshape(rows.shape)
         return self._solve(self.factor, rows.T, 1)[0].T.astype(np.float64, copy=False)
 
     def inverse(self) -> Array:

@@ -14,7 +14,7 @@ from ogive.design import Array
 from ogive.glm.curvature import Curved
 from ogive.glm.hessian.basis import find_basis, ridge_along
 from ogive.glm.hessian.cholesky import Cholesky, solve_each
-from ogive.glm.hessian.grams import joint_hessian, output_grams, thinned_grams
+from ogive.glm.hessian.grams import joint_hessian, sampled_grams
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Hessian, Survey, shared_fields
 from ogive.glm.objective import Point
 from ogive.glm.sampling import pooled, total_curvature
@@ -83,14 +83,8 @@ class PerOutput(Full):
 
     @classmethod
     def along(cls, survey: Survey, basis: Array | None) -> Self:
-        point, rows, count, precision, _ = survey
-        if count == inf:
-            grams = output_grams(rows, precision, basis)
-        elif point.problem.family.alike:
-            grams = output_grams(survey._replace(rows=pooled(rows)).drawn(), precision, basis)
-        else:
-            grams = thinned_grams(survey.drawn(point.problem.curvatures), count, precision, basis)
-        return cls(*shared_fields(point), survey.checked(grams), basis)
+        grams = survey.checked(sampled_grams(survey, basis))
+        return cls(*shared_fields(survey.point), grams, basis)
 
     @lazy
     def factors(self) -> list[Cholesky]:

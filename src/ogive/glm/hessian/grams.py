@@ -1,6 +1,7 @@
 """Passes that measure the Hessian of the loss."""
 
 from itertools import pairwise
+from math import inf
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,7 +10,8 @@ from ogive.design import Array, DenseDesign, Design
 from ogive.design.dense import STACKED_ENTRIES
 from ogive.glm.curvature import MOST_PAIRED, Curved, by_pairs
 from ogive.glm.hessian.cholesky import triangle
-from ogive.glm.sampling import total_curvature
+from ogive.glm.hessian.structure import Survey
+from ogive.glm.sampling import pooled, total_curvature
 from ogive.kernels import compiled
 from ogive.sources import Blocks, thin
 from ogive.sources.memory import MemoryBlocks
@@ -30,13 +32,20 @@ def output_grams(
     return rows.sweep(visit)
 
 
-def thinned_grams(
-    rows: Blocks[Curved], count: float, precision: DTypeLike, basis: Array | None = None
-) -> Array:
-    """Estimate `output_grams`, each from about `count` rows that have curvature for that output."""
-    rates = (count / total_curvature(rows)).tolist()
-    if len(rates) == 1:
+def sampled_grams(survey: Survey, basis: Array | None = None) -> Array:
+    """Estimate `output_grams`, each from so many rows that have curvature for that output."""
+    point, rows, count, precision, _ = survey
+    problem = point.problem
+    if count == inf:
         return output_grams(rows, precision, basis)
+    if problem.curvatures == 1 or problem.family.alike:
+        return output_grams(survey._replace(rows=pooled(rows)).drawn(), precision, basis)
+    if not point.coef[:, problem.intercept :].any():  # A flat model's are all in proportion.
+        gram = output_grams(survey._replace(rows=pooled(rows)).drawn(2), precision, basis)
+        totals = total_curvature(rows)
+        return gram * (totals / totals.mean()).astype(precision)[:, None, None]
+    rows = survey.drawn(problem.curvatures)
+    rates = (count / total_curvature(rows)).tolist()
 
     def visit(block: Curved) -> Array:
         values = np.ascontiguousarray(_view(block.design, precision, basis).to_dense())

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import inf
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ogive.design import Array
+from ogive.design import Array, DenseDesign, Design
 from ogive.glm.curvature import Curved
 from ogive.glm.hessian.cholesky import Cholesky, reciprocal, solve_each
-from ogive.glm.hessian.grams import output_grams, thinned_grams
+from ogive.glm.hessian.grams import sampled_grams
 from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
@@ -19,6 +19,8 @@ from ogive.optimize import lazy
 # So many directions hold most of what columns have in common. They are found from this many rows
 # for each of them.
 RANK, ROWS_PER_DIRECTION = 128, 12
+# A fit measures about this many such Hessians along the same directions.
+REUSES = 5
 
 
 class Directions(NamedTuple):
@@ -31,11 +33,26 @@ class Directions(NamedTuple):
         Orthonormal in the scaled columns.
     rest : ndarray of shape (width,)
         What they leave of each column's mean square.
+    projected : dict
+        Blocks of rows along the directions, each beside the design that its key identifies.
     """
 
     scales: Array
     leading: Array
     rest: Array
+    projected: dict[int, tuple[Design, Design]]
+
+    @property
+    def basis(self) -> Array:
+        """The directions as combinations of the columns."""
+        return self.leading / self.scales
+
+    def project(self, design: Design, precision: DTypeLike) -> Design:
+        """Return some rows along the directions, which is worked out only once."""
+        if id(design) not in self.projected:
+            values = np.ascontiguousarray(design.apply(self.basis).T, precision)
+            self.projected[id(design)] = design, DenseDesign(values, precision)
+        return self.projected[id(design)][1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +68,11 @@ class LowRank(Hessian):
         point, rows, count, precision, last = survey
         totals = total_curvature(rows)
         directions = getattr(last, "directions", None) or _find_directions(survey, totals)
-        basis = directions.leading / directions.scales
-        if count == inf:
-            grams = output_grams(rows, precision, basis)
+        if point.problem.in_memory and REUSES * len(totals) * count > point.problem.rows:
+            along = rows.map(lambda b: Curved(directions.project(b.design, precision), b.curvature))
+            grams = sampled_grams(survey._replace(rows=along))
         else:
-            grams = thinned_grams(survey.drawn(len(totals)), count, precision, basis)
+            grams = sampled_grams(survey, directions.basis)
         return cls(*shared_fields(point), directions, grams, totals)
 
     @property
@@ -63,19 +80,24 @@ class LowRank(Hessian):
         return len(self.grams) > 1 and self.grams.dtype == np.float32
 
     @lazy
-    def _parts(self) -> tuple[list[Cholesky], Array]:
-        scales, leading, rest = self.directions
+    def _parts(self) -> tuple[list[Cholesky], Array, Array]:
+        scales, leading, rest, _ = self.directions
         ridge = self.penalty.diagonal / scales**2
         along = (leading * ridge) @ leading.T
         across = self.totals[:, None] * rest / scales**2 + ridge
-        return [Cholesky(gram, along, 1e-6) for gram in self.grams], reciprocal(across)
+        precision = self.grams.dtype
+        factors = [Cholesky(gram, along, 1e-6) for gram in self.grams]
+        return factors, leading.astype(precision), reciprocal(across).astype(precision)
 
     def solve(self, gradient: Array) -> Array:
-        (scales, leading, _), (factors, inverse) = self.directions, self._parts
-        gradient = gradient / scales
+        scales, (factors, leading, inverse) = self.directions.scales, self._parts
+        # Single precision has a narrow range, so the gradient is brought to a size of one.
+        size = np.abs(gradient := gradient / scales).max() or 1.0
+        gradient = (gradient / size).astype(leading.dtype)
         along = gradient @ leading.T
         across = (gradient - along @ leading) * inverse
-        return (across + (solve_each(factors, along) - across @ leading.T) @ leading) / scales
+        along = solve_each(factors, along).astype(leading.dtype)
+        return (across + (along - across @ leading.T) @ leading) * (size / scales)
 
 
 def _find_directions(survey: Survey, totals: Array) -> Directions:
@@ -96,4 +118,4 @@ def _find_directions(survey: Survey, totals: Array) -> Directions:
     # A column that the sample barely saw is taken to be all its own.
     share = np.divide(left, whole, out=np.ones(len(whole)), where=whole > 0)
     rest = np.maximum(share, 1e-4) * diagonal / totals.mean()
-    return Directions(scales, leading.astype(np.float64), rest)
+    return Directions(scales, leading.astype(np.float64), rest, {})

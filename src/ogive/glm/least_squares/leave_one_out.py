@@ -15,6 +15,8 @@ from ogive.sources import Batch, MemoryBlocks
 
 # A row that alone decides its own fit has a leverage of one, give or take rounding.
 LEAST_FREEDOM = 1e-12
+# Rows are taken a few at a time, so that their errors stay in the cache.
+CACHED_ENTRIES, FEWEST_ROWS = 1 << 16, 256
 
 
 def ridge_errors(
@@ -54,6 +56,14 @@ def _by_columns(
     coefs = ((cross @ vectors)[:, None] * inverses).reshape(-1, len(unit))
 
     def visit(batch: Batch) -> tuple[Array, Array | None]:
+        step = max(CACHED_ENTRIES // max(coefs.shape), FEWEST_ROWS)
+        starts = range(0, batch.design.shape[0], step)
+        squares, errors = zip(
+            *(left_out(batch.take(slice(at, at + step))) for at in starts), strict=True
+        )
+        return sum(squares), np.concatenate(errors, axis=2) if by_row else None
+
+    def left_out(batch: Batch) -> tuple[Array, Array | None]:
         rotated = batch.design.apply(vectors.T)
         errors = (coefs @ rotated).reshape(len(cross), len(lambdas), -1)
         errors -= (np.atleast_2d(batch.target) - level[:, None])[:, None]
