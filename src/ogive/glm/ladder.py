@@ -30,7 +30,8 @@ FEWEST_SAMPLED, LEAST_SHARE = 8_000, 1 / 16
 # Up to this many columns, a row's part of the Hessian costs no more than drawing it would.
 NARROW = 12
 # How many passes a Hessian is worth, beside the next best thing, for dense and for sparse rows.
-DENSE_WORTH, SPARSE_WORTH = 15, 40
+# With kinks, sparse rows have coordinate descent as that next best thing.
+DENSE_WORTH, SPARSE_WORTH, FACE_WORTH = 15, 40, 6
 # A Hessian too cheap to economise on, and one worth taking in single precision.
 TRIFLING, COSTLY = 1e5, 1e6
 # A factor's levels are eliminated if at most this many columns remain.
@@ -103,7 +104,7 @@ class _Planner(Costs):
     def structures(self, exact: bool) -> tuple[Plan, list[Plan]]:
         """Return the plan to begin with, and its structure and the fuller ones on all the rows."""
         problem, penalty = self.problem, self.point.penalty
-        worth = DENSE_WORTH if problem.dense else SPARSE_WORTH
+        worth = DENSE_WORTH if problem.dense else SPARSE_WORTH if penalty.smooth else FACE_WORTH
         # Without a ridge, only a complete Hessian proves anything soon.
         needs_all = exact or (len(penalty.free) > low_rank.RANK and problem.rows > problem.width)
         rungs: list[Plan] = []
