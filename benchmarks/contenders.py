@@ -124,7 +124,9 @@ def glum(kind, X, y, lam=1.0):
         }
         if kind != "path":
             ratio = float(kind == "lasso")
-            return GeneralizedLinearRegressor(alpha=lam / len(y), l1_ratio=ratio, **options).fit(X, y)
+            return GeneralizedLinearRegressor(alpha=lam / len(y), l1_ratio=ratio, **options).fit(
+                X, y
+            )
         alphas = list(path_lambdas(X, y) / len(y))
         model = GeneralizedLinearRegressor(
             alpha=alphas, alpha_search=True, l1_ratio=1, **options

@@ -134,7 +134,11 @@ def film_titles():
 
 def falling_spectrum(rows, columns, targets, seed=0):
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((rows, rows)) / np.arange(1, rows + 1) @ rng.normal(size=(rows, columns))
+    X = (
+        rng.standard_normal((rows, rows))
+        / np.arange(1, rows + 1)
+        @ rng.normal(size=(rows, columns))
+    )
     Y = X @ rng.normal(size=(columns, targets)) / columns**0.5 + rng.normal(size=(rows, targets))
     return X, Y[:, 0] if targets == 1 else Y
 

@@ -1,9 +1,13 @@
 """Settings and fixtures that every test shares."""
 
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Left to itself, the path that a test takes would depend on the tests before it.
+os.environ.setdefault("OGIVE_COMPILE", "never")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -17,3 +21,13 @@ def reference():
     if not REFERENCE.is_dir():
         pytest.skip("the reference data is not at ../shared/reference, beside the project")
     return REFERENCE
+
+
+@pytest.fixture(scope="module", params=["never", "always"], ids=["arrays", "compiled"])
+def both_paths(request):
+    """Run a module's tests once in array code, and once with compiled passes."""
+    from ogive.kernels import compiled
+
+    compiled.set(request.param)
+    yield
+    compiled.set(os.environ["OGIVE_COMPILE"])

@@ -4,6 +4,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import array_api_strict
 import dask
@@ -14,6 +15,7 @@ import scipy.sparse as sp
 
 import ogive
 from benchmarks.campaign.objective import dense
+from ogive.design.device import DeviceDesign
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def fit(problem):
         return fit_file(problem)
     estimator, X, y, keywords = prepare(problem)
     scheduler = "threads" if problem.storage == "Dask on threads" else "synchronous"
-    with dask.config.set(scheduler=scheduler):
+    as_if_a_gpu = patch.object(DeviceDesign, "on_host", False)
+    with dask.config.set(scheduler=scheduler), as_if_a_gpu:
         if problem.route == "warm start":
             # Start from another optimum: of another strength, or of the rows in another order.
             estimator.set_params(warm_start=True)

@@ -7,6 +7,8 @@ from scipy import sparse
 
 from ogive.design import CodedDesign, DenseDesign, SparseDesign, WithIntercept
 
+pytestmark = pytest.mark.usefixtures("both_paths")
+
 rng = np.random.default_rng(0)
 NUMBERS, CODES = rng.normal(3, 1, (60, 2)), rng.integers(-1, [3, 30], (60, 2))
 MATRIX = np.column_stack([NUMBERS, CODES[:, :1] == np.arange(3), CODES[:, 1:] == np.arange(30)])

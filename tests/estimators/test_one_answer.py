@@ -38,6 +38,7 @@ def as_if_large():
         yield
 
 
+@pytest.mark.usefixtures("both_paths")
 @given(
     seed=st.integers(0, 10_000),
     kind=st.sampled_from(["linear", "binary", "multinomial", "ovr"]),

@@ -31,15 +31,18 @@ def bad_verdicts(names):
 
 
 @pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.usefixtures("both_paths")
 def test_generated_problems(first):
     names = [f"generated-0-{index}" for index in range(first, first + 50)]
     assert not bad_verdicts(filter(is_small, names))
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_real_tables():
     assert not bad_verdicts(filter(is_small, [f"tables-0-{index}" for index in range(0, 230, 5)]))
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_real_wide_data():
     assert not bad_verdicts(f"wide-0-{index}" for index in WIDE)
 

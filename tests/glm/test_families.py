@@ -91,6 +91,7 @@ def counts(rows):
     return X * [1, 1e3, 1e-2, 1, 1, 1], y, np.log(exposure)
 
 
+@pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize("rows", [300, 60_000])
 def test_a_new_family_reaches_statsmodels_optimum(rows):
     X, y, offset = counts(rows)

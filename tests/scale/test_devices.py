@@ -6,7 +6,8 @@ import pytest
 
 from ogive import InputError, LogisticRegression, LogisticRegressionCV, RidgeCV
 from ogive.design import DenseDesign
-from ogive.design.device import DeviceDesign, to_host
+from ogive.design.device import DeviceDesign
+from ogive.design.transfer import to_host
 from tests.scale.arrays import MODELS, assert_same_fit, make_arrays
 
 DEVICE = xp.Device("device1")
@@ -47,14 +48,30 @@ def test_fits_are_those_in_memory(name):
     assert_same_fit(found, model().fit(X, y, weight), X, y, weight)
 
 
-def test_x_stays_on_its_device(monkeypatch):
-    X, y = make_arrays(2, rows=200_000)
-    fetched, to_dense = [], DeviceDesign.to_dense
-    monkeypatch.setattr(
-        DeviceDesign, "to_dense", lambda self: fetched.append(self.size) or to_dense(self)
-    )
-    assert LogisticRegression().fit(away(X), y).converged_
-    assert sum(fetched) < X.size / 2  # Only the rows that are sampled for a Hessian.
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [(2, {}), (4, {}), (4, {"multi_class": "ovr"}), (2, {"l1_ratio": 1}), (3, {"C": 1e9})],
+)
+def test_only_coefficient_sized_arrays_come_back(monkeypatch, classes, options):
+    X, y = make_arrays(classes, rows=40_000)
+    fetched, from_dlpack = [], np.from_dlpack
+
+    def fetch(values, **how):
+        fetched.append(values.size)
+        return from_dlpack(values, **how)
+
+    monkeypatch.setattr(np, "from_dlpack", fetch)
+    model = LogisticRegression(**options).fit(away(X), y, np.linspace(0.5, 2, len(y)))
+    # The largest are the few rows that give a centre, and the Hessians.
+    assert model.converged_ and max(fetched) <= max(32, classes**2 * X.shape[1]) * (X.shape[1] + 1)
+
+
+def test_an_array_on_the_cpu_is_fitted_as_numpys(monkeypatch):
+    monkeypatch.setattr(DeviceDesign, "on_host", True)
+    X, y = make_arrays(2, rows=500)
+    model = LogisticRegression().fit(xp.asarray(X), xp.asarray(y))
+    np.testing.assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
+    assert isinstance(model.predict_proba(xp.asarray(X)), type(xp.asarray(X)))
 
 
 def test_predictions_come_back_beside_x_and_in_its_precision():

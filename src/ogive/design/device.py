@@ -1,6 +1,7 @@
 """A dense design held in an array-API array, such as CuPy's or PyTorch's, where it stays.
 
-Products with X run on its device. Their other factor and their result are NumPy arrays.
+Products with X run on its device. So do the loss and the proof, whose numbers for each row are
+`Resident` there.
 """
 
 from __future__ import annotations
@@ -11,37 +12,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design.dense import CENTRE_ROWS, DenseDesign
-from ogive.design.protocol import Array, Design, Rows
-from ogive.errors import InputError, import_extra
+from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
+from ogive.design.resident import Resident
+from ogive.design.transfer import detached, namespace, to_device, to_host
+from ogive.errors import InputError
+from ogive.kernels.rowwise import Rule
 
 _HOST = 1  # DLPack's number for the CPU.
-
-
-def is_device_array(values: object) -> bool:
-    """Say whether something is an array of another library than NumPy."""
-    kind = type(values)
-    shaped = hasattr(kind, "__dlpack_device__") and hasattr(kind, "ndim")
-    return shaped and not isinstance(values, np.ndarray)
-
-
-def namespace(values: Any) -> Any:
-    """Return the array-API functions for an array."""
-    return import_extra("array_api_compat", "device").array_namespace(values)
-
-
-def to_host(values: Any) -> Any:
-    """Return a device's array as NumPy's, and anything else as it is."""
-    return np.from_dlpack(_detached(values), device="cpu") if is_device_array(values) else values
-
-
-def to_device(values: Array, like: Any) -> Any:
-    """Return a NumPy array in the library, and on the device, of another array."""
-    return namespace(like).asarray(np.array(values, order="C"), device=like.device)
-
-
-def _detached(values: Any) -> Any:
-    """Keep PyTorch from recording a fit for its gradients."""
-    return values.detach() if getattr(values, "requires_grad", False) else values
 
 
 class DeviceDesign(Design):
@@ -50,10 +27,11 @@ class DeviceDesign(Design):
     dense = True
 
     def __init__(self, values: Any, precision: DTypeLike = np.float64) -> None:
-        self.array, self.precision = _detached(values), precision
+        self.array, self.precision = detached(values), precision
         self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
         self.size = self.shape[0] * self.shape[1]
         self._xp = xp = namespace(values)
+        self._sent: dict[int, tuple[Array, Resident]] = {}
         self.dtype = np.dtype(np.float32 if values.dtype == xp.float32 else np.float64)
 
     @classmethod
@@ -71,8 +49,28 @@ class DeviceDesign(Design):
         """Whether the device is the CPU itself."""
         return self.array.__dlpack_device__()[0] == _HOST
 
+    def as_dense(self) -> DenseDesign:
+        """Return a CPU's array as NumPy's, which for floats takes no copy."""
+        floats = self.array.dtype in (self._xp.float32, self._xp.float64)
+        return DenseDesign(to_host(self.array if floats else self._values()))
+
     def apply(self, coef: Array) -> Array:
-        return self._fetch(self._send(coef) @ self._values().T)
+        return self._fetch(self.scores(coef).array)
+
+    def scores(self, coef: Array) -> Any:
+        return Resident(self._send(coef) @ self._values().T)
+
+    def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
+        given, weight, offset = (self._kept_here(each) for each in rows)
+        return Design.evaluate(self, rule, coef, (given, weight, offset), bias)
+
+    def _kept_here(self, values: Any) -> Any:
+        """Return a block's targets, weights or offsets on the device, to which they go only once."""
+        if values is None or isinstance(values, Resident):
+            return values
+        if id(values) not in self._sent:
+            self._sent[id(values)] = values, Resident(self._send(values))
+        return self._sent[id(values)][1]
 
     def adjoint(self, rows: Array) -> Array:
         return self._fetch(self._send(rows) @ self._values())
@@ -82,7 +80,9 @@ class DeviceDesign(Design):
         left = (values if columns is None else self._gather(values, columns, axis=1)).T
         if weights is None:
             return self._fetch(left @ values)[None]
-        return np.stack([self._fetch((left * self._send(weight)) @ values) for weight in weights])
+        return np.stack(
+            [self._fetch((left * self._send(weights[at])) @ values) for at in range(len(weights))]
+        )
 
     def gram_diagonal(self, weights: Array) -> Array:
         return self._fetch(self._send(weights) @ self._xp.square(self._values()))
@@ -117,7 +117,9 @@ class DeviceDesign(Design):
     def _gather(self, values: Any, places: Array, axis: int) -> Any:
         return self._xp.take(values, to_device(places.astype(np.int64), values), axis=axis)
 
-    def _send(self, values: Array) -> Any:
+    def _send(self, values: Any) -> Any:
+        if isinstance(values, Resident):
+            return self._cast(values.array, self.precision)
         return to_device(values.astype(self.precision, copy=False), self.array)
 
     def _fetch(self, values: Any) -> Array:

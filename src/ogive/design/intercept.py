@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design.dense import FUSED_COLUMNS, DenseDesign
+from ogive.design.device import DeviceDesign
 from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
 from ogive.kernels import compiled
 from ogive.kernels.rowwise import Rule
@@ -28,10 +29,13 @@ class WithIntercept(Design):
         self.dense = inner.dense
 
     def apply(self, coef: Array) -> Array:
+        return np.asarray(self.scores(coef))
+
+    def scores(self, coef: Array) -> Array:
         if self.remote:
-            return self._written_out().apply(coef)
+            return self._written_out().scores(coef)
         intercept, slopes = coef[:, 0], coef[:, 1:]
-        scores = self.inner.apply(slopes)
+        scores = self.inner.scores(slopes)
         scores += (intercept if self.shift is None else intercept - slopes @ self.shift)[:, None]
         return scores
 
@@ -102,10 +106,10 @@ class WithIntercept(Design):
 
     def select(self, columns: Array) -> Design:
         """Return some columns, of which the intercept must be the first."""
-        if len(columns) == 1:
+        if len(columns) == 1 and not isinstance(self.inner, DeviceDesign):
             return DenseDesign(np.ones((self.shape[0], 1)))
         slopes = columns[1:] - 1
-        shift = None if self.shift is None else self.shift[slopes]
+        shift = None if self.shift is None or not len(slopes) else self.shift[slopes]
         return WithIntercept(self.inner.select(slopes), shift, self.remote)
 
     def centre(self) -> Array:

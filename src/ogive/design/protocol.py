@@ -43,13 +43,17 @@ class Design(Protocol):
     def apply(self, coef: Array) -> Array:
         """Return the scores B Xᵀ."""
 
+    def scores(self, coef: Array) -> Array:
+        """Return the same where the design is kept, for arithmetic row by row."""
+        return self.apply(coef)
+
     def adjoint(self, rows: Array) -> Array:
         """Return R X."""
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         """Run a rule on the scores B Xᵀ + bias. A compiled design fuses these three steps."""
         given, weight, offset = rows
-        score = self.apply(coef)
+        score = self.scores(coef)
         score += bias[:, None] if offset is None else bias[:, None] + offset
         loss, kept = rule.on_arrays(score, given, weight)
         return Pass(self.adjoint(score), loss, np.add.reduce(score, axis=1), kept)

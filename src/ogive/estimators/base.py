@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from ogive.design import Array
-from ogive.design.device import to_host
+from ogive.design.transfer import to_host
 from ogive.errors import AliasWarning, InputError, check_choice, listing
 from ogive.estimators.dataset import Dataset
 from ogive.estimators.dispatch import as_dataset, predict

@@ -15,7 +15,8 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive.design import Array, DenseDesign, Design, SparseDesign
-from ogive.design.device import DeviceDesign, is_device_array, to_device, to_host
+from ogive.design.device import DeviceDesign
+from ogive.design.transfer import is_device_array, to_device, to_host
 from ogive.errors import InputError
 from ogive.estimators.dataset import Dataset, count_outputs
 from ogive.estimators.frames import frame_library, read_frame
@@ -46,7 +47,7 @@ def as_dataset(
         return partitioned_dataset(X, y, sample_weight, offset, model=model, labels=labels)
     design = _as_design(X, model, fitting=True)
     rows, on_device = design.shape[0], isinstance(design, DeviceDesign)
-    if on_device:  # Only X stays there.
+    if type(X) is not np.ndarray and is_device_array(X):  # Only X stays where it is.
         y, sample_weight, offset = map(to_host, (y, sample_weight, offset))
     if labels:
         classes, target = read_labels(y, rows)
@@ -131,7 +132,7 @@ def _as_design(X: Any, model: Any, fitting: bool) -> Design:
     if is_device_array(X):
         design = DeviceDesign.of(X)
         validate_data(model, np.empty((0, X.shape[1])), reset=fitting, skip_check_array=True)
-        return design
+        return design.as_dense() if design.on_host else design
     X = validate_data(model, X, reset=fitting, accept_sparse=True, ensure_all_finite=False)
     if issparse(X):
         return SparseDesign(X)

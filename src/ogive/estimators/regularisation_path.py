@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import type_of_target
 
 from ogive.design import Array
-from ogive.design.device import to_host
+from ogive.design.transfer import to_host
 from ogive.errors import InputError, check_choice, listing
 from ogive.estimators.labels import unboxed
 from ogive.estimators.linear import Ridge

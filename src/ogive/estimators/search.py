@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from ogive.design import Array
-from ogive.design.device import is_device_array, to_host
+from ogive.design.transfer import is_device_array, to_host
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.estimators.base import LinearModel
 from ogive.estimators.dataset import Dataset

@@ -98,9 +98,9 @@ def dual_point_of_intercepts(point: Point) -> DualPoint:
 def _followed(block: Curved, steps: Sequence[Array], concordance: float) -> Array:
     """Return how far each row's scores go with a step."""
     design, curvature = block
-    move = curvature.relative(design.apply(steps[0]))
+    move = curvature.relative(design.scores(steps[0]))
     for step in steps[1:]:
-        move += curvature.relative(design.apply(step))
+        move += curvature.relative(design.scores(step))
     return curvature.limited(move, REACH / concordance) if concordance else move
 
 

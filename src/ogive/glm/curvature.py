@@ -88,8 +88,8 @@ class Coupled(NamedTuple):
         diagonal *= self.probability
         if diagonal.dtype == np.float64 and self.probability.max(initial=0) > NEARLY_ONE:
             # Where p is nearly one, 1 − p has lost its digits, but equals the sum of the others.
-            others = np.add.reduce(self.probability, where=self.probability < 0.5)
-            np.copyto(diagonal, others, where=self.probability > NEARLY_ONE)
+            others = np.add.reduce(np.where(self.probability < 0.5, self.probability, 0))
+            diagonal = np.where(self.probability > NEARLY_ONE, others, diagonal)
         return weighted(diagonal, self.weight)
 
     def relative(self, move: Array) -> Array:
@@ -145,7 +145,7 @@ class Curved(NamedTuple):
         """Multiply coefficients by these rows' Hessian."""
         design, curvature = self
         if not compiled.on:
-            return design.adjoint(curvature.scale(curvature.relative(design.apply(coef))))
+            return design.adjoint(curvature.scale(curvature.relative(design.scores(coef))))
         rows = curvature[0], curvature.weight, None
         return design.evaluate(Rule(curvature.each_row), coef, rows, np.zeros(len(coef))).gradient
 

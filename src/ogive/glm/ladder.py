@@ -99,7 +99,7 @@ class _Planner(Costs):
 
     def __init__(self, point: Point) -> None:
         super().__init__(point.problem)
-        self.point = point
+        self.point, self._draws = point, point.problem.in_memory and point.problem.source.on_host
 
     def structures(self, exact: bool) -> tuple[Plan, list[Plan]]:
         """Return the plan to begin with, and its structure and the fuller ones on all the rows."""
@@ -141,7 +141,7 @@ class _Planner(Costs):
         if spanned:
             yield spanned
         if problem.dense and rows > max(width / 2, 4 * rank) and grams * rank**2 <= MOST_ENTRIES:
-            sample = ROWS_PER_COLUMN * rank if problem.in_memory else inf
+            sample = ROWS_PER_COLUMN * rank if self._draws else inf
             yield self._plan(LowRank, False, grams, rank, sample, 2 * self.one_pass)
         else:
             yield Plan(HeavyColumns, False, 3)
@@ -180,7 +180,7 @@ class _Planner(Costs):
             and not problem.family.alike
             and dear
             and problem.dense
-            and problem.in_memory
+            and self._draws
         ):
             return max(rows, 500)
         return self._sample(rows)
@@ -188,6 +188,8 @@ class _Planner(Costs):
     def _sample(self, needed: float) -> float:
         """Return how many rows to measure on, when so many are needed, or infinity for all."""
         problem = self.problem
+        if not problem.source.on_host:  # Drawing rows would cost a device more than it saves.
+            return inf
         if not problem.in_memory:  # The rows that are held cost no pass.
             held = problem.source.held.design.shape[0]
             return held if problem.dense and needed < held < problem.rows else inf

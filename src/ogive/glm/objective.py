@@ -138,7 +138,7 @@ class Point:
 
     def hessian_times(self, vector: Vector, rows: Blocks[Curved] | None = None) -> Vector:
         """Multiply by the Hessian here: exactly that of some `rows`, or roughly that of all."""
-        compacts = rows is None and self.hessian.compacts
+        compacts = rows is None and self.hessian.compacts and self.problem.source.on_host
         rows = self._compact_rows if compacts else rows or self.rows
         coef = vector.reshape(self.coef.shape)
         self.problem.passes += COMPACT_PASS if compacts else 1

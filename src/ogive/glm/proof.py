@@ -149,7 +149,7 @@ def _set_aside(point: Point, step: Array, batch: Batch) -> Batch:
 def _sample_size(point: Point, cache: Cache, share: float) -> float | None:
     """Return how many rows could carry a proof of a gap that is this share of the tolerance."""
     problem = point.problem
-    if not (problem.dense and cache.plan.complete) or cache.plan.fresh:
+    if not (problem.dense and problem.source.on_host and cache.plan.complete) or cache.plan.fresh:
         return None
     fewest = max(FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT * point.x.size)
     count = max(SAMPLE_MARGIN * share * problem.rows, fewest)

@@ -45,10 +45,10 @@ class Rule(NamedTuple):
     def on_arrays(self, score: Array, given: Array, weight: Array | None) -> tuple[Array, Array]:
         """Turn scores into residuals in place, and return the losses and what is kept."""
         rows = score.shape[1]
-        kept, loss = np.empty((self.kept, rows), score.dtype), np.zeros((self.losses, rows))
-        given = given if given.ndim == 2 else given[None]
+        kept, loss = (np.zeros_like(score, shape=(count, rows)) for count in self[1:])
+        given = given if given.ndim == 2 else given.reshape(1, rows)
         self.each_row(score, given, 1.0 if weight is None else weight, kept, loss)
-        return np.add.reduce(loss, axis=1), kept
+        return np.add.reduce(loss, axis=1).astype(np.float64, copy=False), kept
 
 
 def decay(x: Values) -> Values:

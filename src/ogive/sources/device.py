@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from ogive.design.device import DeviceDesign
-from ogive.sources.memory import MemoryBlocks, MemorySource, block_slices
+from ogive.design import Design
+from ogive.sources.memory import MemoryBlocks, MemorySource
 
 # Each block costs a GPU a few launches and waits, so it must be long. A block's copy in double
 # precision, 256 MB, must still fit beside X.
 DEVICE_ENTRIES = 1 << 25
 
 
-def device_slices(
-    design: DeviceDesign, outputs: int, rows: int, threads: int | None
-) -> MemoryBlocks[slice]:
-    """Cut so many rows into blocks: for the cache on a CPU, and otherwise long, on one thread."""
-    if design.on_host:
-        return block_slices(design, outputs, rows, threads)
+def device_slices(design: Design, outputs: int, rows: int, *_: object) -> MemoryBlocks[slice]:
+    """Cut so many rows into long blocks, for one thread."""
     length = max(DEVICE_ENTRIES // (design.shape[1] + outputs), 1)
     return MemoryBlocks([slice(at, min(at + length, rows)) for at in range(0, rows, length)], 1)
 
@@ -26,6 +22,4 @@ class DeviceSource(MemorySource):
     on_host = False
 
     def _slices(self, outputs: int) -> MemoryBlocks[slice]:
-        design = self.held.design
-        assert isinstance(design, DeviceDesign)
-        return device_slices(design, outputs, self.shape[0], self.threads)
+        return device_slices(self.held.design, outputs, self.shape[0])

@@ -1,0 +1,129 @@
+"""Numbers for each row that stay on a device, and take the engine's NumPy calls there.
+
+NumPy hands its calls to any object that asks for them (NEP 13 and NEP 18). So the formulas of the
+loss and the proof run on a device as they are written. A sum over the rows comes back as a NumPy
+array, and so does the result of any call that is not known here.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ogive.design.protocol import Array
+from ogive.design.transfer import namespace, to_device, to_host
+
+_ELEMENTWISE = {
+    *("add", "subtract", "multiply", "divide", "negative", "abs", "square", "sqrt"),
+    *("exp", "log1p", "copysign", "minimum", "maximum", "less", "greater", "equal"),
+}
+_REDUCTIONS = {"add": "sum", "minimum": "min", "maximum": "max"}
+
+
+class Resident(NDArrayOperatorsMixin):
+    """A vector or a stack of them. It is changed by replacing its array, as JAX requires."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self._xp = array, namespace(array)
+        self._rows: list[Any] = []  # A stack is held as a list while it is written row by row.
+        self.shape, self.ndim = tuple(array.shape), array.ndim
+        self.dtype = np.dtype(np.float32 if array.dtype == self._xp.float32 else np.float64)
+
+    @property
+    def array(self) -> Any:
+        """The device's own array."""
+        if self._rows:
+            self._array, self._rows = self._xp.stack(self._rows), []
+        return self._array
+
+    def beside(self, values: Any) -> Any:
+        """Return anything as an array on this device, with numbers in this one's precision."""
+        if isinstance(values, Resident):
+            return values.array
+        values = np.asarray(values)
+        return to_device(values if values.dtype == bool else values.astype(self.dtype), self._array)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        if self.ndim == 2 and isinstance(index, int):
+            return Resident(self._rows[index] if self._rows else self._array[index, :])
+        if self.ndim == 2 and isinstance(index, np.ndarray) and index.dtype.kind == "i":
+            return self.take(index, 0)
+        return np.asarray(self)[index]
+
+    def __setitem__(self, row: int, values: Any) -> None:
+        self._rows = self._rows or [self._array[at, :] for at in range(len(self))]
+        values = self._xp.astype(self.beside(values), self._array.dtype, copy=False)
+        self._rows[row] = self._xp.broadcast_to(values, self.shape[1:])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.array(to_host(self.array), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        name, (out,) = ufunc.__name__.replace("absolute", "abs"), options.pop("out", (None,))
+        if method == "__call__" and name in _ELEMENTWISE and not options:
+            result: Any = Resident(getattr(self._xp, name)(*map(self.beside, inputs)))
+        elif name == "vecdot":
+            result = np.add.reduce(inputs[0] * inputs[1], axis=-1)
+        elif method == "reduce" and name in _REDUCTIONS:
+            result = self._reduce(ufunc, **options)
+        else:
+            result = getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+        if isinstance(out, Resident):
+            out._array, out._rows = out.beside(result), []
+        elif out is not None:
+            out[...] = result
+        return result if out is None else out
+
+    def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
+        if function is np.where:
+            return Resident(self._xp.where(*map(self.beside, inputs)))
+        if function is np.einsum and inputs[0] == "kn,kn->n":
+            return np.add.reduce(inputs[1] * inputs[2])
+        if function is np.zeros_like:
+            return Resident(self._xp.zeros(options["shape"], **self._like))
+        return function(*map(_fetched, inputs), **options)
+
+    def _reduce(self, ufunc: Any, axis: int | None = 0, initial: Any = None, **rest: Any) -> Any:
+        reduce = getattr(self._xp, _REDUCTIONS[ufunc.__name__])
+        result: Any = Resident(reduce(self.array, axis=axis, keepdims=rest.get("keepdims", False)))
+        result = result if axis == 0 and self.ndim == 2 else np.asarray(result)
+        return result if initial is None else ufunc(result, initial)
+
+    @property
+    def _like(self) -> dict[str, Any]:
+        return {"dtype": self._array.dtype, "device": self._array.device}
+
+    def sum(self, axis: int | None = None, **options: Any) -> Any:
+        return self._reduce(np.add, axis, **options)
+
+    def mean(self, axis: int, **options: Any) -> Any:
+        return self.sum(axis, **options) / self.shape[axis]
+
+    def max(self, **options: Any) -> Any:
+        return self._reduce(np.maximum, None, **options)
+
+    def take(self, places: Array, axis: int) -> Resident:
+        places = to_device(places.astype(np.int64), self._array)
+        return Resident(self._xp.take(self.array, places, axis=axis))
+
+    def reshape(self, *shape: int) -> Resident:
+        return Resident(self._xp.reshape(self.array, shape))
+
+    def copy(self) -> Resident:
+        return Resident(self.array)
+
+
+def _fetched(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_fetched(each) for each in value]
+    return np.asarray(value) if isinstance(value, Resident) else value
