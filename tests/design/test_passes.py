@@ -56,6 +56,7 @@ def textbook(family, score, target):
     if isinstance(family, Gaussian):
         return (score - target) ** 2 / 2, score - target, lambda move: move
     events = target if isinstance(family, Binomial) else target == np.arange(len(score))[:, None]
+    events = events * 1.0
     if isinstance(family, Multinomial):
         loss, p = -(events * log_softmax(score, 0)).sum(0, keepdims=True), softmax(score, 0)
         return loss, p - events, lambda move: p * (move - (p * move).sum(0))

@@ -90,7 +90,7 @@ def test_folds_share_their_passes_and_each_has_its_own_optimum(work, monkeypatch
     assert work[len(y)] < 40
     for (train, _), found in zip(splits, model.coefs_paths_, strict=True):
         for lam, own in zip([1e4, 1, 1e-4], found[0, :, 0], strict=True):
-            _, *best = logistic_optimum(X[train], y[train], lam, weight[train], offset[train])
+            _, *best = logistic_optimum(X[train], y[train], lam, weight[train], offset[train, None])
             assert_allclose(own, np.r_[best[0].ravel(), best[1]], atol=1e-4)
 
 

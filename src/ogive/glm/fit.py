@@ -227,7 +227,7 @@ def _smooth(
             balanced = coef - coef.mean(axis=0) if problem.coupled else coef
             known.append(Point(problem, penalty, balanced).checked())
         best = min(known, key=attrgetter("value"), default=None)
-        point, history, sampled = find_start(problem, penalty, shortcuts, best)
+        point, history, sampled, _ = find_start(problem, penalty, shortcuts, best)
         if (history or duals) and (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
             yield Solution(point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value])
             continue
@@ -236,7 +236,19 @@ def _smooth(
         with serial_blas:
             cache = cache or Cache(point, settings.solver, sampled)
             point, solution = minimise(point, cache, settings, history)
+            if solution.status is Status.STALLED and len(point.costs) > 1:
+                solution = _one_by_one(point, settings, solution.history[:-1])
         yield solution
+
+
+def _one_by_one(point: Point, settings: Settings, history: list[float]) -> Solution:
+    """Finish independent outputs apart, since a tiny cost is lost in its sum with the others."""
+    parts = []
+    for k in range(point.problem.outputs):
+        own = Point(point.problem.output(k), point.penalty, point.coef[[k]])
+        parts.append(minimise(own, Cache(own, settings.solver), settings)[1])
+    joined = _joined(tuple(parts))
+    return joined._replace(history=history + joined.history)
 
 
 def _in_row_space(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Array] | None:

@@ -191,6 +191,7 @@ class _Attempt:
             if np.any(-point.by_problem(point.gradient, step) / 2 > self.allowed):
                 return Verdict(inf, point.x + step)
         steps = self.steps = [step.reshape(shape)]
+        balanced = False
         for attempt in range(ROUNDS):
             dual = dual_point(point, steps, self.rows)
             point.problem.passes += self.rows is point.rows
@@ -203,9 +204,14 @@ class _Attempt:
                 slope += penalty.lasso * np.sign(point.proposal).reshape(shape)
                 slope *= self.moving.reshape(shape)
             last, left = left, float(np.max(np.abs(slope) / (self.rounding + 1e-300)))
-            if not 1 < left < last / 4:
+            if 1 < left < last / 4:
+                steps.append(self._correction(slope.ravel()).reshape(shape))
+            elif self.exact and len(self.free) and left > 1 and not balanced:
+                # The whole Hessian has run out of digits, but that of the free columns may not.
+                balanced = True
+                steps.append(self._balance(np.zeros(slope.size), -slope.ravel()).reshape(shape))
+            else:
                 break
-            steps.append(self._correction(slope.ravel()).reshape(shape))
         return Verdict(gap)
 
     def _judge(self, dual: DualPoint) -> float:
@@ -239,10 +245,13 @@ class _Attempt:
                 if max(point.by_problem(charge, charge).tolist()) <= 1:
                     break
                 self.products = max(self.products - 1, 1)
-        if len(free):
-            shape = point.coef.shape
-            balance = self._free_hessian.inverse()(left.reshape(shape)[:, free].ravel())
-            step.reshape(shape)[:, free] += balance.reshape(shape[0], -1)
+        return self._balance(step, left) if len(free) else step
+
+    def _balance(self, step: Vector, left: Vector) -> Vector:
+        """Add to a step whatever makes up for what it has `left` on the few free columns."""
+        shape, free = self.point.coef.shape, self.free
+        balance = self._free_hessian.inverse()(left.reshape(shape)[:, free].ravel())
+        step.reshape(shape)[:, free] += balance.reshape(shape[0], -1)
         return step
 
     def _times(self, vector: Vector) -> Vector:

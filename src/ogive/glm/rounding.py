@@ -15,6 +15,7 @@ from ogive.glm.presolve import Columns
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.optimize import Status
+from ogive.optimize.line_search import COST_NOISE
 
 ROUNDED_AWAY = (
     "The optimum was found, but double precision cannot express it in the units of these columns. "
@@ -28,6 +29,16 @@ def as_returned(
     problem: Problem, penalty: Terms, solution: Solution, columns: Columns, settings: Settings
 ) -> Fit:
     """Return a solution on every column, in the user's units, and in float32 if that will do."""
+    fit = _widened(problem, penalty, solution, columns, settings)
+    if columns.basis is not None and fit.gap > max(2 * solution.gap, settings.accepted):
+        # Shared among aliases of very different sizes, the coefficients lost their digits.
+        return _widened(problem, penalty, solution, columns._replace(basis=None), settings)
+    return fit
+
+
+def _widened(
+    problem: Problem, penalty: Terms, solution: Solution, columns: Columns, settings: Settings
+) -> Fit:
     coef = columns.widen(solution.coef, penalty, problem.intercept)
     slopes, intercept = problem.to_user(coef)
     if solution.given is not None and coef is solution.coef:
@@ -36,7 +47,11 @@ def as_returned(
 
     def rise_of(slopes: Array, intercept: Array) -> float:
         point = Point(problem, penalty, problem.from_user(slopes, intercept))
-        return _rise(point, solution._replace(coef=coef))
+        # Aliases may cancel each other, and then no pass can see what rounding does to the scores.
+        hidden: Array | float = 0.0
+        if columns.basis is not None:
+            hidden = np.square(2**-52 * np.abs(coef[:, columns.free]) @ columns.basis.sizes).sum()
+        return _rise(point, solution._replace(coef=coef), hidden)
 
     changed = columns.basis is not None
     if problem.intercept and not changed and (solution.given is None or coef is not solution.coef):
@@ -65,7 +80,7 @@ def _is_harmless(problem: Problem, solution: Solution, intercept: Array) -> bool
     return bool(error * error * total <= HARMLESS * min(solution.costs.tolist()))
 
 
-def _rise(point: Point, solution: Solution) -> float:
+def _rise(point: Point, solution: Solution, hidden: Array | float) -> float:
     """Return the share that other coefficients add to a solution's cost."""
     if not point.is_finite():
         return inf
@@ -74,9 +89,10 @@ def _rise(point: Point, solution: Solution) -> float:
     # times the move, and from an optimum it is about half of that.
     slope = point.gradient.reshape(point.coef.shape) + penalty.lasso * np.sign(point.coef)
     most = point.by_problem(slope, point.coef - solution.coef)
-    rise = np.clip(point.costs - solution.costs, most / 2, most)
+    measured, noise = point.costs - solution.costs, COST_NOISE * solution.costs
+    rise = np.maximum(np.clip(measured, most / 2, most), 2 * (measured - noise))
     least = np.maximum(solution.costs - problem.saturated, 0) + problem.negligible
-    return max(float((rise / least).max()), 0.0)
+    return float(((np.maximum(rise, 0) + hidden) / least).max())
 
 
 def _in_single_precision(

@@ -43,6 +43,7 @@ class Beginning(NamedTuple):
     point: Point
     history: tuple[float, ...] = ()
     sampled: Point | None = None
+    reached: bool = False  # Whether the steps got to the gap that they aimed at.
 
 
 def is_small(problem: Problem, penalty: Terms) -> bool:
@@ -89,7 +90,7 @@ def by_newton(
     if settings.progress is not None:
         for step, gap in enumerate(gaps, 1):
             settings.progress(step, gap)
-    return Beginning(point, tuple(costs))
+    return Beginning(point, tuple(costs), None, bool(trail[steps, 1] <= aim) and point.is_finite())
 
 
 def newton(table: Any, move: Any, refresh: Any, direct: Any, goal: Any, trail: Array) -> int:

@@ -50,7 +50,7 @@ def find_start(
         found = by_newton(
             problem, penalty, known and known.coef, aim_of(problem, settings), settings
         )
-        if found.point.is_finite():
+        if found.reached or (penalty.smooth and found.point.is_finite()):
             return found
     point = known or Point(problem, penalty, penalty.clip(problem.null_start())).checked()
     return Beginning(point, (), near)

@@ -62,43 +62,49 @@ class WorkingSets:
         """The last point, on all the columns."""
         if self._start is not None:
             return Point(self.problem, self._penalty, self._penalty.clip(self._start)).checked()
-        return first_point(self.problem, self._penalty, self.settings.shortcuts and self._whole)
+        tried = runs_compiled(self.problem, self._penalty)
+        return first_point(
+            self.problem, self._penalty, self.settings.shortcuts and self._whole and not tried
+        )
 
     def solve(self, penalty: Terms) -> Solution:
         """Return the fit under the next penalty."""
-        self._penalty, history = penalty, []
-        if self.settings.shortcuts and runs_compiled(self.problem, penalty):
-            point, history = self._in_one_kernel(penalty)
-            if (gap := prove_by_penalty(point, self.settings.tol)) <= self.settings.tol:
-                self._everywhere, history = point, [*history, point.value]
-                return self._noted(
-                    Solution(point.coef, point.costs, gap, Status.CONVERGED, history)
-                )
-            self._restart(point)
-        with serial_blas:
-            return self._noted(self._by_faces(penalty, history))
-
-    def _in_one_kernel(self, penalty: Terms) -> tuple[Point, list[float]]:
-        coef = self._trail[-1][1] if self._trail else self._start
-        if (ahead := self._extended()) is not None:
-            coef = ahead
-        known = coef if coef is None else penalty.clip(coef)
-        found = by_newton(
-            self.problem, penalty, known, aim_of(self.problem, self.settings), self.settings
-        )
-        if not found.point.is_finite():
-            return first_point(self.problem, penalty, shortcuts=False), []
-        return found.point, list(found.history)
-
-    def _noted(self, solution: Solution) -> Solution:
+        self._penalty = penalty
+        quick = self.settings.shortcuts and runs_compiled(self.problem, penalty)
+        if not (quick and (solution := self._in_one_kernel(penalty))):
+            with serial_blas:
+                solution = self._by_faces(penalty)
         self._trail = [*self._trail[-1:], (self._strength, solution.coef)]
+        return solution
+
+    def _in_one_kernel(self, penalty: Terms) -> Solution | None:
+        """Return the fit of a small table, unless it turns out to need the safeguards."""
+        problem, settings, coef = self.problem, self.settings, self._extended()
+        if coef is None:
+            coef = self._trail[-1][1] if self._trail else self._start
+        known = coef if coef is None else penalty.clip(coef)
+        point, history, _, reached = by_newton(
+            problem, penalty, known, aim_of(problem, settings), settings
+        )
+        if not reached:
+            return None
+        if (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
+            solution = Solution(
+                point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value]
+            )
+        else:
+            with serial_blas:
+                point, solution = minimise(point, Cache(point, "auto"), settings, history)
+        if solution.status is Status.STALLED:
+            return None
+        self._everywhere, self._point = point, None
         return solution
 
     @property
     def _strength(self) -> float:
         return float(np.maximum.reduce(self._penalty.lasso))
 
-    def _by_faces(self, penalty: Terms, history: list[float]) -> Solution:
+    def _by_faces(self, penalty: Terms) -> Solution:
         if self.settings.shortcuts and not self.problem.in_memory:
             guess = Point(self.problem, penalty, self._on_sample.solve(penalty).coef).checked()
             last = self._everywhere.under(penalty) if self._trail else guess
@@ -111,11 +117,11 @@ class WorkingSets:
                 self._roughly(*self._narrow(waypoint)[:2])
                 if np.count_nonzero(self._everywhere.coef) <= min(1.2 * before, SMALL_FACE):
                     break  # A small face that has ceased to grow needs no more of them.
-            return self._settle(penalty, history)
+            return self._settle(penalty)
         except _Spent:
             self._allowance, last = inf, self._everywhere.under(penalty)
             self._restart(min(interior_point(last), last, key=attrgetter("value")))
-            return self._settle(penalty, [])
+            return self._settle(penalty)
 
     def _restart(self, point: Point) -> None:
         self._everywhere, self._point, self._trail = point, None, []
@@ -127,8 +133,9 @@ class WorkingSets:
         tol = ROUGH_TOL if sample.rows < self.problem.rows else self.settings.tol
         return WorkingSets(sample, Settings(tol=tol, max_iter=self.settings.max_iter), self._start)
 
-    def _settle(self, penalty: Terms, history: list[float]) -> Solution:
+    def _settle(self, penalty: Terms) -> Solution:
         """Solve on working sets that grow until no other column could add to the gap."""
+        history: list[float] = []
         doubtful = np.zeros(self.problem.width, bool)
         near = self.problem.dense  # Sparse rows choose their Hessians once the face is near.
         while True:

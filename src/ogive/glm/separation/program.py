@@ -1,6 +1,7 @@
 """The exact decision: a linear program on a few pairs at a time, in the directions left."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.linalg import null_space
@@ -117,12 +118,14 @@ def _win_most(pairs: Array) -> Array:
     pairs = np.unique(pairs.round(13), axis=0)
     count, size = pairs.shape
     # The solver may give up on a nearly singular program, unless that is kept within bounds.
-    for reach in (None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5):
+    reaches = None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
+    for method, reach in product(("highs", "highs-ipm"), reaches):
         answer = linprog(
             np.repeat([0.0, -1.0], [size, count]),
             A_ub=sparse.hstack([sparse.csr_array(-pairs), sparse.eye_array(count)]),
             b_ub=np.zeros(count),
             bounds=[(reach and -reach, reach)] * size + [(0, 1)] * count,
+            method=method,
         )
         if answer.x is not None:
             break
