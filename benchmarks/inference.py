@@ -9,6 +9,7 @@ coverage  how often 95% intervals hold the true slopes, in 500 small made-up tab
 Each time is the best of a few calls, after a warm-up.
 """
 
+import os
 import sys
 import timeit
 
@@ -16,6 +17,8 @@ import numpy as np
 import statsmodels.api as sm
 
 import ogive
+
+os.environ.setdefault("OGIVE_COMPILE", "always")  # As in a process that has been fitting a while.
 
 
 def table(rows, columns):

@@ -12,6 +12,8 @@ from ogive.kernels.rowwise import Rule
 # Below this many columns NumPy is far faster down a column than along a row, and BLAS is no
 # faster at a symmetric product than at a general one.
 NARROW = 32
+# For compiled passes that is so only up to this many.
+FEWEST_GATHERED = 8
 # Temporaries of this many entries stay in a core's own cache.
 CACHED_ENTRIES = 1 << 15
 # Weighted copies of the rows are stacked up to this many entries, to make one tall product.
@@ -182,7 +184,7 @@ class DenseDesign(Design):
     ) -> DenseDesign:
         """Return X − centre written out, after a column of ones if asked."""
         rows, columns = self.shape
-        if compiled.on and ones and columns >= NARROW and self._has_float_rows:
+        if compiled.on and ones and columns > FEWEST_GATHERED and self._has_float_rows:
             return self.copied(np.arange(rows), precision, centre, ones)
         by_column = columns < NARROW or self.values.strides[0] < self.values.strides[1]
         if centre is None and not ones:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
+from ogive.glm.cache import Cache
 from ogive.glm.descent import POLISHED_ENTRIES, approach
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.objective import Point
@@ -28,6 +29,16 @@ LEVEL_RIDGE = 0.3
 def first_point(problem: Problem, penalty: Terms, shortcuts: bool = True) -> Point:
     """Evaluate the cost at the best start that is cheap to find."""
     return find_start(problem, penalty, Settings() if shortcuts else None).point
+
+
+def near_optimum(problem: Problem, penalty: Terms, settings: Settings) -> Point:
+    """Return a point that seems to be within the tolerance, by the quickest way. No proof."""
+    point, _, sampled, reached = find_start(
+        problem, penalty, Settings() if settings.shortcuts else None
+    )
+    if reached and settings.tol >= Settings.tol:
+        return point
+    return approach(point, settings, Cache(point, settings.solver, sampled))
 
 
 def find_start(

@@ -10,7 +10,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm import Penalty, Problem, Settings, solve
-from ogive.glm.descent import approach
+from ogive.glm.costs import Costs
 from ogive.glm.information import (
     column_basis,
     column_sizes,
@@ -31,13 +31,16 @@ from ogive.glm.separation import (
     overlaps_surely,
 )
 from ogive.glm.separation.margins import margins
-from ogive.glm.starts import first_point
+from ogive.glm.starts import near_optimum
 from ogive.inference.firth import firth_cost
 from ogive.inference.whitened import Cost, likelihood, settle
+from ogive.kernels import compiled
 from ogive.sources import Batch
 
 # The covariance is a dense matrix, and takes time in proportion to the cube of this number.
 MOST_COEFFICIENTS = 5_000
+# An estimate with its tests is about as much work as this many fits.
+FITS_WORTH = 2
 # At this relative gap only rounding is left.
 ROUNDING_GAP = 1e-18
 # A row's curvature changes by no larger a share than its log odds move, and a standard error by
@@ -160,6 +163,7 @@ def estimate(problem: Problem, firth: bool = False, reference: int = 0) -> Estim
             f"The model has {count:,} coefficients, and inference takes at most "
             f"{MOST_COEFFICIENTS:,}. Leave out a category with many levels, or use fit."
         )
+    compiled.consider(FITS_WORTH * Costs(problem).compiled_saving())
     columns, linear = np.arange(problem.width), not problem.family.concordance
     found = _linear(problem, True) if linear else None if firth else _plain(problem)
     if found is None:
@@ -240,9 +244,7 @@ def _firth(problem: Problem) -> Estimate:
 
 
 def _approach(problem: Problem, settings: Settings) -> Point:
-    return approach(
-        first_point(problem, Terms(np.zeros(problem.width)), settings.shortcuts), settings
-    )
+    return near_optimum(problem, Terms(np.zeros(problem.width)), settings)
 
 
 def _finish(problem: Problem, coef: Array, size: float, cost: Cost | None = None) -> Estimate:

@@ -77,6 +77,8 @@ def joint_hessian(
         if rivalry is not None and basis is None and chosen[outputs].all() and _is_paired(block):
             own = softmax_hessian(block, precision)[outputs][:, :, outputs]
             return own.reshape(edges[-1], edges[-1]).astype(precision, copy=False)
+        if basis is None and len(chosen) == 1 and chosen.all():
+            return block.design.rounded_gram(curvature.diagonal, precision)[0]
         design = _view(block.design, precision, basis)
         if rivalry is None or len(outputs) < 2:
             hessian = np.zeros((edges[-1], edges[-1]), precision)

@@ -4,17 +4,24 @@ import numpy as np
 from scipy.linalg import qr
 
 from ogive.design import Array
+from ogive.glm.convergence import ROUNDING
 from ogive.glm.curvature import Curved
 from ogive.glm.descent import approach
-from ogive.glm.information import column_basis, column_sizes, column_squares
+from ogive.glm.information import (
+    column_basis,
+    column_sizes,
+    column_squares,
+    invert_plainly,
+    whole_hessian,
+)
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
 from ogive.glm.separation.margins import tally
-from ogive.glm.separation.overlap import overlaps_plainly
+from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
 from ogive.glm.separation.program import find_separation, separates_completely
-from ogive.glm.starts import first_point
+from ogive.glm.starts import near_optimum
 from ogive.sources import Batch
 
 ADVICE = (
@@ -67,9 +74,9 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
     if size <= MOST_COEFFICIENTS and (4 * rows < problem.rows or not problem.in_memory):
         # What cannot separate some of the rows, nor leave them all unmoved, cannot separate all.
         few = problem.sample(rows)
-        if overlaps_plainly(few, approach(first_point(few, none), look).coef):
+        if overlaps_plainly(few, near_optimum(few, none, look).coef):
             return None, None
-    point: Point = approach(first_point(problem, none), look)
+    point = near_optimum(problem, none, look)
     if size > MOST_COEFFICIENTS:
         for _ in range(MOST_LOOKS):
             separation = separates_completely(problem, point.coef, signs)
@@ -78,7 +85,9 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
             point = approach(point, look)
         if separation is None:
             return _lone_columns(problem, signs), point.coef
-    elif problem.rows > problem.width and overlaps_plainly(problem, point.coef):
+    elif problem.rows > problem.width and (
+        _overlaps_at_once(point) or overlaps_plainly(problem, point.coef)
+    ):
         separation = None
     else:
         separation = find_separation(problem, point.coef, signs)
@@ -87,6 +96,17 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
     if separation.free is None:
         return column_squares(problem) > 0, None
     return _moving_columns(problem, point.coef, separation.free), None
+
+
+def _overlaps_at_once(point: Point) -> bool:
+    """Try the proof that needs no pass, if the whole Hessian costs little more than one."""
+    problem = point.problem
+    if problem.coupled or not problem.small:
+        return False
+    if (inverse := invert_plainly(problem, whole_hessian(problem, point.rows))) is None:
+        return False
+    gain = float(np.square(inverse.root[:, 0] @ point.gradient).sum()) / 2
+    return overlaps_surely(problem, point.rows, gain + ROUNDING**2 * problem.rows)
 
 
 def _moving_columns(problem: Problem, coef: Array, directions: Array) -> Array:
