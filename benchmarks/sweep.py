@@ -56,14 +56,26 @@ def cases():
         load = partial(pixels, 10_000, 400, density=density)
         yield "density", f"10,000 × 400 pixels, {density:.1%} stored", load, 1, 0
     for classes in (3, 6, 7, 10):
-        yield "classes", f"3,000 × 30 pixels, {classes} classes", partial(pixels, 3_000, 30, classes), 1, 0
+        yield (
+            "classes",
+            f"3,000 × 30 pixels, {classes} classes",
+            partial(pixels, 3_000, 30, classes),
+            1,
+            0,
+        )
     for name in ("modeldata/credit_data", "carData/Chile"):
         for C in (1e-4, 1e4, np.inf):
             yield "C", f"{name}, C = {C:g}", partial(table, name), C, 0
     for C in (0.01, 100):
         yield "C", f"10,000 × 200 pixels, C = {C:g}", partial(pixels, 10_000, 200), C, 0
     for C in (0.05, 5):
-        yield "l1_ratio", f"modeldata/credit_data, lasso, C = {C}", partial(table, "modeldata/credit_data"), C, 1
+        yield (
+            "l1_ratio",
+            f"modeldata/credit_data, lasso, C = {C}",
+            partial(table, "modeldata/credit_data"),
+            C,
+            1,
+        )
         for rows, columns in ((3_000, 100), (3_000, 300), (200, 784)):
             about = f"{rows:,} × {columns} pixels, lasso, C = {C}"
             yield "l1_ratio", about, partial(pixels, rows, columns), C, 1

@@ -84,7 +84,9 @@ class DenseDesign(Design):
         ones: bool = False,
     ) -> Array:
         """Return the same of X − centre, after a column of ones if asked."""
-        if not (compiled.on and 0 < self.shape[1] <= FUSED_COLUMNS):
+        # They keep up for longer where BLAS would first need a rounded copy.
+        most = FUSED_COLUMNS * (2 if precision == np.float32 != self.precision else 1)
+        if not (compiled.on and 0 < self.shape[1] <= most):
             same = centre is None and not ones and precision == self.precision
             return (self if same else self.centred(centre, precision, ones))._by_blas(weights)
         shift = self._shift(centre, ones)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ogive.design.dense import STACKED_ENTRIES, DenseDesign
 from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
 from ogive.kernels import compiled, load
 from ogive.kernels.rowwise import Rule
@@ -16,6 +17,9 @@ from ogive.kernels.rowwise import Rule
 NEARLY_CONSTANT = 0.01
 # Rows with more entries than this are not searched for a factor.
 ONE_HOT_ENTRIES = 40
+# If over this share of the entries are stored, a Gram matrix is quicker taken of a few dense rows at
+# a time.
+FILLED_SHARE = 0.08
 # A fused pass takes this many rows at a time.
 TILE = 64
 
@@ -69,6 +73,15 @@ class SparseDesign(Design):
         weights = np.ones((1, self.shape[0])) if weights is None else weights
         slots, count = number_columns(self.shape[1], columns)
         grams = np.zeros((len(weights), count, self.shape[1]))
+        if (
+            self.size**2 * count
+            > (FILLED_SHARE * self.shape[0] * self.shape[1]) ** 2 * self.shape[1]
+        ):
+            step, wanted = max(STACKED_ENTRIES // self.shape[1], 256), slots >= 0
+            for start in range(0, self.shape[0], step):
+                some = slice(start, start + step)
+                grams += DenseDesign(self.take(some).to_dense()).gram(weights[:, some])[:, wanted]
+            return grams
         for weight, gram in zip(np.ascontiguousarray(weights, np.float64), grams, strict=True):
             load("sparse").sparse_gram(*self.arrays, weight, slots, gram)
         return grams

@@ -5,6 +5,7 @@ These figures choose between methods. A wrong one costs time, and never changes 
 
 from math import inf
 
+from ogive.design.sparse import FILLED_SHARE
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
@@ -31,6 +32,8 @@ class Costs:
 
     def gram(self, rows: float, entries: float) -> float:
         """Return the cost of a Gram matrix of rows that each have so many entries."""
+        if not self.problem.dense:  # A dense product in double precision is the most that it costs.
+            entries = min(entries, FILLED_SHARE * 1.5 * self.problem.width)
         product = DENSE_PRODUCT if self.problem.dense else SPARSE_PRODUCT
         return rows * (entries**2 * product + entries)
 

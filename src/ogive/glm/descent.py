@@ -148,10 +148,11 @@ def _method(point: Point, cache: Cache, settings: Settings) -> Method:
     if not point.penalty.smooth:
         return proximal_newton
     if name in ("auto", "normal"):
-        # A product with the Hessian skips the loss, which outweighs short or few sparse rows. On
+        # A product with the Hessian skips the loss, which outweighs small or short rows. On
         # longer ones L-BFGS is quicker if it ends soon, as it does under a firm ridge.
         light = problem.row_entries < SHORT_ROW or problem.rows < problem.width / 2
         light = not problem.dense and (light or problem.passes > FIRM_PASSES)
+        light |= problem.dense and problem.small
         cheap_products = point.hessian.compacts or light or not problem.family.concordance
         name = "newton-cg" if (cheap_products or plan.fresh) and not plan.complete else "lbfgs"
     if name == "newton" and plan.complete:

@@ -92,7 +92,7 @@ def fit_path(
         alone = (
             runs_compiled(problem, each) and np.count_nonzero(each.unpenalised) <= problem.intercept
         )
-        alone = alone and (each.smooth or 4 * problem.width <= problem.rows)
+        alone = alone and (each.smooth or 4 * problem.width <= min(problem.rows, 4 * FEW_COLUMNS))
         with np.errstate(all="ignore") if alone else numerics():
             fit = next(fits)
         yield fit

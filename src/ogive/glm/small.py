@@ -21,7 +21,7 @@ from ogive.kernels import compiled, load
 from ogive.sources.memory import MemoryBlocks
 
 # Up to this many coefficients, a small table's Hessian costs too little to plan around.
-FEW_COEFFICIENTS = 160
+FEW_COEFFICIENTS, FEW_WITH_KINKS = 160, 250
 # A fit that only finds a start takes at most this many steps.
 MOST_STEPS = 30
 # From this many products in a Hessian, single precision pays for itself in array code.
@@ -35,6 +35,8 @@ ROUGH_GAP, EXACT_GAP, FINEST_GAP = 1e-6, 1e-10, 1e-26
 SAMPLED_PER_COEFFICIENT, FEWEST_SAMPLED = 50, 1_500
 # It is fitted to within this share of its own noise.
 SAMPLE_AIM = 1 / 10
+# Settings under which no step is taken for the sake of a proof.
+ANY_GAP = Settings(tol=1e200)
 
 
 class Beginning(NamedTuple):
@@ -48,7 +50,11 @@ class Beginning(NamedTuple):
 
 def is_small(problem: Problem, penalty: Terms) -> bool:
     """Say whether a problem suits `by_newton`."""
-    return penalty.smooth and problem.family.concordance > 0 and _has_few(problem)
+    return (
+        penalty.smooth
+        and problem.family.concordance > 0
+        and _has_few(problem, min(FEW_COEFFICIENTS, problem.rows))
+    )
 
 
 def runs_compiled(problem: Problem, penalty: Terms) -> bool:
@@ -57,13 +63,15 @@ def runs_compiled(problem: Problem, penalty: Terms) -> bool:
         return False
     if penalty.smooth:
         return problem.outputs <= MOST_PAIRED and is_small(problem, penalty)
-    return problem.outputs <= (MOST_PAIRED if problem.coupled else 1) and _has_few(problem)
+    return problem.outputs <= (MOST_PAIRED if problem.coupled else 1) and _has_few(
+        problem, FEW_WITH_KINKS
+    )
 
 
-def _has_few(problem: Problem) -> bool:
+def _has_few(problem: Problem, most: int) -> bool:
     size = problem.width * (problem.outputs - problem.coupled)
     small = problem.in_memory and problem.dense and problem.rows * problem.width <= SMALL_ENTRIES
-    return small and size <= min(FEW_COEFFICIENTS, problem.rows)
+    return small and size <= most
 
 
 def by_newton(

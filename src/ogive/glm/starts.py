@@ -1,5 +1,6 @@
 """Where a fit starts: at the solution of an easier problem. A poor start costs only passes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -7,13 +8,24 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.cache import Cache
-from ogive.glm.descent import POLISHED_ENTRIES, approach
+from ogive.glm.descent import POLISHED_ENTRIES, approach, minimise
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
-from ogive.glm.result import LEAST_TOL, Settings
-from ogive.glm.small import MOST_STEPS, ROUGH_GAP, Beginning, by_newton, is_small, runs_compiled
+from ogive.glm.proof import prove_by_penalty
+from ogive.glm.result import LEAST_TOL, Settings, Solution
+from ogive.glm.small import (
+    ANY_GAP,
+    MOST_STEPS,
+    ROUGH_GAP,
+    Beginning,
+    by_newton,
+    is_small,
+    runs_compiled,
+)
+from ogive.optimize import Status
+from ogive.sources import serial_blas
 
 # A long table starts from this share of its rows, and at least this many for each column. Each
 # pass then gains about three digits, so that three reach the optimum.
@@ -58,16 +70,39 @@ def find_start(
                 if not (known.is_finite() and known.value < near.value + abs(near.value) / 2):
                     known = near = None
     if settings and (is_small(problem, penalty) or runs_compiled(problem, penalty)):
-        found = by_newton(
-            problem, penalty, known and known.coef, aim_of(problem, settings), settings
-        )
+        found = by_newton(problem, penalty, known and known.coef, _aim(problem, settings), settings)
         if found.reached or (penalty.smooth and found.point.is_finite()):
             return found
     point = known or Point(problem, penalty, penalty.clip(problem.null_start())).checked()
     return Beginning(point, (), near)
 
 
-def aim_of(problem: Problem, settings: Settings) -> float:
+def in_one_kernel(
+    problem: Problem,
+    penalty: Terms,
+    coef: Array | None,
+    settings: Settings,
+    earlier: Sequence[float] = (),
+) -> tuple[Point, Solution] | None:
+    """Fit a small problem with kinks by bare steps, unless it turns out to need the safeguards."""
+    if not (settings.shortcuts and runs_compiled(problem, penalty)):
+        return None
+    point, history, _, reached = by_newton(
+        problem, penalty, coef, _aim(problem, settings), settings
+    )
+    if not reached:
+        return None
+    costs = [*earlier, *history]
+    if (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
+        return point, Solution(
+            point.coef, point.costs, gap, Status.CONVERGED, [*costs, point.value]
+        )
+    with serial_blas:
+        point, solution = minimise(point, Cache(point, "auto"), settings, costs)
+    return None if solution.status is Status.STALLED else (point, solution)
+
+
+def _aim(problem: Problem, settings: Settings) -> float:
     """Return the gap that the bare steps on a small table are to reach."""
     polished = problem.rows * problem.width <= POLISHED_ENTRIES
     return min(POLISHED_GAP if polished else ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
@@ -86,7 +121,7 @@ def _from_sample(problem: Problem, penalty: Terms) -> tuple[Array, Point] | None
     steadied = Terms(ridge, penalty.lasso, penalty.bounds, penalty.blocks)
     noise = min(problem.width * problem.outputs / sample.rows / 2, 0.05)
     if is_small(sample, steadied):
-        near = by_newton(sample, steadied, None, noise / 30, Settings(tol=1e200)).point
+        near = by_newton(sample, steadied, None, noise / 30, ANY_GAP).point
         return near.coef, near
     near = approach(first_point(sample, steadied), Settings(tol=noise, max_iter=MOST_STEPS))
     coef = near.proposal.reshape(near.coef.shape) if near.gap < 0.01 else near.coef

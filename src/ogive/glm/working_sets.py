@@ -18,12 +18,11 @@ from ogive.glm.information import column_squares
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
-from ogive.glm.proof import prove_by_penalty
 from ogive.glm.proximal.direct import NEARLY
 from ogive.glm.proximal.interior import interior_point
 from ogive.glm.result import Settings, Solution
-from ogive.glm.small import MOST_STEPS, by_newton, runs_compiled
-from ogive.glm.starts import aim_of, first_point
+from ogive.glm.small import ANY_GAP, MOST_STEPS, by_newton, runs_compiled
+from ogive.glm.starts import first_point, in_one_kernel
 from ogive.optimize import Status, lazy
 from ogive.sources import serial_blas
 
@@ -70,35 +69,21 @@ class WorkingSets:
     def solve(self, penalty: Terms) -> Solution:
         """Return the fit under the next penalty."""
         self._penalty = penalty
-        quick = self.settings.shortcuts and runs_compiled(self.problem, penalty)
-        if not (quick and (solution := self._in_one_kernel(penalty))):
+        if not (self._whole and (solution := self._at_once(penalty))):
             with serial_blas:
                 solution = self._by_faces(penalty)
         self._trail = [*self._trail[-1:], (self._strength, solution.coef)]
         return solution
 
-    def _in_one_kernel(self, penalty: Terms) -> Solution | None:
+    def _at_once(self, penalty: Terms) -> Solution | None:
         """Return the fit of a small table, unless it turns out to need the safeguards."""
-        problem, settings, coef = self.problem, self.settings, self._extended()
-        if coef is None:
+        if (coef := self._extended()) is None:
             coef = self._trail[-1][1] if self._trail else self._start
         known = coef if coef is None else penalty.clip(coef)
-        point, history, _, reached = by_newton(
-            problem, penalty, known, aim_of(problem, settings), settings
-        )
-        if not reached:
+        if (found := in_one_kernel(self.problem, penalty, known, self.settings)) is None:
             return None
-        if (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
-            solution = Solution(
-                point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value]
-            )
-        else:
-            with serial_blas:
-                point, solution = minimise(point, Cache(point, "auto"), settings, history)
-        if solution.status is Status.STALLED:
-            return None
-        self._everywhere, self._point = point, None
-        return solution
+        self._everywhere, self._point = found[0], None
+        return found[1]
 
     @property
     def _strength(self) -> float:
@@ -148,7 +133,14 @@ class WorkingSets:
                 history.append(point.value)
                 self._roughly(point, cache)
                 continue
-            point, solution = minimise(point, cache, self._charging(cache, self.settings), history)
+            found = None
+            if not self._whole:
+                found = in_one_kernel(
+                    point.problem, point.penalty, point.coef, self.settings, history
+                )
+            point, solution = found or minimise(
+                point, cache, self._charging(cache, self.settings), history
+            )
             history, everywhere = solution.history, self._widen(point)
             outside = self._doubtful(point, everywhere, solution.gap)
             if outside.any() and solution.gap > self.settings.accepted:
@@ -199,6 +191,11 @@ class WorkingSets:
 
     def _roughly(self, point: Point, cache: Cache) -> None:
         """Take at least a step."""
+        if self.settings.shortcuts and runs_compiled(point.problem, point.penalty):
+            found = by_newton(point.problem, point.penalty, point.coef, ROUGH_TOL, ANY_GAP)
+            if found.reached:  # Its last pass was in single precision.
+                self._widen(Point(point.problem, point.penalty, found.point.coef))
+                return
         point = point.using(cache.review(point))
         tol = min(ROUGH_TOL, point.gap / 2)
         settings = self._charging(cache, Settings(tol=tol, max_iter=MOST_STEPS))
