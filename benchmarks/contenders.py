@@ -1,7 +1,8 @@
 """Each library's ways of doing each kind of job, through its public call.
 
-Each is made for a kind of job and a strength λ. A contender takes (X, y, tol, threads). It returns a fitted model and is judged on that, or for a
-prediction job returns the call to time. The likeliest winners come first.
+A contender is made for a kind of job and a strength λ, and takes (X, y, tol, threads). It returns a
+fitted model and is judged on that, or for a prediction job returns the call to time. The likeliest
+winners come first.
 """
 
 from functools import partial

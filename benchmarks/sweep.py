@@ -2,8 +2,8 @@
 
     python -m benchmarks.sweep [rows] [columns] [density] [classes] [C] [l1_ratio]
 
-The sizes lie on either side of the engine's thresholds. A peer gets the loosest tolerance with which
-it reaches a gap of 1e-6, and is dropped once it has taken ten times as long as ogive.
+The sizes lie on either side of the engine's thresholds. A peer gets the loosest tolerance that
+reaches a gap of 1e-6, and is dropped once it has taken ten times as long as ogive.
 """
 
 import os

@@ -84,7 +84,7 @@ class DenseDesign(Design):
         ones: bool = False,
     ) -> Array:
         """Return the same of X − centre, after a column of ones if asked."""
-        # They keep up for longer where BLAS would first need a rounded copy.
+        # The kernel keeps its lead for twice as long where BLAS would first need a rounded copy.
         most = FUSED_COLUMNS * (2 if precision == np.float32 != self.precision else 1)
         if not (compiled.on and 0 < self.shape[1] <= most):
             same = centre is None and not ones and precision == self.precision

@@ -65,7 +65,7 @@ class DeviceDesign(Design):
         return Design.evaluate(self, rule, coef, (given, weight, offset), bias)
 
     def _kept_here(self, values: Any) -> Any:
-        """Return a block's targets, weights or offsets on the device, to which they go only once."""
+        """Return a block's targets, weights or offsets on the device. They go there only once."""
         if values is None or isinstance(values, Resident):
             return values
         if id(values) not in self._sent:

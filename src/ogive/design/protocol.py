@@ -11,13 +11,15 @@ from numpy.typing import DTypeLike
 
 from ogive.kernels.rowwise import Array, Rule
 
+__all__ = ["Array", "ByRow", "Design", "Pass", "Rows"]
+
 Rows: TypeAlias = slice | Array
 # What a rule is given for each row, the rows' weights, and offsets to their scores.
 ByRow: TypeAlias = tuple[Array, Array | None, Array | None]
 
 
 class Pass(NamedTuple):
-    """What comes of a rule: its losses, its residuals times X and their totals, and what it kept."""
+    """A rule's residuals times X, its losses, the residuals' totals, and what it kept."""
 
     gradient: Array
     loss: Array

@@ -17,8 +17,8 @@ from ogive.kernels.rowwise import Rule
 NEARLY_CONSTANT = 0.01
 # Rows with more entries than this are not searched for a factor.
 ONE_HOT_ENTRIES = 40
-# If over this share of the entries are stored, a Gram matrix is quicker taken of a few dense rows at
-# a time.
+# If over this share of the entries are stored, a Gram matrix is quicker taken of a few dense rows
+# at a time.
 FILLED_SHARE = 0.08
 # A fused pass takes this many rows at a time.
 TILE = 64
@@ -57,8 +57,9 @@ class SparseDesign(Design):
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         if not compiled.on:
             return Design.evaluate(self, rule, coef, rows, bias)
+        data: tuple[Array, ...] = self.arrays
         if len(coef) == 1:
-            storage, data, own = "sparse", self.arrays, np.ascontiguousarray(coef[0], np.float64)
+            storage, own = "sparse", np.ascontiguousarray(coef[0], np.float64)
         else:
             own = _turned(coef)
             storage, data = "sparse many", (*self.arrays, np.zeros((TILE, own.shape[1])))
@@ -73,10 +74,8 @@ class SparseDesign(Design):
         weights = np.ones((1, self.shape[0])) if weights is None else weights
         slots, count = number_columns(self.shape[1], columns)
         grams = np.zeros((len(weights), count, self.shape[1]))
-        if (
-            self.size**2 * count
-            > (FILLED_SHARE * self.shape[0] * self.shape[1]) ** 2 * self.shape[1]
-        ):
+        filled = self.size / max(self.shape[0] * self.shape[1], 1)
+        if filled**2 * count > FILLED_SHARE**2 * self.shape[1]:
             step, wanted = max(STACKED_ENTRIES // self.shape[1], 256), slots >= 0
             for start in range(0, self.shape[0], step):
                 some = slice(start, start + step)

@@ -38,7 +38,7 @@ from ogive.glm.repacking import repacked
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
-from ogive.glm.small import runs_compiled
+from ogive.glm.small import spares_blas
 from ogive.glm.starts import find_start
 from ogive.glm.working_sets import WorkingSets
 from ogive.kernels import compiled
@@ -89,11 +89,7 @@ def fit_path(
     fits = _with_every_class(problem, penalties, settings, chain(starts, repeat(None)))
     for each in penalties:
         # Limiting BLAS takes as long as a small fit does, so that waits until BLAS is needed.
-        alone = (
-            runs_compiled(problem, each) and np.count_nonzero(each.unpenalised) <= problem.intercept
-        )
-        alone = alone and (each.smooth or 4 * problem.width <= min(problem.rows, 4 * FEW_COLUMNS))
-        with np.errstate(all="ignore") if alone else numerics():
+        with np.errstate(all="ignore") if spares_blas(problem, each) else numerics():
             fit = next(fits)
         yield fit
 

@@ -13,6 +13,8 @@ from ogive.design import Array
 from ogive.errors import InputError
 from ogive.optimize import lazy
 
+_NO_BOUNDS = np.array([[-inf], [inf]])
+
 
 class Block(NamedTuple):
     """The penalty wᵀ `matrix` w / 2 on some `columns`, given in increasing order.
@@ -67,7 +69,7 @@ class Penalty:
             slopes *= (self.scales**2, self.scales)
         bounds = None
         if self.lower is not None or self.upper is not None:
-            bounds = np.full(weights.shape, [[-inf], [inf]])
+            bounds = np.full(weights.shape, _NO_BOUNDS)
             for side, given in zip(bounds, (self.lower, self.upper), strict=True):
                 side[intercept:] = side[intercept:] if given is None else given
         blocks = [Block(b.columns + intercept, strength * b.matrix) for b in self.blocks]
@@ -101,17 +103,14 @@ class Terms:
     @lazy
     def bounds(self) -> Array:
         """The least values, and the greatest."""
-        unbounded = np.broadcast_to([[-inf], [inf]], (2, len(self.ridge)))
+        unbounded = np.broadcast_to(_NO_BOUNDS, (2, len(self.ridge)))
         return unbounded if self._bounds is None else self._bounds
 
     @property
     def kinks(self) -> Array:
         """The lasso, above the bounds."""
         kinks = np.empty((3, len(self.ridge)))
-        kinks[0], kinks[1], kinks[2] = (
-            self.lasso,
-            *((-inf, inf) if self._bounds is None else self._bounds),
-        )
+        kinks[0], kinks[1:] = self.lasso, _NO_BOUNDS if self._bounds is None else self._bounds
         return kinks
 
     @lazy

@@ -264,7 +264,7 @@ class _Attempt:
         penalty = self.point.penalty
         by_ridge = self.allowed[:, None] * penalty.ridge / 2
         by_lasso = (self.tol * penalty.lasso / 2) ** 2
-        charges = (by_ridge + by_lasso + self.rounding**2 + 1e-300) ** -0.5
+        charges = 1 / np.sqrt(by_ridge + by_lasso + self.rounding**2 + 1e-300)
         charges[:, self.free] = 0
         return charges.ravel()
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design import Array, DenseDesign
+from ogive.design.dense import FUSED_COLUMNS
 from ogive.glm.curvature import MOST_PAIRED, Curved
 from ogive.glm.hessian.full import full_structure
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, HEALTHY_SINGLE, Survey
@@ -20,7 +21,8 @@ from ogive.glm.result import Settings
 from ogive.kernels import compiled, load
 from ogive.sources.memory import MemoryBlocks
 
-# Up to this many coefficients, a small table's Hessian costs too little to plan around.
+# Up to this many coefficients, a small table's Hessian costs too little to plan around. With kinks
+# the planning costs more, so there may be more of them.
 FEW_COEFFICIENTS, FEW_WITH_KINKS = 160, 250
 # A fit that only finds a start takes at most this many steps.
 MOST_STEPS = 30
@@ -31,10 +33,12 @@ ENOUGH_GAIN = 0.4
 # A fit that aims at more than this gap is only rough, and may end in single precision. Others leave
 # that where they expect the second, and rounding ends all progress at the third.
 ROUGH_GAP, EXACT_GAP, FINEST_GAP = 1e-6, 1e-10, 1e-26
-# Compiled steps begin on a sample of this many rows for each coefficient, if that is a third at most.
+# Compiled steps begin on this many rows for each coefficient, if that is at most a third of all.
 SAMPLED_PER_COEFFICIENT, FEWEST_SAMPLED = 50, 1_500
 # It is fitted to within this share of its own noise.
 SAMPLE_AIM = 1 / 10
+# BLAS starts no threads for vectors of up to this many entries.
+UNTHREADED_ROWS = 9_000
 # Settings under which no step is taken for the sake of a proof.
 ANY_GAP = Settings(tol=1e200)
 
@@ -49,23 +53,26 @@ class Beginning(NamedTuple):
 
 
 def is_small(problem: Problem, penalty: Terms) -> bool:
-    """Say whether a problem suits `by_newton`."""
-    return (
-        penalty.smooth
-        and problem.family.concordance > 0
-        and _has_few(problem, min(FEW_COEFFICIENTS, problem.rows))
-    )
+    """Say whether a problem suits `by_newton`, as array code too."""
+    curved = penalty.smooth and problem.family.concordance > 0
+    return curved and _has_few(problem, min(FEW_COEFFICIENTS, problem.rows))
 
 
 def runs_compiled(problem: Problem, penalty: Terms) -> bool:
-    """Say whether all of `by_newton` is one kernel, which calls neither Python nor BLAS."""
+    """Say whether all of `by_newton` is one kernel."""
     if not (compiled.on and problem.source.on_host) or penalty.blocks:
         return False
     if penalty.smooth:
         return problem.outputs <= MOST_PAIRED and is_small(problem, penalty)
-    return problem.outputs <= (MOST_PAIRED if problem.coupled else 1) and _has_few(
-        problem, FEW_WITH_KINKS
-    )
+    most = MOST_PAIRED if problem.coupled else 1
+    return problem.outputs <= most and _has_few(problem, FEW_WITH_KINKS)
+
+
+def spares_blas(problem: Problem, penalty: Terms) -> bool:
+    """Say whether a fit has no work for the threads of BLAS, unless that kernel falls short."""
+    narrow = problem.width <= FUSED_COLUMNS and problem.rows <= UNTHREADED_ROWS
+    guarded = np.count_nonzero(penalty.unpenalised) > problem.intercept
+    return narrow and not guarded and runs_compiled(problem, penalty)
 
 
 def _has_few(problem: Problem, most: int) -> bool:
@@ -82,6 +89,7 @@ def by_newton(
     boldness, start = 0.0, penalty.clip(problem.null_start()) if coef is None else coef
     if coef is None and penalty.smooth:
         boldness = 3 * exp(-max(map(abs, start[:, 0].tolist())))
+    # A Hessian costs about this many passes.
     pairs = problem.outputs * (problem.outputs - 1) / 2 if problem.coupled else problem.outputs
     price = 0.3 + pairs / problem.outputs * problem.width / 12
     trail = np.zeros((min(settings.limit, MOST_STEPS) + 1, 2))
@@ -90,10 +98,8 @@ def by_newton(
         point, steps = _in_one_kernel(problem, penalty, start, coef is None, goal, trail)
     else:
         table = _Table(problem, penalty, start)
-        steps, point = (
-            newton(table, _Table.move, _Table.refresh, _Table.direct, goal, trail),
-            table.point,
-        )
+        steps = newton(table, _Table.move, _Table.refresh, _Table.direct, goal, trail)
+        point = table.point
     costs, gaps = trail[:steps].T.tolist()
     if settings.progress is not None:
         for step, gap in enumerate(gaps, 1):
@@ -191,7 +197,8 @@ def _in_one_kernel(
     problem: Problem, penalty: Terms, coef: Array, flat: bool, goal: Any, trail: Array
 ) -> tuple[Point, int]:
     batch, family = problem.source.held, problem.family
-    design = batch.design if batch.design.dense else DenseDesign(batch.design.to_dense())
+    design = batch.design
+    design = design if isinstance(design, DenseDesign) else DenseDesign(design.to_dense())
     stride = problem.rows // max(SAMPLED_PER_COEFFICIENT * coef.size, FEWEST_SAMPLED)
     given, (aim, tol, price, boldness) = (design.floats, problem.centre), goal
     terms = penalty.ridge, None if penalty.smooth else penalty.kinks

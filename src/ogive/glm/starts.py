@@ -70,7 +70,8 @@ def find_start(
                 if not (known.is_finite() and known.value < near.value + abs(near.value) / 2):
                     known = near = None
     if settings and (is_small(problem, penalty) or runs_compiled(problem, penalty)):
-        found = by_newton(problem, penalty, known and known.coef, _aim(problem, settings), settings)
+        start = None if known is None else known.coef
+        found = by_newton(problem, penalty, start, _aim(problem, settings), settings)
         if found.reached or (penalty.smooth and found.point.is_finite()):
             return found
     point = known or Point(problem, penalty, penalty.clip(problem.null_start())).checked()
@@ -105,7 +106,7 @@ def in_one_kernel(
 def _aim(problem: Problem, settings: Settings) -> float:
     """Return the gap that the bare steps on a small table are to reach."""
     polished = problem.rows * problem.width <= POLISHED_ENTRIES
-    return min(POLISHED_GAP if polished else ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
+    return POLISHED_GAP if polished else min(ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
 
 
 def _from_sample(problem: Problem, penalty: Terms) -> tuple[Array, Point] | None:

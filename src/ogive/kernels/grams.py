@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.kernels.jit import Piece, aligned, array, entry, inlined, piece, type_of
-from ogive.kernels.lanes import REGISTER_BITS, address, doubled, prefetch, strip, total, zeros
+from ogive.kernels.lanes import REGISTER_BITS, doubled, total, zeros
 from ogive.kernels.passes import ABSENT
 from ogive.kernels.rowwise import Array
+from ogive.kernels.strips import address, prefetch, strip
 from ogive.kernels.tiles import add_dots, add_lower_product
 
 # Rows in a tile, when columns are contiguous and when rows are. Tiles are padded to whole strips.
@@ -73,7 +74,7 @@ def _compiled(by_column: bool, given: Any, precision: Any) -> tuple[Callable[...
     return entry(_by_column if by_column else _by_row, *kinds), add
 
 
-def adder(precision: DTypeLike, by_column: bool = True, given: DTypeLike = np.float64) -> Piece:
+def adder(precision: Any, by_column: bool = True, given: Any = np.float64) -> Piece:
     """Return the loop that adds the Gram matrix of a tile to a lower triangle.
 
     It takes the tile, weights on their first row if they have any, a spare tile, and the triangle.

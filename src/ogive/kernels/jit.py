@@ -21,7 +21,11 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise, but NaN still means NaN. Kernels allocate nothing,
 # so they do without the runtime that counts references to arrays.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+}
 INLINED = {"forceinline": True, **_OPTIONS}
 
 
@@ -88,7 +92,7 @@ def piece(loop: Callable[..., Any], *kinds: Any, returns: Any = types.void) -> P
 def aligned(rows: int, columns: int) -> Any:
     """Return an empty matrix that begins on a line of the cache, so no register straddles two."""
     room = np.empty(rows * columns + 8)
-    return np.ndarray((rows, columns), float, room, -addressof(c_char.from_buffer(room)) % 64)
+    return np.ndarray((rows, columns), float, room, -addressof(c_char.from_buffer(room.data)) % 64)
 
 
 @cache

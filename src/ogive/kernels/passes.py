@@ -12,9 +12,10 @@ from numba import intp
 
 import ogive.kernels.elementary  # noqa: F401 (it gives formulas their exp and log)
 from ogive.kernels.jit import Piece, entry, learn, piece, type_of
-from ogive.kernels.lanes import REGISTER_BITS, doubled, places, strip, total, zeros
+from ogive.kernels.lanes import REGISTER_BITS, doubled, places, total, zeros
 from ogive.kernels.rowwise import Array, Rule, where
 from ogive.kernels.storages import STORAGES
+from ogive.kernels.strips import strip
 
 # A formula works on this many registers at once, so that its long chains of steps overlap.
 REGISTERS = 4

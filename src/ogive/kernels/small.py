@@ -14,10 +14,11 @@ from numpy.typing import DTypeLike
 from ogive.kernels.faces import direct_within_kinks
 from ogive.kernels.grams import COLUMN_TILE, adder
 from ogive.kernels.jit import aligned, array, entry, piece, type_of
-from ogive.kernels.lanes import strip, zeros
+from ogive.kernels.lanes import zeros
 from ogive.kernels.passes import ABSENT, MOST_LANES, by_row, fused, pieces
 from ogive.kernels.rowwise import Array, Rule
 from ogive.kernels.steps import COEF, LOSS_GRADIENT, ORIGIN, STEP, Table, direct, move, refresh
+from ogive.kernels.strips import strip
 
 # So many rows stay in the cache while they are turned into columns.
 TURNED_ROWS = 256

@@ -7,8 +7,9 @@ unsigned, which spares Numba its test for negative ones.
 import numpy as np
 
 from ogive.kernels.jit import kernel
-from ogive.kernels.lanes import strip, zeros
+from ogive.kernels.lanes import zeros
 from ogive.kernels.rowwise import Array
+from ogive.kernels.strips import strip
 
 
 @kernel

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.kernels.jit import inlined
-from ogive.kernels.lanes import strip, total, zeros
+from ogive.kernels.lanes import total, zeros
 from ogive.kernels.rowwise import Array
+from ogive.kernels.strips import strip
 
 # The least share of a column that must be its own for a Hessian to be of use, in units of rounding.
 HEALTHY = 30

@@ -10,11 +10,13 @@ from collections.abc import Callable
 from numba import intp
 
 from ogive.kernels.jit import inlined
-from ogive.kernels.lanes import accumulators, address, doubled, prefetch, strip, totals, zeros
+from ogive.kernels.lanes import doubled, totals, zeros
 from ogive.kernels.rowwise import Array, Stack, Values
+from ogive.kernels.strips import accumulators, address, prefetch, strip
 
 # A range of columns, and an address to prefetch with the bytes to add to it at each turn.
-Span = Fetch = tuple[int, int]
+Span = tuple[int, int]
+Fetch = tuple[int, int]
 
 
 def _dots(tall: int) -> Callable[..., None]:
@@ -129,7 +131,7 @@ def add_product(left: Array, right: Array, later: Array, out: Array) -> None:
 
 @inlined
 def add_lower_product(left: Array, right: Array, later: Array, out: Array) -> None:
-    """The same for little more than the lower triangle. All three must be padded to whole blocks."""
+    """The same for little more than the lower triangle, with all padded to whole blocks."""
     lanes, first = len(zeros(left, 2)), intp(0)
     place, step = _spread(later, len(left) // 4 * (len(left) // lanes + 1) * len(right) // 2)
     for row in range(0, len(left), 4):

@@ -24,8 +24,9 @@ BLOCK_ENTRIES = 1 << 20
 SPARSE_BLOCKS = 4
 # They are also slow enough to be worth two threads from this many entries.
 SHARED_ENTRIES = 1 << 18
-# Fused passes have longer blocks too, while each thread's copy of one stays small beside the whole.
-FUSED_BLOCKS, FEWEST_FUSED = 8, 6
+# A fused pass reads its rows once, so its blocks are between these many times as long. If it can,
+# it gives each thread this many, so that a copy of one stays small beside the whole.
+FUSED_BLOCKS, FEWEST_FUSED = (3, 8), 6
 # The arithmetic on one score costs about as much as reading this many entries.
 SCORE_ENTRIES = 12
 # Every block returns a gradient, which must stay small beside the block itself.
@@ -116,11 +117,11 @@ def block_slices(
     if count <= 1:
         return MemoryBlocks([slice(0, rows)], 1)
     threads = thread_count(threads)
-    if design.dense and compiled.on:
-        count = min(
-            count, max(count / FUSED_BLOCKS, min(count / 3, FEWEST_FUSED * threads), threads)
-        )
-    count = count if design.dense else min(count, max(count / SPARSE_BLOCKS, threads))
+    if not design.dense:
+        count = min(count, max(count / SPARSE_BLOCKS, threads))
+    elif compiled.on:
+        shortest, longest = (count / length for length in FUSED_BLOCKS)
+        count = min(count, max(min(shortest, FEWEST_FUSED * threads), longest, threads))
     length = ceil(rows / _round_up(count, min(threads, ceil(count))))
     return MemoryBlocks([slice(i, min(i + length, rows)) for i in range(0, rows, length)], threads)
 

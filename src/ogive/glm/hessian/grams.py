@@ -14,7 +14,6 @@ from ogive.glm.hessian.structure import Survey
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.kernels import compiled
 from ogive.sources import Blocks, thin
-from ogive.sources.memory import MemoryBlocks
 
 # In array code, with more classes than this, one large product beats a Gram matrix for each pair.
 FEW_CLASSES = 5
@@ -74,9 +73,11 @@ def joint_hessian(
 
     def visit(block: Curved) -> Array:
         curvature, rivalry = block.curvature, block.curvature.rivalry
-        if rivalry is not None and basis is None and chosen[outputs].all() and _is_paired(block):
-            own = softmax_hessian(block, precision)[outputs][:, :, outputs]
-            return own.reshape(edges[-1], edges[-1]).astype(precision, copy=False)
+        paired = len(chosen) <= (MOST_PAIRED if compiled.on else FEW_CLASSES)
+        if rivalry is not None and paired and basis is None and chosen[outputs].all():
+            grams = by_pairs(lambda each: block.design.rounded_gram(each, precision), rivalry)
+            wanted = grams[np.ix_(outputs, outputs)].transpose(0, 2, 1, 3)
+            return wanted.astype(precision, order="C").reshape(edges[-1], edges[-1])
         if basis is None and len(chosen) == 1 and chosen.all():
             return block.design.rounded_gram(curvature.diagonal, precision)[0]
         design = _view(block.design, precision, basis)
@@ -97,22 +98,6 @@ def joint_hessian(
         return hessian
 
     return rows.sweep(visit)
-
-
-def softmax_hessian(block: Curved, precision: DTypeLike) -> Array:
-    """Return a block's Hessian for all the classes, as (class, column, class, column)."""
-    classes, width = len(block.curvature[0]), block.design.shape[1]
-    if not _is_paired(block):
-        whole = joint_hessian(MemoryBlocks([block], 1), np.ones((classes, width), bool), precision)
-        return whole.astype(np.float64).reshape(classes, width, classes, width)
-    grams = by_pairs(
-        lambda each: block.design.rounded_gram(each, precision), block.curvature.rivalry
-    )
-    return grams.transpose(0, 2, 1, 3).copy()
-
-
-def _is_paired(block: Curved) -> bool:
-    return len(block.curvature[0]) <= (MOST_PAIRED if compiled.on else FEW_CLASSES)
 
 
 def joint_root(rows: Blocks[Curved], chosen: Array) -> Array:

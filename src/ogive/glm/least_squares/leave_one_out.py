@@ -61,7 +61,7 @@ def _by_columns(
         squares, errors = zip(
             *(left_out(batch.take(slice(at, at + step))) for at in starts), strict=True
         )
-        return sum(squares), np.concatenate(errors, axis=2) if by_row else None
+        return np.sum(squares, axis=0), np.concatenate(errors, axis=2) if by_row else None
 
     def left_out(batch: Batch) -> tuple[Array, Array | None]:
         rotated = batch.design.apply(vectors.T)
