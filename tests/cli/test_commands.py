@@ -147,7 +147,8 @@ def test_a_closed_pipe_is_quiet(fitted):
 
 
 @pytest.mark.parametrize("command", ["fit loans.csv -t status", "predict model.json loans.csv"])
-def test_small_files_load_no_slow_library(fitted, command):
+def test_small_files_load_no_slow_library(fitted, command, monkeypatch):
+    monkeypatch.delenv("OGIVE_COMPILE")
     run = python("-X", "importtime", "-m", "ogive", *command.split(), stdout=subprocess.DEVNULL)
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert run.returncode == 0

@@ -80,7 +80,7 @@ def test_the_loss_its_gradient_and_products_with_its_hessian(storage, family):
         design, X = stored(storage, rows, columns, rng)
         weight, offset = (
             rng.exponential(size=rows),
-            rng.normal(size=(outputs if rows % 2 else 1, rows)),
+            rng.normal(size=(outputs, rows) if rows % 2 else rows),
         )
         if plain % 2:
             weight = offset = None

@@ -87,13 +87,13 @@ def test_a_tall_table_takes_few_passes_and_samples_its_hessians(monkeypatch, cla
         return evaluate(self, coef)
 
     def measured(survey):
-        counts.append(min(survey.sampled, survey.point.problem.rows))
+        counts.append(min(survey.sampled, survey.rows.sweep(lambda b: b.design.shape[0])))
         return measure(survey)
 
     monkeypatch.setattr(problem.Problem, "evaluate", counted)
     monkeypatch.setattr(structure, "measure", measured)
     assert LogisticRegression().fit(*table(rows, 20, classes)).converged_
-    assert sum(passes) <= 6 and np.sum(np.array(counts) > rows / 3) <= 1
+    assert sum(passes) <= 6 and max(counts) < rows / 3
 
 
 @pytest.mark.parametrize("classes", [2, 3])

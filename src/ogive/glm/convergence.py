@@ -132,11 +132,11 @@ def measured_rounding(point: Point, steps: Sequence[Array]) -> Array:
 
     A row with a wild cell has a far smaller u than its curvature suggests.
     """
-    family = point.problem.family
+    family, coef = point.problem.family, point.coef  # A point itself cannot go to a worker.
 
     def visit(batch: Batch) -> Array:
         design, target, weight, _ = batch
-        _, residual, curvature = family.evaluate(batch.scores(point.coef), target, weight)
+        _, residual, curvature = family.evaluate(batch.scores(coef), target, weight)
         change = curvature.scale(_followed(Curved(design, curvature), steps, family.concordance))
         return design.gram_diagonal(np.square(residual) + np.square(change))
 

@@ -27,6 +27,7 @@ from ogive.glm.convergence import (
     rounding_of_slopes,
 )
 from ogive.glm.curvature import MOST_PAIRED, Curved
+from ogive.glm.families import Family
 from ogive.glm.hessian.full import Full, full_structure
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Survey
 from ogive.glm.objective import Point
@@ -118,7 +119,8 @@ def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdic
     point, tol, verdict = attempt.point, attempt.tol, Verdict(inf)
     for _ in range(ROUNDS):
         last = attempt.point
-        problem = last.problem.altered(partial(_set_aside, last, np.sum(attempt.steps, axis=0)))
+        step = np.sum(attempt.steps, axis=0)
+        problem = last.problem.altered(partial(_set_aside, last.problem.family, last.coef, step))
         lesser = Point(problem, point.penalty, point.coef)
         unchanged = np.array_equal(lesser.gradient, last.gradient)
         if unchanged or np.any(lesser.deviance > 2 * point.deviance):
@@ -134,10 +136,9 @@ def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdic
     return verdict
 
 
-def _set_aside(point: Point, step: Array, batch: Batch) -> Batch:
+def _set_aside(family: Family, coef: Array, step: Array, batch: Batch) -> Batch:
     """Make certain those scores in the tail of the loss that a step would move far."""
-    family = point.problem.family
-    _, residual, curvature = family.evaluate(batch.scores(point.coef), batch.target, batch.weight)
+    _, residual, curvature = family.evaluate(batch.scores(coef), batch.target, batch.weight)
     side = np.sign(np.maximum(residual, 0) if family.coupled else residual)
     # In an exponential tail, and nowhere else, a loss has the same slope and curvature.
     in_tail = np.abs(np.abs(residual) - curvature.diagonal) < 0.01 * curvature.diagonal

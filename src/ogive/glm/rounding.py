@@ -77,7 +77,7 @@ def _is_harmless(problem: Problem, solution: Solution, intercept: Array) -> bool
     """Say whether rounding the intercepts to double precision is sure to cost next to nothing."""
     weight, error = problem.source.held.weight, 2**-53 * max(map(abs, intercept.tolist()))
     total = problem.rows * (1.0 if weight is None else float(weight.mean()))
-    return bool(error * error * total <= HARMLESS * min(solution.costs.tolist()))
+    return bool(error * error * total <= HARMLESS * min(map(abs, solution.costs.tolist())))
 
 
 def _rise(point: Point, solution: Solution, hidden: Array | float) -> float:
@@ -89,7 +89,7 @@ def _rise(point: Point, solution: Solution, hidden: Array | float) -> float:
     # times the move, and from an optimum it is about half of that.
     slope = point.gradient.reshape(point.coef.shape) + penalty.lasso * np.sign(point.coef)
     most = point.by_problem(slope, point.coef - solution.coef)
-    measured, noise = point.costs - solution.costs, COST_NOISE * solution.costs
+    measured, noise = point.costs - solution.costs, COST_NOISE * np.abs(solution.costs)
     rise = np.maximum(np.clip(measured, most / 2, most), 2 * (measured - noise))
     least = np.maximum(solution.costs - problem.saturated, 0) + problem.negligible
     return float(((np.maximum(rise, 0) + hidden) / least).max())

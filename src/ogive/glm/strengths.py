@@ -8,9 +8,12 @@ from ogive.glm.fit import numerics, solve
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Penalty
 from ogive.glm.problem import Problem
+from ogive.glm.result import Settings
 
 # This many times a column's curvature, a ridge has flattened its coefficient.
 OVERWHELMING = 10.0
+# The first λ is this share above the least that would do.
+HAIR = 1e-9
 
 
 def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
@@ -27,7 +30,7 @@ def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
             slope = np.abs(flat.penalty.subgradient(flat.coef, flat.loss_gradient)).max(axis=0)
             sizes = slope[unit.lasso > 0] / unit.lasso[unit.lasso > 0]
             # A hair above, so that rounding cannot let the first column in.
-            top = float(sizes.max(initial=0)) * (1 + 1e-12) or 1.0
+            top = float(sizes.max(initial=0)) * (1 + HAIR) or 1.0
             return top, float(sizes[sizes > 1e-12 * top].min(initial=top)) / OVERWHELMING
         sizes = _spreads(flat)[penalised] / unit.diagonal[penalised]
     sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
@@ -44,7 +47,7 @@ def _flat_model(problem: Problem, penalty: Penalty) -> Array:
     if len(moving) > first or (first and problem.source.held.offset is not None):
         lower, upper = np.where(unit.unpenalised, unit.bounds, coef[0])[:, moving[first:]]
         narrow = problem.select(moving)
-        fit = solve(narrow, Penalty(lower=lower, upper=upper))
+        fit = solve(narrow, Penalty(lower=lower, upper=upper), Settings(tol=HAIR**2))
         coef[:, moving] = narrow.from_user(fit.coef, fit.intercept)
     return coef
 

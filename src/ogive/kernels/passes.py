@@ -30,13 +30,14 @@ def by_row(rows: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array
     """Return what is given for each row, its weight and its offset, as matrices or `ABSENT`."""
     given, weight, offset = rows
     return (
-        _with_contiguous_rows(given if given.ndim == 2 else given[None]),
+        _with_contiguous_rows(given),
         ABSENT if weight is None else np.ascontiguousarray(weight, np.float64)[None],
         ABSENT if offset is None else _with_contiguous_rows(offset.astype(float, copy=False)),
     )
 
 
 def _with_contiguous_rows(matrix: Array) -> Array:
+    matrix = matrix if matrix.ndim == 2 else matrix[None]
     return matrix if matrix.strides[1] == matrix.itemsize else matrix.copy()
 
 

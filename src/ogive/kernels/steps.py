@@ -57,9 +57,15 @@ def move(table: Table, share: float, exact: bool) -> float:
     vectors, ridge, boost = table.vectors, table.ridge, table.period / table.run
     (_, outputs, width), kinks, cost = vectors.shape, table.kinks, 0.0
     rounded, gradient = table.rough[width + outputs :], vectors[LOSS_GRADIENT]
-    for k in range(outputs):
-        for j in range(width):
-            value = vectors[ORIGIN, k, j] - share * vectors[STEP, k, j]
+    for j in range(width):
+        common = 0.0
+        for k in range(outputs):
+            vectors[COEF, k, j] = vectors[ORIGIN, k, j] - share * vectors[STEP, k, j]
+            common += vectors[COEF, k, j] / outputs
+        # Softmax ignores a shift common to all classes, and a ridge is least without one.
+        common *= table.coupled and share != 0 and (not len(kinks) or is_free(kinks, j))
+        for k in range(outputs):
+            value = vectors[COEF, k, j] - common
             if len(kinks):
                 value = min(max(value, kinks[LOWER, j]), kinks[UPPER, j])
                 cost += kinks[LASSO, j] * abs(value)

@@ -12,11 +12,11 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.curvature import Curved
+from ogive.glm.families import Family
 from ogive.glm.hessian.basis import find_basis, ridge_along
 from ogive.glm.hessian.cholesky import Cholesky, solve_each
 from ogive.glm.hessian.grams import joint_hessian, sampled_grams
 from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Hessian, Survey, shared_fields
-from ogive.glm.objective import Point
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
 from ogive.sources import Batch
@@ -46,7 +46,7 @@ class Full(Hessian):
         if count < inf or precision != np.float64 or hessian.health > HEALTHY_DOUBLE:
             return hessian
         if rows is point.rows and point.problem.family.concordance:
-            survey = survey._replace(rows=point.problem.blocks.map(partial(_never_flat, point)))
+            survey = survey._replace(rows=point.problem.blocks.map(partial(_never_flat, point.problem.family, point.coef)))
         basis = find_basis(point.problem, pooled(survey.rows), point.penalty.quadratic).kept
         return cls.along(survey, basis) if len(basis) else hessian
 
@@ -137,13 +137,13 @@ class AllClasses(Full):
         return step
 
 
-def _never_flat(point: Point, batch: Batch) -> Curved:
+def _never_flat(family: Family, coef: Array, batch: Batch) -> Curved:
     """Give some curvature to rows that are badly wrong.
 
     Their loss is a straight line, so a direction that only they have would pass for an alias.
     """
     design, target, weight, _ = batch
-    _, residual, curvature = point.problem.family.evaluate(batch.scores(point.coef), target, weight)
+    _, residual, curvature = family.evaluate(batch.scores(coef), target, weight)
     return Curved(design, curvature.raised(residual, LEAST_BEND))
 
 

@@ -80,9 +80,11 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
     if size > MOST_COEFFICIENTS:
         for _ in range(MOST_LOOKS):
             separation = separates_completely(problem, point.coef, signs)
-            if separation is not None or point.gap <= look.tol:
+            if separation is not None:
                 break
-            point = approach(point, look)
+            last, point = point, approach(point, look)
+            if point.coef is last.coef:
+                break
         if separation is None:
             return _lone_columns(problem, signs), point.coef
     elif problem.rows > problem.width and (
