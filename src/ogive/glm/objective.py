@@ -52,6 +52,7 @@ class Point:
     """
 
     hessian: Metric
+    convex = True
 
     def __init__(
         self,

@@ -27,11 +27,13 @@ def wolfe_search(
     if not (origin.slope < 0 < step):
         raise Stalled
     high, best = _Trial(inf, inf, inf), start
-    ceiling = origin.value + COST_NOISE * abs(origin.value)
+    ceiling, convex = origin.value + COST_NOISE * abs(origin.value), getattr(start, "convex", False)
     for _ in range(MOST_TRIALS):
         point = start.at(start.x + (direction if step == 1 else step * direction))
         trial = _Trial(step, point.value, float(point.gradient @ direction))
         lower = -inf < trial.value <= ceiling + SUFFICIENT_DECREASE * step * origin.slope
+        # However noisy its values, a convex cost has fallen for as long as its slope is downhill.
+        lower = lower or (convex and -inf < trial.slope < 0)
         if lower and abs(trial.slope) <= -flatness * origin.slope:
             return point
         if lower and trial.slope < 0:
