@@ -5,7 +5,7 @@
 
 ogive runs at its defaults. A peer gets the solver, thread count and loosest tolerance with which
 it soonest reaches a gap of 1e-6. Finding those is slow, so the winners are kept in peers.json
-until --search finds them anew.
+until --search finds them anew. Without that, any --peers are searched against the kept winner.
 """
 
 import argparse
@@ -74,9 +74,9 @@ def race(name, plan, peers, pythons, folder):
     exempt = workload.kind.startswith("proba") or workload.kind.endswith("cv")
     job["least"] = [] if exempt else run_worker(folder, "ogive", sys.executable, job)
     (ours,) = run_worker(folder, "ogive", sys.executable, job)
-    job["plan"], job["best"] = plan, 600 if plan else max(PATIENCE * ours["seconds"], 2)
-    theirs = []
-    for peer in [plan["library"]] if plan else peers:
+    job["best"], theirs = 600 if plan else max(PATIENCE * ours["seconds"], 2), []
+    entrants = [(plan["library"], plan)] if plan else []
+    for peer, job["plan"] in entrants + [(peer, None) for peer in peers or PEERS * (not plan)]:
         peer, _, job["only"] = peer.partition(":")
         theirs += run_worker(folder, peer, pythons.get(peer, sys.executable), job)
         job["best"] = min([job["best"], *(result["seconds"] for result in theirs)])
@@ -125,7 +125,7 @@ def main():
     parser.add_argument(
         "--python", action="append", default=[], metavar="PEER=PATH", help="a peer's own Python"
     )
-    parser.add_argument("--peers", nargs="+", default=PEERS, help="to search: PEER or PEER:SOLVER")
+    parser.add_argument("--peers", nargs="+", default=[], help="to search: PEER or PEER:SOLVER")
     parser.add_argument("--json", type=Path, help="append each result to this file")
     arguments = parser.parse_args()
     pythons = dict(each.split("=", 1) for each in arguments.python)

@@ -238,7 +238,8 @@ def rustystats(kind, X, y, lam=1.0):
         frame = polars.DataFrame(X)
         terms = {name: {"type": "linear"} for name in frame.columns}
         model = rustystats.glm_dict("y", terms, frame.with_columns(y=y), family="binomial")
-        params = model.fit(alpha=lam, l1_ratio=float(kind == "lasso"), tol=tol).params
+        options = {"tol": tol, "standardize": False, "compute_covariance": False}
+        params = model.fit(alpha=lam, l1_ratio=float(kind == "lasso"), **options).params
         return _model(params[1:], params[0])
 
     suits = kind in ("logistic", "lasso") and y.max() == 1 and not sparse.issparse(X)

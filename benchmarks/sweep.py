@@ -6,7 +6,6 @@ The sizes lie on either side of the engine's thresholds. A peer gets the loosest
 reaches a gap of 1e-6, and is dropped once it has taken ten times as long as ogive.
 """
 
-import os
 import signal
 import sys
 import warnings
@@ -135,5 +134,4 @@ def main(axes):
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("OGIVE_COMPILE", "always")
     main(sys.argv[1:])

@@ -145,8 +145,6 @@ def main(library):
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints must not be taken for an answer.
     np.empty(30 << 20, np.uint8)  # Every library gets the allocator tuning that ogive gives itself.
-    # Peers have compiled code from the start. The first call, which has none, is timed apart.
-    os.environ.setdefault("OGIVE_COMPILE", "always")
     importlib.import_module(contenders.MODULES[library])
     for line in sys.stdin:
         answer = in_child(lambda: run(Path(line.strip()), library))  # noqa: B023

@@ -46,7 +46,11 @@ class Full(Hessian):
         if count < inf or precision != np.float64 or hessian.health > HEALTHY_DOUBLE:
             return hessian
         if rows is point.rows and point.problem.family.concordance:
-            survey = survey._replace(rows=point.problem.blocks.map(partial(_never_flat, point.problem.family, point.coef)))
+            survey = survey._replace(
+                rows=point.problem.blocks.map(
+                    partial(_never_flat, point.problem.family, point.coef)
+                )
+            )
         basis = find_basis(point.problem, pooled(survey.rows), point.penalty.quadratic).kept
         return cls.along(survey, basis) if len(basis) else hessian
 
