@@ -47,7 +47,6 @@ UNSEEN = [
     ("modeldata/wa_churn", "churn"),
     ("modeldata/penguins", "species"),
     ("mosaicData/SaratogaHouses", "heating"),
-    ("stevedata/TV16", "votetrump", "uid", "state"),
 ]
 
 
