@@ -272,7 +272,7 @@ def test_an_interrupt_abandons_the_rest_of_a_pass():
 def test_blocks_cover_every_row_once():
     from ogive.design import DenseDesign
 
-    slices = memory.block_slices(DenseDesign(X), 7, len(X), 3).items
+    slices = memory.block_slices(DenseDesign(X), 70, len(X), 3).items
     assert len(slices) > 3
     np.testing.assert_array_equal(
         np.concatenate([np.arange(len(X))[s] for s in slices]), np.arange(len(X))
