@@ -136,3 +136,7 @@ def test_the_judge_finds_separation_only_where_a_coefficient_is_free_to_grow():
     answer = Answer(0.0, np.zeros((7, 1)), True, 0.0)
     assert judge(problem, answer).verdict == "false"
     assert judge(problem, replace(answer, converged=False)).verdict == "ok"
+
+
+def test_a_nearly_singular_program_for_separation_is_solved():
+    assert not bad_verdicts(["generated-5-472"])

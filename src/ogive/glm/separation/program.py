@@ -21,6 +21,8 @@ from ogive.sources import Batch
 PAIRS_PER_DIMENSION = 8
 # Newton's method multiplies the odds of a separated pair by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
+# Bounds on the program's variables, to be tried in turn.
+REACHES = None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
 
 
 def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -> Separation | None:
@@ -116,15 +118,16 @@ def _win_most(pairs: Array) -> Array:
 
     pairs = pairs / np.linalg.norm(pairs, axis=1, keepdims=True)
     pairs = np.unique(pairs.round(13), axis=0)
-    count, size = pairs.shape
-    # The solver may give up on a nearly singular program, unless that is kept within bounds.
-    reaches = None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
-    for method, reach in product(("highs", "highs-ipm"), reaches):
+    count = len(pairs)
+    # The solver may give up on a nearly singular program. It has less cause to if that is posed in
+    # nearly orthonormal columns, or kept within bounds.
+    for method, reach, axes in product(("highs", "highs-ipm"), REACHES, (_as_given, _whitened)):
+        basis = axes(pairs)
         answer = linprog(
-            np.repeat([0.0, -1.0], [size, count]),
-            A_ub=sparse.hstack([sparse.csr_array(-pairs), sparse.eye_array(count)]),
+            np.repeat([0.0, -1.0], [basis.shape[1], count]),
+            A_ub=sparse.hstack([sparse.csr_array(-pairs @ basis), sparse.eye_array(count)]),
             b_ub=np.zeros(count),
-            bounds=[(reach and -reach, reach)] * size + [(0, 1)] * count,
+            bounds=[(reach and -reach, reach)] * basis.shape[1] + [(0, 1)] * count,
             method=method,
         )
         if answer.x is not None:
@@ -132,4 +135,14 @@ def _win_most(pairs: Array) -> Array:
     else:
         raise ArithmeticError(f"The test for separation failed. {answer.message}")
     # The best total is a whole number, and if that is zero any mix that comes with it is noise.
-    return answer.x[:size] * (answer.fun < -0.5)
+    return basis @ answer.x[:-count] * (answer.fun < -0.5)
+
+
+def _as_given(pairs: Array) -> Array:
+    return np.eye(pairs.shape[1])
+
+
+def _whitened(pairs: Array) -> Array:
+    """Return axes along which the pairs' margins are orthonormal, leaving out any that all tie."""
+    _, sizes, axes = np.linalg.svd(pairs, full_matrices=False)
+    return axes[sizes > TIE].T / sizes[sizes > TIE]
