@@ -138,5 +138,6 @@ def test_the_judge_finds_separation_only_where_a_coefficient_is_free_to_grow():
     assert judge(problem, replace(answer, converged=False)).verdict == "ok"
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_a_nearly_singular_program_for_separation_is_solved():
     assert not bad_verdicts(["generated-5-472"])

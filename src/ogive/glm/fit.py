@@ -231,6 +231,7 @@ def _smooth(
             point = Point(problem, penalty, next(spanned))  # It keeps digits that the dual lost.
         with serial_blas:
             cache = cache or Cache(point, settings.solver, sampled)
+            del sampled  # It holds a copy of its rows.
             point, solution = minimise(point, cache, settings, history)
             if solution.status is Status.STALLED and len(point.costs) > 1:
                 solution = _one_by_one(point, settings, solution.history[:-1])

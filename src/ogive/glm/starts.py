@@ -50,7 +50,9 @@ def near_optimum(problem: Problem, penalty: Terms, settings: Settings) -> Point:
     )
     if reached and settings.tol >= Settings.tol:
         return point
-    return approach(point, settings, Cache(point, settings.solver, sampled))
+    cache = Cache(point, settings.solver, sampled)
+    del sampled  # It holds a copy of its rows.
+    return approach(point, settings, cache)
 
 
 def find_start(

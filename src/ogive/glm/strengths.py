@@ -12,8 +12,8 @@ from ogive.glm.result import Settings
 
 # This many times a column's curvature, a ridge has flattened its coefficient.
 OVERWHELMING = 10.0
-# The first λ is this share above the least that would do.
-HAIR = 1e-9
+# The relative error in the flat model's slopes, where it has a closed form and where it is fitted.
+EXACT_ERROR, FITTED_ERROR = 1e-12, 1e-9
 
 
 def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
@@ -25,12 +25,13 @@ def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
     unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
     has_lasso, penalised = unit.lasso.any(), ~unit.unpenalised
     with numerics():
-        flat = Point(problem, unit.scaled(0.0), _flat_model(problem, penalty)).checked()
+        coef, error = _flat_model(problem, penalty)
+        flat = Point(problem, unit.scaled(0.0), coef).checked()
         if has_lasso:
             slope = np.abs(flat.penalty.subgradient(flat.coef, flat.loss_gradient)).max(axis=0)
             sizes = slope[unit.lasso > 0] / unit.lasso[unit.lasso > 0]
-            # A hair above, so that rounding cannot let the first column in.
-            top = float(sizes.max(initial=0)) * (1 + HAIR) or 1.0
+            # A hair above, so that the error cannot let the first column in.
+            top = float(sizes.max(initial=0)) * (1 + error) or 1.0
             return top, float(sizes[sizes > 1e-12 * top].min(initial=top)) / OVERWHELMING
         sizes = _spreads(flat)[penalised] / unit.diagonal[penalised]
     sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
@@ -39,17 +40,18 @@ def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
     return top, max(float(sizes.min()) / OVERWHELMING**2, 1e-20 * top)
 
 
-def _flat_model(problem: Problem, penalty: Penalty) -> Array:
-    """Return the fit under an endless strength: of the unpenalised columns alone."""
+def _flat_model(problem: Problem, penalty: Penalty) -> tuple[Array, float]:
+    """Return the fit under an endless strength, of the unpenalised columns alone, and its error."""
     unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
     coef, first = unit.clip(problem.null_start()), int(problem.intercept)
     moving = np.flatnonzero(unit.unpenalised | coef.any(axis=0))
     if len(moving) > first or (first and problem.source.held.offset is not None):
         lower, upper = np.where(unit.unpenalised, unit.bounds, coef[0])[:, moving[first:]]
         narrow = problem.select(moving)
-        fit = solve(narrow, Penalty(lower=lower, upper=upper), Settings(tol=HAIR**2))
+        fit = solve(narrow, Penalty(lower=lower, upper=upper), Settings(tol=FITTED_ERROR**2))
         coef[:, moving] = narrow.from_user(fit.coef, fit.intercept)
-    return coef
+        return coef, FITTED_ERROR
+    return coef, EXACT_ERROR
 
 
 def _spreads(point: Point) -> Array:

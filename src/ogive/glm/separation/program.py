@@ -1,5 +1,6 @@
 """The exact decision: a linear program on a few pairs at a time, in the directions left."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
@@ -119,10 +120,7 @@ def _win_most(pairs: Array) -> Array:
     pairs = pairs / np.linalg.norm(pairs, axis=1, keepdims=True)
     pairs = np.unique(pairs.round(13), axis=0)
     count = len(pairs)
-    # The solver may give up on a nearly singular program. It has less cause to if that is posed in
-    # nearly orthonormal columns, or kept within bounds.
-    for method, reach, axes in product(("highs", "highs-ipm"), REACHES, (_as_given, _whitened)):
-        basis = axes(pairs)
+    for method, reach, basis in _formulations(pairs):
         answer = linprog(
             np.repeat([0.0, -1.0], [basis.shape[1], count]),
             A_ub=sparse.hstack([sparse.csr_array(-pairs @ basis), sparse.eye_array(count)]),
@@ -138,11 +136,19 @@ def _win_most(pairs: Array) -> Array:
     return basis @ answer.x[:-count] * (answer.fun < -0.5)
 
 
-def _as_given(pairs: Array) -> Array:
-    return np.eye(pairs.shape[1])
+def _formulations(pairs: Array) -> Iterator[tuple[str, float | None, Array]]:
+    """Yield a method, a bound on the variables and their axes, for as long as the solver fails.
+
+    It may give up on a nearly singular program, and has less cause to within bounds or on
+    orthonormal axes. The last resort leaves out the directions in which no margin is clear.
+    """
+    for method, reach in product(("highs", "highs-ipm"), REACHES):
+        yield method, reach, np.eye(pairs.shape[1])
+        yield method, reach, _whitened(pairs, TIE)
+    yield "highs", None, _whitened(pairs, CLEAR_MARGIN)
 
 
-def _whitened(pairs: Array) -> Array:
-    """Return axes along which the pairs' margins are orthonormal, leaving out any that all tie."""
+def _whitened(pairs: Array, least: float) -> Array:
+    """Return axes along which the pairs' margins are orthonormal, but for the weakest."""
     _, sizes, axes = np.linalg.svd(pairs, full_matrices=False)
-    return axes[sizes > TIE].T / sizes[sizes > TIE]
+    return axes[sizes > least].T / sizes[sizes > least]
