@@ -48,8 +48,7 @@ class DenseDesign(Design):
     def adjoint(self, rows: Array) -> Array:
         if not (compiled.on and self.shape[1] <= FUSED_COLUMNS and len(rows) <= FUSED_OUTPUTS):
             return _product(rows.astype(self.precision, copy=False), self.to_dense())
-        values, by_column = self.contiguous
-        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", self._row_tile)
+        storage, values, tile = self._tiled
         return load("passes").adjoint(
             storage, values, tile, np.ascontiguousarray(rows, self.precision)
         )
@@ -57,9 +56,8 @@ class DenseDesign(Design):
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         if not compiled.on:
             return Design.evaluate(self, rule, coef, rows, bias)
-        values, by_column = self.contiguous
+        storage, values, tile = self._tiled
         gradient, coef = np.zeros(coef.shape), np.ascontiguousarray(coef, self.precision)
-        storage, tile = ("columns", COLUMN_TILE) if by_column else ("rows", self._row_tile)
         found = load("passes").evaluate(storage, (values,), tile, rule, coef, bias, rows, gradient)
         return Pass(gradient, *found)
 
@@ -163,8 +161,13 @@ class DenseDesign(Design):
         return self.dtype in _FLOATS and self.values.strides[1] == self.dtype.itemsize
 
     @property
-    def _row_tile(self) -> int:
-        return min(max(TILE_ENTRIES // (self.shape[1] + 1), FEWEST_TILED), COLUMN_TILE)
+    def _tiled(self) -> tuple[str, Array, int]:
+        """The storage by which a fused pass reads X, its values, and the rows in a tile."""
+        values, by_column = self.contiguous
+        if by_column:
+            return "columns", values, COLUMN_TILE
+        tile = min(max(TILE_ENTRIES // (self.shape[1] + 1), FEWEST_TILED), COLUMN_TILE)
+        return "rows", values, tile
 
     def _shift(self, centre: Array | None, ones: bool) -> Array:
         shift = np.zeros((1, self.shape[1] + ones))

@@ -33,13 +33,12 @@ from ogive.glm.presolve import (
     without_absent,
 )
 from ogive.glm.problem import Problem
-from ogive.glm.proof import prove_by_penalty
 from ogive.glm.repacking import repacked
 from ogive.glm.result import Fit, Settings, Solution
 from ogive.glm.rounding import as_returned
 from ogive.glm.separation import ADVICE, FIRST_LOOK, separated_columns
 from ogive.glm.small import spares_blas
-from ogive.glm.starts import find_start
+from ogive.glm.starts import find_start, if_proved
 from ogive.glm.working_sets import WorkingSets
 from ogive.kernels import compiled
 from ogive.optimize import Status
@@ -224,8 +223,8 @@ def _smooth(
             known.append(Point(problem, penalty, balanced).checked())
         best = min(known, key=attrgetter("value"), default=None)
         point, history, sampled, _ = find_start(problem, penalty, shortcuts, best)
-        if (history or duals) and (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
-            yield Solution(point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value])
+        if (history or duals) and (proved := if_proved(point, history, settings)):
+            yield proved
             continue
         if duals and (spanned := _in_row_space(problem, penalties[at : at + 1])):
             point = Point(problem, penalty, next(spanned))  # It keeps digits that the dual lost.

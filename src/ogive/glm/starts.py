@@ -96,13 +96,18 @@ def in_one_kernel(
     if not reached:
         return None
     costs = [*earlier, *history]
-    if (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
-        return point, Solution(
-            point.coef, point.costs, gap, Status.CONVERGED, [*costs, point.value]
-        )
+    if solution := if_proved(point, costs, settings):
+        return point, solution
     with serial_blas:
         point, solution = minimise(point, Cache(point, "auto"), settings, costs)
     return None if solution.status is Status.STALLED else (point, solution)
+
+
+def if_proved(point: Point, history: Sequence[float], settings: Settings) -> Solution | None:
+    """Return a start as the solution, if the penalty alone proves that it is one."""
+    if (gap := prove_by_penalty(point, settings.tol)) <= settings.tol:
+        return Solution(point.coef, point.costs, gap, Status.CONVERGED, [*history, point.value])
+    return None
 
 
 def _aim(problem: Problem, settings: Settings) -> float:

@@ -1,7 +1,7 @@
 """The exact decision: a linear program on a few pairs at a time, in the directions left."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -142,10 +142,11 @@ def _formulations(pairs: Array) -> Iterator[tuple[str, float | None, Array]]:
     It may give up on a nearly singular program, and has less cause to within bounds or on
     orthonormal axes. The last resort leaves out the directions in which no margin is clear.
     """
+    whitened = cache(partial(_whitened, pairs))
     for method, reach in product(("highs", "highs-ipm"), REACHES):
         yield method, reach, np.eye(pairs.shape[1])
-        yield method, reach, _whitened(pairs, TIE)
-    yield "highs", None, _whitened(pairs, CLEAR_MARGIN)
+        yield method, reach, whitened(TIE)
+    yield "highs", None, whitened(CLEAR_MARGIN)
 
 
 def _whitened(pairs: Array, least: float) -> Array:
