@@ -12,6 +12,8 @@ from ogive.glm.problem import Problem
 
 # One product of two entries in a Gram matrix, of dense rows and of sparse ones.
 DENSE_PRODUCT, SPARSE_PRODUCT = 0.012, 1.6
+# Writing out one entry of a matrix that sparse rows hardly fill, and copying it on the way.
+FILLING = 20
 # An interior-point fit takes about this many steps.
 INTERIOR_STEPS = 25
 

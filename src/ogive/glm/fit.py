@@ -16,7 +16,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.cache import Cache
-from ogive.glm.costs import Costs, factorising
+from ogive.glm.costs import FILLING, Costs, factorising
 from ogive.glm.descent import minimise
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.hessian.row_space import Span
@@ -173,7 +173,7 @@ def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bo
         return problem.width**2 <= MOST_ENTRIES
     costs = Costs(problem)
     cost = costs.gram(problem.rows, problem.row_entries) + 3 * factorising(problem.width)
-    cost += 20 * problem.width**2  # The matrix is copied several times.
+    cost += FILLING * problem.width**2
     return problem.width**2 <= MOST_ENTRIES and cost <= NORMAL_WORTH * costs.one_pass
 
 

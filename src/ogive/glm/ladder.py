@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ogive.glm.costs import DENSE_PRODUCT, Costs, factorising
+from ogive.glm.costs import DENSE_PRODUCT, FILLING, Costs, factorising
 from ogive.glm.hessian import low_rank
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
 from ogive.glm.hessian.full import AllClasses, PerOutput
@@ -20,7 +20,7 @@ from ogive.glm.hessian.row_space import RowSpace
 from ogive.glm.hessian.schur import EliminatedFactor, HeavyColumns
 from ogive.glm.hessian.structure import Hessian
 from ogive.glm.objective import Point
-from ogive.glm.proximal.direct import Direct, SquareRoot, candidates
+from ogive.glm.proximal.direct import BareRoot, Direct, SquareRoot, candidates
 from ogive.glm.proximal.iterative import ByColumn, Iterative
 
 # A sample of this many rows a column gives a Hessian within about a third of the true one.
@@ -80,7 +80,8 @@ def ladder(point: Point, exact: bool) -> list[Plan]:
     fullest = rungs.pop() if rungs[-1].fresh else rungs[-1]
     top = [fullest._replace(fresh=True)]
     if fullest.structure in (AllClasses, Direct):  # The others have a remedy of their own.
-        top.append(Plan(SquareRoot, True, 10 * problem.outputs * (fullest.price + 1), fresh=True))
+        price = 10 * problem.outputs * (fullest.price + 1)
+        top += [Plan(root, True, price, fresh=True) for root in (SquareRoot, BareRoot)]
     trifling = fullest.complete and fullest.price * planner.one_pass < TRIFLING
     if problem.precision == np.float32:
         return [(top[0] if trifling else first)._replace(precision=np.float32), *top]
@@ -135,7 +136,8 @@ class _Planner(Costs):
         if grams * width**2 <= MOST_ENTRIES and not (coupled and spanned):
             sample = self._sample_by_output()
             own = 1 if problem.family.alike and sample < inf else grams
-            yield self._plan(PerOutput, not coupled, own, entries, sample, own * factorising(width))
+            solving = factorising(width) + (0 if problem.dense else FILLING * width**2)
+            yield self._plan(PerOutput, not coupled, own, entries, sample, own * solving)
             if width <= rank:
                 return
         if spanned:

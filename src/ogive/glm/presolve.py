@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.design import Array
+from ogive.glm.curvature import Curved, Independent
 from ogive.glm.hessian.basis import Basis, find_basis
 from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky
 from ogive.glm.hessian.grams import output_grams
-from ogive.glm.information import column_squares
+from ogive.glm.information import column_sizes, column_squares
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Fit
-from ogive.sources import Batch
+from ogive.sources import Batch, Blocks
 
 # Stands for −∞. A score this far behind has a probability below 1e-200, yet sums stay finite.
 ABSENT_INTERCEPT = -500.0
@@ -188,4 +189,20 @@ def _aliases(problem: Problem, free: Array, gram: Array | None) -> Basis | None:
     if not np.isfinite(gram.trace()):
         problem.refuse_values()
     basis = find_basis(narrow, narrow.weighted_rows(), np.zeros(len(free)), gram)
+    if len(basis.null) and problem.family.concordance:
+        # A wild cell swamps the other rows of its columns, but only until the fit is sure of it.
+        tamed = find_basis(narrow, _tamed_rows(narrow), np.zeros(len(free)))
+        basis = tamed._replace(sizes=basis.sizes) if len(tamed.null) < len(basis.null) else basis
     return basis if len(basis.null) else None
+
+
+def _tamed_rows(problem: Problem) -> Blocks[Curved]:
+    """Return the weighted rows, with the longest scaled down to about the length of the rest."""
+    # The mean square of a few random projections is about a row's own.
+    probes = np.random.default_rng(0).standard_normal((4, problem.width)) / column_sizes(problem)
+
+    def tame(block: Curved) -> Curved:
+        squares = np.square(block.design.apply(probes)).mean(axis=0) / probes.shape[1]
+        return Curved(block.design, Independent(block.curvature.diagonal / (1 + squares)))
+
+    return problem.weighted_rows().map(tame)

@@ -106,8 +106,29 @@ def prove(point: Point, cache: Cache, tol: float) -> Verdict:
     verdict = attempt.run()
     if verdict.gap > tol and verdict.better is None and point.problem.family.concordance:
         gap, better = _without_sure_rows(attempt, cache, products)
-        return Verdict(min(gap, verdict.gap), better)
+        verdict = Verdict(min(gap, verdict.gap), better)
+    if verdict.gap > tol and verdict.better is None and point.penalty.lasso.any():
+        return Verdict(min(_without_lasso(point, tol), verdict.gap))
     return verdict
+
+
+def _without_lasso(point: Point, tol: float) -> float:
+    """Try again without a lasso that costs next to nothing, but has slopes too fine to balance.
+
+    No penalty is negative, so leaving it out can only lower the least cost.
+    """
+    penalty = point.penalty
+    lesser = point.under(Terms(penalty.ridge, None, penalty.bounds, penalty.blocks))
+    if not (lost := _lost(point, lesser)) < tol / 2:
+        return inf
+    cache = Cache(lesser, "newton")
+    gap = prove(lesser.using(cache.review(lesser)), cache, tol / 2).gap
+    return gap + lost + gap * lost if gap < inf else inf
+
+
+def _lost(point: Point, lesser: Point) -> float:
+    """Return the share of a point's cost that it sheds in a problem with fewer terms."""
+    return relative_gap(point, np.maximum(point.costs - lesser.costs, 0))
 
 
 def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdict:
@@ -128,7 +149,7 @@ def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdic
         lesser = lesser.using(cache.plan.structure.measure(Survey(lesser, lesser.rows)))
         attempt = _Attempt(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
         gap, better = attempt.run()
-        lost = relative_gap(point, np.maximum(point.costs - lesser.costs, 0))
+        lost = _lost(point, lesser)
         gap = gap + lost + gap * lost if max(gap, lost) < inf else inf
         verdict = Verdict(gap, lesser.proposal if better is None else better)
         if gap <= tol or max(lost, lesser.gap) > tol or better is not None:

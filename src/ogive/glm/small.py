@@ -210,8 +210,10 @@ def _in_one_kernel(
             start = fitter.run(newton, coef, stride, rough, trail)[1]
         own = goal if start is coef else (aim, tol, price, 0.0)
         steps, end = fitter.run(newton, start, 1, own, trail)
-        if trail[steps, 1] <= aim or steps == len(trail) - 1:
+        if trail[steps, 1] <= aim or (steps == len(trail) - 1 and penalty.smooth):
             break
+        if steps == len(trail) - 1:  # Faces of nearly certain rows need every digit.
+            coef = end
     loss, gradient, kept = fitter.last_pass()
     block = Curved(DenseDesign(fitter.columns.T), family.curvature(kept, batch.weight))
     return Point(problem, penalty, end, (loss, gradient, MemoryBlocks([block], 1))), steps

@@ -34,8 +34,9 @@ MOST_SPARSE_SHARE = 1 / 4
 FEW_ENTRANTS = 10
 # Otherwise each of those waypoints is at least STRIDE times the last, and is solved only roughly.
 STRIDE, ROUGH_TOL, MOST_WAYPOINTS = 0.2, 1e-3, 12
-# A model with at most this many coefficients is solved sooner with no waypoints.
-SMALL_FACE = 128
+# A model with at most this many coefficients is solved sooner with no waypoints, unless it would
+# have many, and could fit every row exactly.
+SMALL_FACE, FEW_WAYPOINTS = 128, 4
 # Going from face to face is given this share of the work that an interior-point fit would take.
 FACES_SHARE = 1 / 2
 
@@ -51,6 +52,7 @@ class WorkingSets:
         self.problem, self.settings, self._start = problem, settings, start
         tall = problem.dense and problem.rows > TALL * problem.width
         self._whole = problem.width <= FEW_COLUMNS or tall
+        self._interpolates = problem.rows < problem.width
         self._columns = np.arange(problem.width)
         self._cache: Cache | None = None
         self._point: Point | None = None  # On the working set.
@@ -69,7 +71,8 @@ class WorkingSets:
     def solve(self, penalty: Terms) -> Solution:
         """Return the fit under the next penalty."""
         self._penalty = penalty
-        if not (self._whole and (solution := self._at_once(penalty))):
+        direct = self._whole and not (self._interpolates and self._waypoints(penalty))
+        if not (direct and (solution := self._at_once(penalty))):
             with serial_blas:
                 solution = self._by_faces(penalty)
         self._trail = [*self._trail[-1:], (self._strength, solution.coef)]
@@ -206,12 +209,14 @@ class WorkingSets:
         problem, lasso = self.problem, penalty.lasso
         small = problem.width * problem.outputs <= SMALL_FACE
         tall = self._whole and problem.rows > 20 * problem.width
-        if small or tall or not self.settings.shortcuts:
+        if (small and not self._interpolates) or tall or not self.settings.shortcuts:
             return []
         slope = np.abs(self._everywhere.loss_gradient).max(axis=0)
         urges = np.r_[np.ones(FEW_ENTRANTS), slope[lasso > 0] / lasso[lasso > 0]]
         top = float(np.partition(urges, -FEW_ENTRANTS)[-FEW_ENTRANTS])
         count = min(ceil(log(top) / -log(STRIDE)), MOST_WAYPOINTS)
+        if small and count <= FEW_WAYPOINTS:
+            return []
         return [penalty.scaled(top ** (at / count)) for at in range(count - 1, 0, -1)]
 
     def _narrow(self, penalty: Terms, wanted: Array | None = None) -> tuple[Point, Cache, bool]:

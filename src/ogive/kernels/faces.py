@@ -4,7 +4,7 @@ Coordinate descent finds which coefficients sit at kinks (Friedman, Hastie and T
 a Cholesky factor of that face settles the rest, however correlated their columns are.
 """
 
-from math import copysign
+from math import copysign, sqrt
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from ogive.kernels.steps import (
     solve,
 )
 
-# A round is a few sweeps, or after the first about as many as cost what a factor does, and a face.
+# A round is a few sweeps and a face.
 MOST_ROUNDS, SWEEPS = 12, 2
 # A face may be singular, so its diagonal is raised by this many units of rounding.
 DAMPING = 10
@@ -37,19 +37,20 @@ def direct_within_kinks(table: Table) -> tuple[float, float]:
     vectors, kinks, hessian = table.vectors, table.kinks, table.matrices[0]
     size, width = len(hessian), vectors.shape[2]
     room = table.exact[width]
-    x, slope, move = room[:size], room[size : 2 * size], room[2 * size : 3 * size]
+    x, slope, spare = room[:size], room[size : 2 * size], room[2 * size : 4 * size]
     for row in range(size):
         x[row] = vectors[COEF, row // width, row % width]
         slope[row] = vectors[GRADIENT, row // width, row % width]
         for column in range(row):
             hessian[column, row] = hessian[row, column]
-    damping, landed = DAMPING * np.finfo(table.rough.dtype).eps, False
+    damping = DAMPING * np.finfo(table.rough.dtype).eps
     for turn in range(MOST_ROUNDS):
-        if landed and not _wants_to_leave(kinks, x, slope):
+        if turn and not _wants_to_leave(kinks, x, slope):
             break
-        for _ in range(SWEEPS + len(x) // 8 * (turn > 0)):
+        for _ in range(SWEEPS):
             _sweep(hessian, kinks, x, slope)
-        landed = _cross_face(hessian, kinks, x, slope, move, table.matrices[1], damping)
+        if not _cross_face(hessian, kinks, x, slope, spare, table.matrices[1], damping):
+            damping *= DAMPING
     gain, bound, cost = 0.0, 0.0, table.sums[0, 0]
     for row in range(size):
         k, j = row // width, row % width
@@ -61,7 +62,7 @@ def direct_within_kinks(table: Table) -> tuple[float, float]:
             left += shift_of_slope(table, k, j) if left else 0.0
             by_lasso = left * (abs(here) + cost / (kinks[LASSO, j] + 1e-200))
             bound += left * left / (2 * table.ridge[j]) if table.ridge[j] else by_lasso
-    return gain, bound
+    return abs(gain), bound  # Rounding on a singular face can make it negative.
 
 
 @inlined
@@ -114,33 +115,55 @@ def _sweep(hessian: Array, kinks: Array, x: Array, slope: Array) -> None:
 
 @inlined
 def _cross_face(
-    hessian: Array, kinks: Array, x: Array, slope: Array, move: Array, factor: Array, damping: float
+    hessian: Array, kinks: Array, x: Array, slope: Array, room: Array, factor: Array, damping: float
 ) -> bool:
-    """Go towards the least point of the face, and say whether no kink was in the way."""
-    width, count = kinks.shape[1], 0
+    """Go to the least point of the face, or of what is left of it after each kink that is met.
+
+    Say whether the face had a factor.
+    """
+    face, move, width, count = room[: len(x)], room[len(x) :], kinks.shape[1], 0
     for row in range(len(x)):
         if not _is_stuck(kinks, row % width, x[row]):
-            place = 0
-            for column in range(row + 1):
-                if not _is_stuck(kinks, column % width, x[column]):
-                    factor[count, place], place = hessian[row, column], place + 1
-            factor[count, count] = factor[count, count] * (1 + damping) + 1e-290
-            move[count], count = -_unbalanced(kinks, row % width, x[row], slope[row]), count + 1
+            face[count] = row
+            for place in range(count + 1):
+                factor[count, place] = hessian[row, int(face[place])]
+            factor[count, count], count = factor[count, count] * (1 + damping) + 1e-290, count + 1
     if not factorise(factor[:count, :count], 0.0):
-        return True
-    solve(factor[:count, :count], move)
-    share, first, edge, place = 1.0, -1, 0.0, 0
-    for row in range(len(x)):
-        if not _is_stuck(kinks, row % width, x[row]):
-            step, j, place = move[place], row % width, place + 1
-            wall = kinks[UPPER if step > 0 else LOWER, j]
-            if kinks[LASSO, j] and x[row] * step < 0 and abs(x[row]) < abs(wall - x[row]):
+        return False
+    while count:
+        for place in range(count):
+            row = int(face[place])
+            move[place] = -_unbalanced(kinks, row % width, x[row], slope[row])
+        solve(factor[:count, :count], move)
+        share, first, edge = 1.0, -1, 0.0
+        for place in range(count):
+            row, step = int(face[place]), move[place]
+            wall = kinks[UPPER if step > 0 else LOWER, row % width]
+            if kinks[LASSO, row % width] and x[row] * step < 0 and abs(x[row]) < abs(wall - x[row]):
                 wall = 0.0
             if abs(wall - x[row]) < share * abs(step):
-                share, first, edge = (wall - x[row]) / step, row, wall
-    place = 0
-    for row in range(len(x)):
-        if not _is_stuck(kinks, row % width, x[row]):
-            _shift(hessian, row, edge if row == first else x[row] + share * move[place], x, slope)
-            place += 1
-    return first < 0
+                share, first, edge = (wall - x[row]) / step, place, wall
+        for place in range(count):
+            row = int(face[place])
+            _shift(hessian, row, edge if place == first else x[row] + share * move[place], x, slope)
+        if first < 0:
+            break
+        count -= 1
+        _leave_out(factor, face, first, count)
+    return True
+
+
+@inlined
+def _leave_out(factor: Array, face: Array, first: int, count: int) -> None:
+    """Delete a coefficient from a Cholesky factor, by Givens rotations (Golub and Van Loan 2013)."""
+    for row in range(first, count):
+        face[row] = face[row + 1]
+        for column in range(row + 2):
+            factor[row, column] = factor[row + 1, column]
+    for column in range(first, count):
+        length = sqrt(factor[column, column] ** 2 + factor[column, column + 1] ** 2)
+        cosine, sine = factor[column, column] / length, factor[column, column + 1] / length
+        for row in range(column, count):
+            left, right = factor[row, column], factor[row, column + 1]
+            factor[row, column] = cosine * left + sine * right
+            factor[row, column + 1] = cosine * right - sine * left

@@ -45,7 +45,7 @@ class Fitter:
         count, coupled = len(values), rule.losses < outputs
         size = outputs * width // rule.losses
         # Rows of this length begin in different sets of the cache.
-        length = (max(count, COLUMN_TILE, 3 * size) // MOST_LANES + 1 | 1) * MOST_LANES
+        length = (max(count, COLUMN_TILE, 4 * size) // MOST_LANES + 1 | 1) * MOST_LANES
         both = aligned((width + outputs) * (2 if precision is np.float32 else 3), length)
         exact, rough = both[: width + outputs], both[width + outputs :]
         rough = rough.view(precision).reshape(-1, length)

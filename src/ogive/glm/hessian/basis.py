@@ -22,6 +22,8 @@ from ogive.sources import Blocks
 WEAK = 1e-11
 # A combination this small beside its own terms is rounding in the data.
 ROUNDING = 1e-12
+# One this small is rounding in the arithmetic.
+RESOLVED = 1e-15
 # Each round resolves eleven more orders of magnitude, and there are only 24 to resolve.
 ROUNDS = 4
 
@@ -97,6 +99,8 @@ def find_basis(
         suspects = directions.T @ kept[weak]
         sizes_if_real = np.linalg.norm(np.maximum(given, sizes) * suspects, axis=1)
         vanishes = squares <= (ROUNDING * sizes_if_real) ** 2
+        # A ridge is no rounding, however small it is beside the columns.
+        vanishes &= ridge_along(suspects, ridge).diagonal() <= (RESOLVED * sizes_if_real) ** 2
         null = np.concatenate([null, suspects[vanishes]])
         kept = np.concatenate([kept[~weak], suspects[~vanishes]])
         if vanishes.all():

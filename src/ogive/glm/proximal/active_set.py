@@ -59,9 +59,13 @@ def minimise_model(
         if len(face) in (0, settled):
             break
         low, high = (edge[face] for edge in penalty.reach(x, -pull))
-        target = x.copy()
-        target[face] = _walk(factorise(face, damping), x[face], pull[face], low, high)
-        change = times(move := target - x)
+        # The slope follows the move itself. Rounding x could change it by more than a weak lasso.
+        move, target = np.zeros(len(x)), x.copy()
+        down, up = low - x[face], high - x[face]
+        move[face] = walked = _walk(factorise(face, damping), pull[face], down, up)
+        inside = np.clip(x[face] + walked, low, high)
+        target[face] = np.where(walked == down, low, np.where(walked == up, high, inside))
+        change = times(move)
         if not (gain := -float(pull @ move + move @ change / 2)) > 0:
             if gain > -1e-8 * rough_above or not (damping := next(dampings, 0.0)):
                 break
@@ -73,13 +77,13 @@ def minimise_model(
     return x
 
 
-def _walk(factor: Cholesky, x: Vector, pull: Vector, low: Vector, high: Vector) -> Vector:
-    """Return the least point of the face, or of what is left of it after each kink that is met.
+def _walk(factor: Cholesky, pull: Vector, low: Vector, high: Vector) -> Vector:
+    """Return the move to the least point of a face, or of what each kink that is met leaves of it.
 
     In coordinates where the Hessian is the identity, fixing a coefficient is an orthogonal
     projection. So one factor serves the whole walk, and stays accurate on a singular face.
     """
-    root, size = factor.factor, len(x)
+    root, size, x = factor.factor, len(pull), np.zeros(len(pull))
     solve = strsv if root.dtype == np.float32 else dtrsv
     ahead = solve(root, -pull, lower=True)
     normals, fixed, count = np.empty((min(size, 16), size), root.dtype), np.zeros(size, bool), 0

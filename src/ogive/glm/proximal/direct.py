@@ -20,7 +20,7 @@ from ogive.optimize import Operator, Vector, lazy
 # are cheap to measure again, so they take fewer precautions.
 NEARLY, VERY_NEARLY = 0.8, 0.95
 # A face may be singular, so there is always a trace of damping, by precision.
-SINGLE_DAMPING, DOUBLE_DAMPING, ROOT_DAMPING = 1e-6, 1e-13, 1e-21
+SINGLE_DAMPING, DOUBLE_DAMPING = 1e-6, 1e-13
 SHIFT_DAMPING = 1e-12
 # While a step gains more than this share of the cost, the model is only solved roughly.
 ROUGH_GAIN = 1e-6
@@ -180,6 +180,8 @@ class Direct(Restricted):
 class SquareRoot(Direct):
     """The same, held as R in H = RᵀR. It is the last resort, with or without kinks."""
 
+    damping = 1e-21
+
     @classmethod
     def measure(cls, survey: Survey) -> Self:
         chosen = candidates(survey.point)
@@ -203,7 +205,7 @@ class SquareRoot(Direct):
         return self._matrix @ move @ self._matrix
 
     def _factorise(self, face: Array, floor: Vector) -> Cholesky:
-        damping = floor + ROOT_DAMPING * self._diagonal[face] + LEAST_CURVATURE
+        damping = floor + self.damping * self._diagonal[face] + LEAST_CURVATURE
         rows = [self._matrix[:, face], np.diag(np.sqrt(damping))]
         if self.balanced:  # A shift common to all classes has no curvature, so it needs far more.
             columns = self.chosen[face] % len(self.penalty.ridge)
@@ -211,3 +213,9 @@ class SquareRoot(Direct):
             least = np.where(shifts, self._diagonal[face], np.inf).min(axis=1, initial=np.inf)
             rows.append(shifts * np.sqrt(SHIFT_DAMPING * least)[:, None])
         return Cholesky.of_root(np.vstack(rows))
+
+
+class BareRoot(SquareRoot):
+    """The same with hardly any damping, for columns that cancel to within a few digits of none."""
+
+    damping = 1e-27
