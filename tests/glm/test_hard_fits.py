@@ -189,9 +189,29 @@ def test_a_start_so_far_off_that_a_rare_column_has_no_curvature(classes):
 
 
 @pytest.mark.filterwarnings("ignore::ogive.errors.AliasWarning")
-@pytest.mark.parametrize("name", ["0-690", "0-1844", "3-1537", "3-1892", "4-850", "4-2096"])
+@pytest.mark.parametrize(
+    "name", ["0-690", "0-1844", "3-1537", "3-1892", "4-850", "4-2096", "4-3151", "6-541"]
+)
 def test_gaps_at_the_level_of_rounding_are_proved_and_never_understated(name):
     assert_optimal(build(f"generated-{name}"))
+
+
+@pytest.mark.usefixtures("both_paths")
+@pytest.mark.parametrize("name", ["4-63", "5-1024", "5-1351", "5-1991"])
+def test_a_lasso_whose_slopes_are_lost_in_rounding(name):
+    assert_optimal(build(f"generated-{name}"))
+
+
+def test_near_copies_are_no_aliases_for_sharing_a_wild_cell():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 300))
+    y = 1 * (x + 2 * noise + rng.logistic(size=300) > 0)
+    tame = LogisticRegression(C=np.inf).fit(np.c_[x, noise][1:], y[1:])
+    X = np.c_[x, x + 1e-6 * noise]
+    X[0] = 1e12 * (2 * y[0] - 1)
+    wild = LogisticRegression(C=np.inf).fit(X, y)
+    assert wild.converged_
+    assert 300 * wild.history_[-1] == pytest.approx(299 * tame.history_[-1], rel=1e-7)
 
 
 def test_one_class_against_the_rest_may_cost_next_to_nothing_beside_the_others():

@@ -17,7 +17,7 @@ from ogive.glm.hessian.full import AllClasses, PerOutput
 from ogive.glm.hessian.row_space import RowSpace
 from ogive.glm.hessian.schur import EliminatedFactor, HeavyColumns
 from ogive.glm.ladder import Plan
-from ogive.glm.proximal.direct import Direct, SquareRoot
+from ogive.glm.proximal.direct import BareRoot, Direct, SquareRoot
 from ogive.glm.proximal.iterative import ByColumn, Iterative
 from tests.glm.judged import assert_optimal
 from tests.oracle import gap, table
@@ -46,7 +46,7 @@ def test_any_one_hessian_reaches_a_smooth_optimum(monkeypatch, plan, lam, classe
 
 @pytest.mark.parametrize(("classes", "loss"), [(0, "linear"), (2, "binary"), (3, "softmax")])
 @pytest.mark.parametrize("options", [{}, {"lower_bounds": -0.1, "upper_bounds": 0.3}])
-@pytest.mark.parametrize("structure", [Direct, SquareRoot, Iterative, ByColumn])
+@pytest.mark.parametrize("structure", [Direct, SquareRoot, BareRoot, Iterative, ByColumn])
 def test_any_one_hessian_reaches_an_optimum_with_kinks(
     monkeypatch, structure, options, classes, loss
 ):

@@ -223,7 +223,7 @@ def _smooth(
             known.append(Point(problem, penalty, balanced).checked())
         best = min(known, key=attrgetter("value"), default=None)
         point, history, sampled, _ = find_start(problem, penalty, shortcuts, best)
-        if (history or duals) and (proved := if_proved(point, history, settings)):
+        if (history or duals or spanned) and (proved := if_proved(point, history, settings)):
             yield proved
             continue
         if duals and (spanned := _in_row_space(problem, penalties[at : at + 1])):

@@ -114,8 +114,7 @@ class _Planner(Costs):
             if not rungs or whole.price < rungs[0].price / 2:
                 rungs.insert(0, whole)
             affordable = plan.price <= (worth / 2 if plan.structure is AllClasses else worth)
-            # A start in the span of the rows leaves that Hessian nothing to do.
-            if plan.structure is not RowSpace and (needs_all or affordable):
+            if affordable or (needs_all and plan.structure is not RowSpace):
                 break
         return plan, rungs if rungs[0] is whole else [whole, *rungs]
 

@@ -50,7 +50,8 @@ def _widened(
         # Aliases may cancel each other, and then no pass can see what rounding does to the scores.
         hidden: Array | float = 0.0
         if columns.basis is not None:
-            hidden = np.square(2**-52 * np.abs(coef[:, columns.free]) @ columns.basis.sizes).sum()
+            error = np.linalg.norm(2**-52 * np.abs(coef[:, columns.free]) @ columns.basis.sizes)
+            hidden = error * (error + np.sqrt(point.deviance / problem.rows))
         return _rise(point, solution._replace(coef=coef), hidden)
 
     changed = columns.basis is not None

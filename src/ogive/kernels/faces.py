@@ -155,7 +155,7 @@ def _cross_face(
 
 @inlined
 def _leave_out(factor: Array, face: Array, first: int, count: int) -> None:
-    """Delete a coefficient from a Cholesky factor, by Givens rotations (Golub and Van Loan 2013)."""
+    """Delete a coefficient from a Cholesky factor, by rotations (Golub and Van Loan 2013)."""
     for row in range(first, count):
         face[row] = face[row + 1]
         for column in range(row + 2):
