@@ -24,6 +24,7 @@ _HOMES = {
     "Inference": "ogive.inference",
     "compare": "ogive.workflows.compare",
     "AliasWarning": "ogive.errors",
+    "DataWarning": "ogive.errors",
     "InputError": "ogive.errors",
     "OgiveWarning": "ogive.errors",
 }

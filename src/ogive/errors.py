@@ -1,5 +1,6 @@
 """What ogive raises and warns, and the wording that its messages share."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
@@ -14,8 +15,18 @@ class OgiveWarning(UserWarning):
     """The base of ogive's own warnings."""
 
 
+class DataWarning(OgiveWarning):
+    """Something in the data was left out, merged or assumed. The message says what."""
+
+
 class AliasWarning(OgiveWarning):
     """Some columns repeat what others say, so their coefficients are not determined."""
+
+
+def tell(notes: Iterable[str], stacklevel: int = 2) -> None:
+    """Warn of each thing that was done to a user's data."""
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=stacklevel + 1)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

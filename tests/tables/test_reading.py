@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -94,7 +95,9 @@ FORMS = {
 def assert_clean(data, options=None):
     """Both a fresh fit and the clean table's encoder must see the clean table."""
     sample = prepare(data, Request("status"), options)
-    later = CLEAN.encoder.encode(read(data, options, FRAME.columns))
+    later = CLEAN.encoder.encode(
+        read(data, replace(options or ReadOptions(), expected=FRAME.columns))
+    )
     for encoded in (sample.encoded, later):
         np.testing.assert_allclose(encoded.numbers, CLEAN.encoded.numbers, rtol=1e-15)
         np.testing.assert_array_equal(encoded.codes, CLEAN.encoded.codes)
@@ -193,7 +196,11 @@ def test_headers_that_look_like_data_and_data_that_looks_like_a_header(tmp_path)
     assert len(read(saved(tmp_path, "red,big\nblue,small\nred,small\nblue,big\n"))) == 4
     assert len(read(saved(tmp_path, "colour,size\nblue,small\nred,small\nblue,big\n"))) == 3
     years = saved(tmp_path, "country,2019,2020\nPeru,1.5,2.5\nChad,3.5,4.5\n")
-    assert list(read(years, expected=["country"]).columns) == ["country", "2019", "2020"]
+    assert list(read(years, ReadOptions(expected=["country"])).columns) == [
+        "country",
+        "2019",
+        "2020",
+    ]
     assert list(read(years).columns) == ["country", "2019", "2020"]
     numbered = saved(tmp_path, "0,1,2\n5.5,6.5,1\n")
     with pytest.raises(InputError, match="--header or --no-header"):
@@ -207,7 +214,9 @@ def test_quotes_inside_cells_and_line_breaks_inside_quotes(tmp_path):
 
 
 def test_one_column_keeps_its_blank_rows(tmp_path):
-    table = read(saved(tmp_path, "city\nNew York\n\nSan Jose\nLa Paz\n\n"), expected=["city"])
+    table = read(
+        saved(tmp_path, "city\nNew York\n\nSan Jose\nLa Paz\n\n"), ReadOptions(expected=["city"])
+    )
     assert table["city"].to_list() == ["New York", None, "San Jose", "La Paz"]
 
 

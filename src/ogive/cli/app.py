@@ -26,7 +26,7 @@ from ogive.cli.fit import fit
 from ogive.cli.infer import infer
 from ogive.cli.messages import note
 from ogive.cli.predict import predict
-from ogive.errors import InputError, OgiveWarning
+from ogive.errors import DataWarning, InputError, OgiveWarning
 
 app = typer.Typer(
     add_completion=False,
@@ -42,6 +42,13 @@ class _Command(TyperCommand):
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [re.sub("[{}]", "", piece) for piece in super().collect_usage_pieces(ctx)]
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for each in given:
+            if given.count(each) > 1 and not (each.multiple or getattr(each, "is_flag", False)):
+                raise InputError(f"{max(each.opts, key=len)} takes one value, and was given again.")
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         arguments = [each for each in self.params if isinstance(each, TyperArgument)]
@@ -82,11 +89,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # Spares a last search for garbage through every loaded library.
     # Unwinding, unlike dying, removes a half-written file.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    previous = {
+        each: signal.signal(each, lambda number, _: sys.exit(128 + number))
+        for each in endings
+        if signal.getsignal(each) != signal.SIG_IGN  # As under nohup.
+    }
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", OgiveWarning)
-            warnings.showwarning = lambda message, *_, **__: note(str(message), "warning")
+            warnings.showwarning = _show_warning
             try:
                 app(arguments, prog_name="ogive")
             finally:
@@ -99,7 +111,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MemoryError:
         _fail("There is not enough memory for this table and model.")
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    note(str(message), "note" if category is DataWarning else "warning")
 
 
 def _fail(message: str) -> NoReturn:

@@ -56,8 +56,6 @@ def compare(
         options["learning_rate"] = rates
     with progress("Reading") as tell:
         comparison = compare_table(data, target, formula=formula, progress=tell, **options)
-    for each in comparison.notes:
-        note(each)
     if json:
         display.print_json(_facts(comparison))
     else:

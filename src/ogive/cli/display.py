@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,12 +12,15 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ogive.cli.messages import printable
+from ogive.cli.messages import printable, write_out
+from ogive.errors import listing
 from ogive.model import Evaluation, Model, Summary
+from ogive.model.contrasts import quoted
+from ogive.model.findings import Finding, judge
 from ogive.model.wording import METRICS, amount, figure, odds_ratio, penalty, title
 from ogive.tables.table import count
 
-_MOST_COLUMNS = 30  # Past these sizes a list no longer fits a screen, and --json has it all.
+_MOST_NAMED = 5  # Past these sizes a list is too long to take in, and --json has it all.
 _MOST_EFFECTS = 10
 _MOST_CLASSES_ACROSS = 5
 _MOST_CLASSES_IN_MATRIX = 12
@@ -27,7 +29,7 @@ _BAR = 12
 
 def print_json(result: object) -> None:
     """Print plain data as JSON."""
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+    write_out([msgspec.json.format(msgspec.json.encode(result)) + b"\n"])
 
 
 def show(*sections: RenderableType) -> None:
@@ -54,10 +56,13 @@ def section(title: str, remark: str, *body: RenderableType) -> RenderableType:
 def grid(align: str, header: Sequence[object] | None, rows: Iterable[Sequence[object]]) -> Table:
     """Make a table with no rules. `align` has ``<`` or ``>`` for each column."""
     table = Table(box=None, show_header=bool(header), header_style="dim", padding=(0, 2, 0, 0))
+    cells = list(rows)
     for at, side in enumerate(align):
         title = text(header[at]) if header else ""
         table.add_column(title, justify="left" if side == "<" else "right", overflow="fold")
-    for row in rows:
+        if side == ">":  # A heading may wrap, but never a number.
+            table.columns[-1].min_width = max((text(row[at]).cell_len for row in cells), default=0)
+    for row in cells:
         table.add_row(*map(text, row))
     return table
 
@@ -75,23 +80,26 @@ def fit_facts(model: Model) -> dict[str, Any]:
     }
 
 
-def fit_sections(model: Model) -> Iterator[RenderableType]:
-    """Yield what was modelled, what became of each column, what matters, and how good it is."""
-    summary = model.summary
+def fit_sections(model: Model, columns: bool) -> Iterator[RenderableType]:
+    """Yield what was modelled, how good it is and any cautions, and then what matters."""
+    summary, rows, scorer = model.summary, model.training_rows, model.scorer
     yield section(title(model.record), "", grid("<<", None, _overview(model)))
-    yield section("Columns", "", grid("<<<", None, _columns(summary)))
+    if summary.held_out:
+        yield section("Held-out quality", summary.held_out.method, _metrics(summary.held_out))
+    fitted = None if rows is None else scorer.report(scorer.tally_table(rows)[0])
+    yield from _cautions(judge(model.record, fitted, None))
     if model.record.encoder.order:
         yield _effects(model)
-    if summary.held_out is None:
-        yield section("Held-out quality", "not measured: too few rows to hold some out")
-    else:
-        yield section("Held-out quality", summary.held_out.method, _metrics(summary.held_out))
+    if summary.held_out:
         yield from _confusion(summary.held_out, "held-out rows")
+    if columns:
+        yield section("Columns", "", grid("<<<", None, _columns(summary)))
 
 
 def evaluation_sections(model: Model, evaluation: Evaluation) -> Iterator[RenderableType]:
-    """Yield the measures, the confusion matrix and calibration."""
+    """Yield the measures, any cautions, the confusion matrix and calibration."""
     yield section(title(model.record), f"on {count(evaluation.rows, 'row')}", _metrics(evaluation))
+    yield from _cautions(judge(model.record, None, evaluation))
     yield from _confusion(evaluation, "rows")
     if evaluation.bins:
         rows = [
@@ -112,6 +120,7 @@ def _overview(model: Model) -> Iterator[tuple[Text, object]]:
         pairs = list(zip(classes, summary.class_rows, strict=True))[:_MOST_CLASSES_IN_MATRIX]
         more = f" and {len(classes) - len(pairs):,} more" if len(classes) > len(pairs) else ""
         facts["classes"] = ", ".join(f"{label} ({amount(n)})" for label, n in pairs) + more
+    facts |= _uses(model)
     facts["penalty"] = penalty(summary)
     if model.positive is not None:
         facts["predicts"] = (
@@ -122,26 +131,42 @@ def _overview(model: Model) -> Iterator[tuple[Text, object]]:
     return ((text(name, "dim"), fact) for name, fact in facts.items())
 
 
+def _uses(model: Model) -> dict[str, str]:
+    """Count the columns that are used, and name those that were left out unasked, or filled."""
+    notes, used = model.summary.columns, len(model.record.encoder.sparse or model.columns)
+    unasked = ("identifier", "constant", "empty")
+    left = [f"{n.name} ({n.detail})" for n in notes if n.role == "left out" and n.detail in unasked]
+    gappy = [note.name for note in notes if " missing, " in note.detail]
+    more = f" and {len(left) - _MOST_NAMED:,} more" * (len(left) > _MOST_NAMED)
+    facts = {
+        "columns": f"{used:,} used (--columns lists them)",
+        "left out": ", ".join(left[:_MOST_NAMED]) + more,
+        "gaps": f"in {listing(gappy, _MOST_NAMED)}, with effects of their own" * bool(gappy),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _cautions(findings: dict[str, Finding]) -> Iterator[RenderableType]:
+    """Yield what the report would flag."""
+    lines = [
+        Text.assemble(text(each.verdict, "yellow"), " ", text(each.evidence))
+        for each in findings.values()
+        if each.worrying
+    ]
+    if lines:
+        yield section("Cautions", "", *lines)
+
+
 def _columns(summary: Summary) -> Iterator[Sequence[object]]:
-    notes = [note for note in summary.columns if note.role != "outcome"]
-    # In a long list, room goes first to the columns that were not simply used.
-    urgent = sorted(range(len(notes)), key=lambda at: notes[at].role in ("number", "category"))
-    for at in sorted(urgent[:_MOST_COLUMNS]):
-        note = notes[at]
-        yield (
-            note.name,
-            text(note.role, "yellow" * (note.role == "left out")),
-            text(note.detail, "dim"),
-        )
-    for role, more in Counter(notes[at].role for at in urgent[_MOST_COLUMNS:]).items():
-        yield text(f"{more:,} more", "dim"), role, ""
+    for note in summary.columns:
+        role = text(note.role, "yellow" * (note.role == "left out"))
+        yield note.name, role, text(note.detail, "dim")
 
 
 def _effects(model: Model) -> RenderableType:
     """Show the coefficients that move the score most across the training rows."""
-    record, coef = model.record, model.scorer.coef
-    classes, names = record.outcome.classes, record.encoder.names
-    sizes = np.abs(coef).max(axis=0) * record.deviations
+    record, (names, coef, moves, alone, _) = model.record, quoted(model.record)
+    classes, sizes = record.outcome.classes, np.abs(moves).max(axis=0)
     top = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at]]
     if not top:
         return section("Largest effects", "none: every coefficient is zero")
@@ -156,12 +181,12 @@ def _effects(model: Model) -> RenderableType:
     if len(classes) == 2:
         header.append("odds ratio")
         for row, at in zip(cells, top, strict=True):
-            row.append(odds_ratio(coef[0, at]))
-    block = "█" if "utf" in sys.stdout.encoding.lower() else "#"
+            row.append(odds_ratio(coef[0, at]) if alone[at] else "-")
+    block = "█" if "utf" in (sys.stdout.encoding or "utf-8").lower() else "#"
     bars = [text(block * math.ceil(_BAR * sizes[at] / sizes[top[0]]), "cyan") for at in top]
     rows = [(names[at], *row, bar) for at, row, bar in zip(top, cells, bars, strict=True)]
     unit = "log odds" if classes else record.outcome.name
-    remark = f"{unit} per unit; bars compare one standard deviation of each"
+    remark = f"in {unit}; bars compare one standard deviation of each"
     return section(
         "Largest effects", remark, grid(f"<{'>' * len(header)}<", ["", *header, ""], rows)
     )

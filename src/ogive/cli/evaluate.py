@@ -36,12 +36,9 @@ def evaluate(
     paths.guard_report(report, data, model_file)
     if report and "-" in data and "memory" in options:
         raise InputError("A report reads the rows again, so streamed data must be in a file.")
-    notes: list[str] = []
     with progress("Scoring") as tell:
         parts = model.open(data, progress=tell, **options)
-        evaluation = evaluate_parts(model.scorer, parts, notes)
-    for each in notes:
-        note(each)
+        evaluation = evaluate_parts(model.scorer, parts)
     if json:
         display.print_json(evaluation)
     else:

@@ -1,11 +1,10 @@
 """``ogive export``."""
 
-import sys
 from typing import Annotated
 
 from ogive.cli import options as shared
 from ogive.cli import paths
-from ogive.cli.messages import note
+from ogive.cli.messages import note, write_out
 from ogive.cli.options import option
 from ogive.errors import InputError, check_choice, listing
 
@@ -37,6 +36,7 @@ def export(
 
     to = to or ("onnx" if str(output).lower().endswith(".onnx") else "sql")
     check_choice("--to", to, ("sql", "onnx"))
+    paths.guard_suffix(output, [f".{to}"], to.upper())
     model = load(model_file).with_threshold(threshold, cost=cost)
     paths.guard_output(output, [model_file])
     columns = model.record.encoder.columns
@@ -60,7 +60,7 @@ def export(
         if dated := [each.name for each in columns if isinstance(each, Date)]:
             note(f"ONNX has no dates, so give {listing(dated)} as days since 1970-01-01.")
     if output is None or output == "-":
-        sys.stdout.buffer.write(content)
+        write_out([content])
         return
     with replacing(output) as file:
         file.write(content)

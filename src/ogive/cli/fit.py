@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any
 
+from typer import Option
+
 from ogive.cli import options as shared
 from ogive.cli import paths
 from ogive.cli.messages import note, progress
@@ -30,6 +32,7 @@ def fit(
     output: Annotated[str | None, option("Save the model here.", "FILE", "--output", "-o")] = None,
     report: shared.Report = None,
     json: shared.Json = False,
+    columns: Annotated[bool, Option("--columns", help="List what was done with each.")] = False,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
     **options: Any,
@@ -53,6 +56,7 @@ def fit(
     if output == "-":
         raise InputError("A model is saved to a file. For results on standard output, use --json.")
     paths.guard_output(output, data)
+    paths.guard_suffix(output, [".json"], "a model")
     paths.guard_report(report, data, output)
     with progress("Reading") as tell:
         model = fit_table(
@@ -60,12 +64,10 @@ def fit(
         )
     if output:
         model.save(output)
-    for each in model.summary.notes:
-        note(each)
     if json:
         display.print_json(display.fit_facts(model))
     else:
-        display.show(*display.fit_sections(model))
+        display.show(*display.fit_sections(model, columns))
     if output:
         note(f"Saved the model as {output}.")
     if report:

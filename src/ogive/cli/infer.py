@@ -1,7 +1,6 @@
 """``ogive infer``."""
 
 import math
-import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +9,7 @@ from typer import Option
 
 from ogive.cli import options as shared
 from ogive.cli import paths
-from ogive.cli.messages import note, progress
+from ogive.cli.messages import note, progress, write_out
 from ogive.cli.options import option, passed
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
 
@@ -22,11 +21,11 @@ _OUTPUT = f"Save the model (.json) or the tables ({' '.join(_ENDINGS)})."
 _ESTIMATING = {
     "reference": passed(list[str], "A category's or the outcome's base level.", "COLUMN=LEVEL"),
     "firth": passed(bool, "Firth's estimator, always finite.", "", "--firth"),
-    "robust": passed(str, "Sandwich errors: HC0, HC1, HC2 or HC3.", "KIND"),
+    "robust": passed(str, "Sandwich errors: HC0, HC1, HC2, HC3 or none.", "KIND"),
     "cluster": passed(str, "Let rows depend within these groups.", "COLUMN"),
     "intervals": passed(str, "wald or profile. [default: wald; profile with --firth]", "KIND"),
     "level": passed(float, "The intervals' coverage. [default: 0.95]", "P"),
-    "frequency": passed(bool, "Weights count observations. [default: if whole]", ""),
+    "frequency": passed(bool, "Whether weights count identical rows.", ""),
 }
 
 
@@ -75,8 +74,10 @@ def infer(
     elif output and saved:
         with replacing(output) as file:
             file.write(_written(result, saved, extras, notes=True).encode())
-    sys.stdout.write(shown)
-    sys.stdout.flush()
+    if json or form not in (None, "text"):
+        write_out([shown.encode()])
+    else:
+        print(shown, end="", flush=True)
     for each in result.notes:
         note(each, "warning" if each in result.warnings else "note")
     if output:
@@ -95,6 +96,8 @@ def _saved_form(output: str | None, form: str | None, json: bool, extras: int) -
     saved = None if ending == ".json" else _ENDINGS.get(ending, form)
     if ending != ".json" and saved is None:
         raise InputError(f"The name {output} must end in one of {listing(['.json', *_ENDINGS])}.")
+    if ending != ".json" and ending not in _ENDINGS:
+        paths.guard_suffix(output, list(_ENDINGS), "a table of estimates")
     if "csv" in (form, saved) and extras > 1:
         raise InputError("CSV holds one table. Choose one of --tests, --effects and --vif.")
     return saved

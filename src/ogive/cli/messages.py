@@ -1,9 +1,9 @@
-"""What goes to standard error: notes, errors and progress."""
+"""What goes to standard error (notes, errors and progress), and bytes for standard output."""
 
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -18,6 +18,16 @@ def printable(text: object) -> str:
 def note(message: str, kind: str = "note") -> None:
     """Write one line to standard error."""
     print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+def write_out(parts: Iterable[bytes]) -> None:
+    """Write UTF-8 to standard output whatever the terminal's encoding, or as text to a stand-in."""
+    sys.stdout.flush()
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.writelines(parts)
+        sys.stdout.buffer.flush()
+    else:
+        sys.stdout.writelines(part.decode() for part in parts)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ def passed(kind: Any, help: str, metavar: str, *names: str) -> Any:
     return Annotated[kind | None, option(help, metavar, *names)]
 
 
-_FILES = "CSV, TSV, Parquet, Excel or svmlight files; a glob; or - for standard input."
+_FILES = "Tables (CSV, Parquet, Excel and more); a glob; a Parquet folder; or - for standard input."
 _SAVED = "A file that `ogive fit -o` wrote."
 
 # The app lists the arguments itself, without their Python types.
@@ -42,6 +42,8 @@ COLUMNS = {
     "family": passed(str, "logistic or linear. [default: by the target]", "NAME"),
     "ignore": passed(list[str], "Leave these out: a,b,c.", "COLUMNS"),
     "categorical": passed(list[str], "Take these as levels: a,b,c.", "COLUMNS"),
+    "case_sensitive": passed(list[str], "Let letter case tell levels apart.", "COLUMNS"),
+    "merge_case": passed(list[str], "Merge levels that differ in letter case.", "COLUMNS"),
     "weights": passed(str, "Each row's weight.", "COLUMN"),
 }
 EXPOSURE = {
@@ -58,11 +60,11 @@ RESOURCES = {
     **THREADS,
 }
 READING = {
-    "encoding": passed(str, "The text encoding. [default: utf-8]", "NAME"),
+    "encoding": passed(str, "The text encoding. [default: found]", "NAME"),
     "separator": passed(str, "A character, tab or space. [default: found]", "TEXT"),
     "decimal": passed(str, "The decimal mark: . or , [default: found]", "MARK"),
     "header": passed(bool, "Whether columns have names. [default: found]", ""),
-    "dates": passed(str, "day-first or month-first. [default: found]", "ORDER"),
+    "dates": passed(str, "day-first, month-first or year-first. [default: found]", "ORDER"),
     "sheet": passed(str, "The Excel sheet. [default: found]", "NAME"),
 }
 

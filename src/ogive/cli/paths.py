@@ -22,6 +22,14 @@ def guard_report(report: str | None, data: list[str], *others: str | None) -> No
     ):
         raise InputError(f"{report} is also another file of this command. Rename the report.")
     guard_output(report, data)
+    guard_suffix(report, [".html", ".htm"], "a report")
+
+
+def guard_suffix(output: str | None, allowed: list[str], what: str) -> None:
+    """Refuse, before any work is done, a name that promises another format."""
+    from ogive.tables.writing import check_suffix
+
+    check_suffix(output or "", allowed, what)
 
 
 def guard_output(output: str | None, data: list[str], *other_inputs: str) -> None:

@@ -1,13 +1,12 @@
 """``ogive predict``."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
 from ogive.cli import options as shared
 from ogive.cli import paths
-from ogive.cli.messages import note, progress
+from ogive.cli.messages import note, progress, write_out
 from ogive.cli.options import option
 
 
@@ -16,7 +15,8 @@ def predict(
     model_file: shared.ModelFile,
     data: shared.Data,
     output: Annotated[
-        str | None, option("Write a .csv, .tsv, .parquet or .json file.", "FILE", "--output", "-o")
+        str | None,
+        option("Write .csv, .tsv, .parquet, .feather, .json or .jsonl.", "FILE", "--output", "-o"),
     ] = None,
     keep: shared.Keep = None,
     reasons: Annotated[int, option("Add the N columns that move each score most.", "N")] = 0,
@@ -39,24 +39,26 @@ def predict(
     from ogive.model import load
     from ogive.model.frames import prediction_frame
     from ogive.model.parts import score_parts
+    from ogive.tables.archives import COMPRESSORS
     from ogive.tables.table import count
+    from ogive.tables.writing import table_format
 
     model = load(model_file).with_threshold(threshold, cost=cost)
     paths.guard_output(output, data, model_file)
-    notes: list[str] = []
+    if json:
+        paths.guard_suffix(output, [".json", ".jsonl", ".ndjson", *COMPRESSORS], "JSON")
+    table_format(output or "")
     with progress("Scoring") as tell:
         parts = model.open(data, progress=tell, **options)
         finish = partial(prediction_frame, model.scorer, keep=keep or (), reasons=reasons)
-        rows = _write(score_parts(model.scorer, parts, finish, notes), output, json)
-    for each in notes:
-        note(each)
+        rows = _write(score_parts(model.scorer, parts, finish), output, json)
     if output not in (None, "-"):
         note(f"Wrote {count(rows, 'row')} to {output}.")
 
 
 def _write(frames: Iterable[Any], output: str | None, json: bool) -> int:
     """Write frames as they come, and count their rows."""
-    from ogive.tables.writing import csv_parts, json_parts, replacing, write_table
+    from ogive.tables.writing import csv_parts, json_parts, write_table
 
     lengths: list[int] = []
 
@@ -66,10 +68,7 @@ def _write(frames: Iterable[Any], output: str | None, json: bool) -> int:
             yield frame
 
     if output is None or output == "-":
-        sys.stdout.buffer.writelines((json_parts if json else csv_parts)(counted()))
-    elif json:
-        with replacing(output) as file:
-            file.writelines(json_parts(counted()))
+        write_out((json_parts if json else csv_parts)(counted()))
     else:
-        write_table(counted(), output)
+        write_table(counted(), output, ".json" if json else ".csv")
     return sum(lengths)

@@ -22,7 +22,13 @@ def namespace(values: Any) -> Any:
 
 def to_host(values: Any) -> Any:
     """Return a device's array as NumPy's, and anything else as it is."""
-    return np.from_dlpack(detached(values), device="cpu") if is_device_array(values) else values
+    if not is_device_array(values):
+        return values
+    compat = import_extra("array_api_compat", "device")
+    if compat.is_torch_array(values) or compat.is_cupy_array(values):
+        # Only their latest releases can copy to the host through DLPack.
+        return np.asarray(compat.to_device(detached(values), "cpu"))
+    return np.from_dlpack(values, device="cpu")
 
 
 def to_device(values: Array, like: Any) -> Any:

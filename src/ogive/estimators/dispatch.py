@@ -20,7 +20,7 @@ from ogive.design.transfer import is_device_array, to_device, to_host
 from ogive.errors import InputError
 from ogive.estimators.dataset import Dataset, count_outputs
 from ogive.estimators.frames import frame_library, read_frame
-from ogive.estimators.inputs import read_numbers, read_offset, read_weights
+from ogive.estimators.inputs import check_order, read_numbers, read_offset, read_weights
 from ogive.estimators.labels import (
     check_classes,
     class_factors,
@@ -45,6 +45,8 @@ def as_dataset(
         from ogive.estimators.partitioned import partitioned_dataset
 
         return partitioned_dataset(X, y, sample_weight, offset, model=model, labels=labels)
+    if type(y) is not np.ndarray or sample_weight is not None or offset is not None:
+        check_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
     design = _as_design(X, model, fitting=True)
     rows, on_device = design.shape[0], isinstance(design, DeviceDesign)
     if type(X) is not np.ndarray and is_device_array(X):  # Only X stays where it is.
@@ -134,6 +136,11 @@ def _as_design(X: Any, model: Any, fitting: bool) -> Design:
         validate_data(model, np.empty((0, X.shape[1])), reset=fitting, skip_check_array=True)
         return design.as_dense() if design.on_host else design
     X = validate_data(model, X, reset=fitting, accept_sparse=True, ensure_all_finite=False)
+    if X.dtype.kind in "mM":
+        raise InputError(
+            f"X has the type {X.dtype}, and the numbers behind a datetime or a timedelta depend on "
+            "its unit. Convert it to days, or use ogive.fit, which reads dates."
+        )
     if issparse(X):
         return SparseDesign(X)
     return DenseDesign(X if X.dtype.kind in "biuf" else X.astype(np.float64))

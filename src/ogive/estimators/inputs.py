@@ -4,13 +4,14 @@ Clean NumPy input takes a short road. Anything else goes through scikit-learn's 
 so that it is converted, or refused, in the usual words.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
 
 from ogive.design import Array
-from ogive.errors import InputError
+from ogive.errors import InputError, OgiveWarning
 
 NO_WEIGHT = "Sample weights must contain at least one non-zero number."
 
@@ -23,6 +24,20 @@ def check_rows(name: str, values: Array, rows: int) -> Array:
             f"X has {rows} rows, but {name} has shape {values.shape}."
         )
     return values
+
+
+def check_order(**given: Any) -> None:
+    """Warn of pandas objects that have the same labels in another order."""
+    indexes = [(name, each.index) for name, each in given.items() if hasattr(each, "iloc")]
+    for name, index in indexes[1:]:
+        other, first = indexes[0]
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
+            warnings.warn(
+                f"The index of {name} has the labels of {other}'s in another order. The rows are "
+                f"paired by position; to pair them by label, pass {name}.loc[{other}.index].",
+                OgiveWarning,
+                stacklevel=5,
+            )
 
 
 def read_numbers(name: str, values: Any, rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""The exact derivative of a design column in one of the table's columns."""
+"""The exact derivative of a design column in one of the table's columns, and where it jumps."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from ogive.tables import Encoder
 from ogive.tables.expressions import Call, Expression, Piecewise, Values, Variable, leaves
 
 # Each operator's partial derivatives, as functions of its arguments. A comparison is flat.
@@ -43,3 +44,26 @@ def derivative(expression: Expression, column: str, values: Values) -> Any:
         )
         if any(leaf.column == column for leaf in leaves(inner))
     )
+
+
+def steps(encoder: Encoder, column: str) -> tuple[set[tuple[float, bool] | None], bool]:
+    """Return where the design jumps as a column moves, and whether it has a slope there too.
+
+    A jump is a number that the column is compared with, and whether that is for equality. It is
+    None if the comparison is with anything else.
+    """
+    cuts: set[tuple[float, bool] | None] = set()
+    nodes, smooth = [*(each.expression for each in encoder.features), encoder.offset], False
+    while nodes:
+        node = nodes.pop()
+        if node is None or all(leaf.column != column for leaf in leaves(node)):
+            continue
+        if isinstance(node, Call) and node.operator not in _PARTIALS:
+            fixed, *own = sorted(node.arguments, key=lambda each: any(leaves(each)))
+            plain = isinstance(own[0], Variable) and not any(leaves(fixed))
+            cuts.add((float(fixed.evaluate({})), node.operator in ("==", "!=")) if plain else None)
+        elif isinstance(node, Call | Piecewise):
+            nodes += node.arguments if isinstance(node, Call) else [node.argument]
+        else:
+            smooth = True
+    return cuts, smooth

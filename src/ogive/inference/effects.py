@@ -10,12 +10,13 @@ import polars as pl
 from ogive.design import Array, DenseDesign, Design
 from ogive.errors import InputError
 from ogive.glm import Family
-from ogive.inference.derivatives import derivative
+from ogive.inference.derivatives import derivative, steps
+from ogive.inference.estimable import in_empty_cell, off_the_span
 from ogive.inference.estimate import Estimate
 from ogive.inference.study import Rows, Study, with_ones
 from ogive.inference.wald import Uncertainty, frame
 from ogive.tables import Encoder, Table
-from ogive.tables.columns import Category
+from ogive.tables.columns import as_factor
 from ogive.tables.expressions import Values, leaves
 
 
@@ -27,11 +28,19 @@ class Average(NamedTuple):
     gradient : ndarray of shape (classes, outputs, reported columns)
     touched : ndarray
         For each column of the variable's terms, a total that is not zero if the change moves it.
+    unknown : ndarray
+        How many rows it takes into an empty cell, and how many off the span of the fitted rows.
     """
 
     value: Array
     gradient: Array
     touched: Array
+    unknown: Array
+
+    def less(self, other: "Average") -> "Average":
+        """Return the change from other totals to these."""
+        changes = map(np.subtract, self[:3], other[:3])
+        return Average._make([*changes, self.unknown + other.unknown])
 
 
 class Scored(NamedTuple):
@@ -58,21 +67,29 @@ class Variable:
         self.places = 1 + np.sort(np.r_[tuple(span for _, span in pairs)])
         self.name, self.coef = name, fit.finite[:, self.places]
         self.loss, self.dense = fit.problem.family, fit.problem.dense
+        self.study, self.aliases = study, fit.aliases[:, self.places]
 
     def at(self, level: float, block: Scored) -> Average:
         """Total the predictions with the variable set to one value in every row."""
-        (seen, seen_offset), (design, offset) = self._encode(block), self._encode(block, level)
+        (seen, seen_offset, _), (design, offset, empty) = (
+            self._encode(block, each) for each in (None, level)
+        )
         change = design.apply(self.coef) - seen.apply(self.coef) + (offset - seen_offset)
         mean, slopes = response(self.loss, block.scores + change)
         pulls = (slopes * block.weight).reshape(-1, len(block.weight))
         gradient = block.design.adjoint(pulls)
         gradient[:, self.places] = design.adjoint(pulls)
         squares = design.gram_diagonal(block.weight[None])[0]
-        return Average(mean @ block.weight, gradient.reshape(*slopes.shape[:2], -1), squares)
+        unknown = np.array([empty, off_the_span(self.aliases, design, seen).sum()])
+        return Average(
+            mean @ block.weight, gradient.reshape(*slopes.shape[:2], -1), squares, unknown
+        )
 
-    def slope(self, levels: tuple[int, int] | None, block: Scored) -> Average:
+    def slope(self, levels: tuple[float, float] | None, block: Scored) -> Average:
         """Total the derivatives of the predictions: in a number, or from one level to another."""
-        rates, offset_rate = self._rates(block) if levels is None else self._step(block, *levels)
+        rates, offset_rate, empty = (
+            self._rates(block) if levels is None else self._step(block, *levels)
+        )
         rate = rates.apply(self.coef) + offset_rate
         mean, slopes = response(self.loss, block.scores)
         effect = np.einsum("mkn,kn->mn", slopes, rate)
@@ -84,30 +101,35 @@ class Variable:
             gradient = block.design.adjoint(bends.reshape(pulls.shape))
         gradient[:, self.places] += rates.adjoint(pulls)
         squares = rates.gram_diagonal(block.weight[None])[0]
-        return Average(effect @ block.weight, gradient.reshape(shape), squares)
+        unknown = np.array([empty, off_the_span(self.aliases, rates).sum()])
+        return Average(effect @ block.weight, gradient.reshape(shape), squares, unknown)
 
     def _values(self, block: Scored) -> Values:
         return {name: block.rows.values(name) for name in self.encoder.by_name}
 
-    def _encode(self, block: Scored, level: float | None = None) -> tuple[Design, Any]:
+    def _encode(self, block: Scored, level: float | None) -> tuple[Design, Any, int]:
         values, rows = dict(self._values(block)), len(block.weight)
         if level is not None:
             values[self.name] = np.full(rows, level, values[self.name].dtype)
         cells = {name: pl.Series(each) for name, each in values.items()}
         encoded = self.encoder.encode(Table(cells, np.arange(rows)), values)
         design = DenseDesign(encoded.design().to_dense()) if self.dense else encoded.design()
-        return design, 0.0 if encoded.offset is None else encoded.offset
+        empty = int(in_empty_cell(self.study, self.encoder, values, encoded).sum())
+        return design, 0.0 if encoded.offset is None else encoded.offset, empty
 
-    def _rates(self, block: Scored) -> tuple[Design, Any]:
+    def _rates(self, block: Scored) -> tuple[Design, Any, int]:
         values, offset = self._values(block), self.encoder.offset
         rates = np.empty((len(block.weight), len(self.places)), order="F")
         for column, feature in zip(rates.T, self.encoder.features, strict=True):
             column[:] = derivative(feature.expression, self.name, values)
-        return DenseDesign(rates), derivative(offset, self.name, values) if offset else 0.0
+        return DenseDesign(rates), derivative(offset, self.name, values) if offset else 0.0, 0
 
-    def _step(self, block: Scored, start: int, end: int) -> tuple[Design, Any]:
-        (before, was), (after, now) = self._encode(block, start), self._encode(block, end)
-        return DenseDesign(after.to_dense() - before.to_dense()), now - was
+    def _step(self, block: Scored, start: float, end: float) -> tuple[Design, Any, int]:
+        (before, was, empty), (after, now, more) = (
+            self._encode(block, start),
+            self._encode(block, end),
+        )
+        return DenseDesign(after.to_dense() - before.to_dense()), now - was, empty + more
 
 
 def response(loss: Family, scores: Array) -> tuple[Array, Array]:
@@ -126,16 +148,19 @@ def marginal_effects(
     if not names:
         raise InputError("The model has no named columns to take the effects of.")
     weight, blocks = study.rows.scan(partial(_score, fit.finite, fit.problem.dense))
-    unknown: dict[str, Any] = {
-        "separated": fit.infinite.any(axis=0),
-        "aliased": ~fit.fitted.any(axis=0),
-    }
+    infinite: Any = fit.infinite.any(axis=0)
     labels, estimates, errors, notes = [], [], [], []
     for name in names:
         variable = Variable(study, fit, name)
-        for contrast, (total, gradient, touched) in _contrasts(study, variable, blocks, discrete):
-            moved = variable.places[touched != 0]
-            note = next((word for word, lacks in unknown.items() if lacks[moved].any()), None)
+        for contrast, totals in _contrasts(study, variable, blocks, discrete):
+            total, gradient, touched, (empty, aliased) = totals
+            doubts = {
+                "separated": infinite[variable.places[touched != 0]].any(),
+                "empty cell": empty,
+                "aliased": aliased,
+                "has a step": contrast == "slope" and None in steps(variable.encoder, name)[0],
+            }
+            note = next((word for word, holds in doubts.items() if holds), None)
             share = np.nan if note else 1 / weight
             notes.append(note)
             labels.append((study.labels.get(name, name), contrast))
@@ -164,23 +189,33 @@ def _contrasts(
 ) -> Iterator[tuple[str, Any]]:
     """Yield each change that is reported for a variable, with its totals."""
     name, column = variable.name, study.encoder.by_name[variable.name]
-    if isinstance(column, Category):
-        levels = column.levels
-    elif discrete and not blocks.sweep(lambda block: _others(block.rows.values(name))):
-        levels = ["0", "1"]
+    cuts, smooth = steps(variable.encoder, name)
+    if factor := as_factor(column):
+        levels, values = factor.levels, getattr(column, "values", range(len(factor.levels)))
+    elif (discrete or cuts) and not blocks.sweep(lambda block: _others(block.rows.values(name))):
+        levels, values = ["0", "1"], [0, 1]
     else:
-        yield "slope", blocks.sweep(partial(variable.slope, None))
+        if smooth or None in cuts:
+            yield "slope", blocks.sweep(partial(variable.slope, None))
+        for cut, exact in sorted(filter(None, cuts)):
+            below, above = np.nextafter(cut, -np.inf), cut if exact else np.nextafter(cut, np.inf)
+            change = _at(variable, blocks, above).less(_at(variable, blocks, below))
+            yield f"{'at' if exact else 'across'} {cut:.15g}", change
         return
     reference = study.references.get(name, 0)
-    base = blocks.sweep(partial(variable.at, reference)) if discrete else ()
+    base = _at(variable, blocks, values[reference]) if discrete else None
     for at, level in enumerate(levels):
         if at != reference:
-            totals = (
-                map(np.subtract, blocks.sweep(partial(variable.at, at)), base)
-                if discrete
-                else blocks.sweep(partial(variable.slope, (reference, at)))
+            yield (
+                f"{level} vs {levels[reference]}",
+                _at(variable, blocks, values[at]).less(base)
+                if base
+                else blocks.sweep(partial(variable.slope, (values[reference], values[at]))),
             )
-            yield f"{level} vs {levels[reference]}", totals
+
+
+def _at(variable: Variable, blocks: Any, value: float) -> Average:
+    return Average(*blocks.sweep(partial(variable.at, value)))
 
 
 def _others(values: Array) -> int:

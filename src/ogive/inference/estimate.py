@@ -52,6 +52,8 @@ UNFINISHED_GAP = 1e-8
 FIRTH_HEAD_START = 4
 # In a model that must be finite, separated pairs are won by these log odds: certainty, rounded.
 SURE_MARGIN = 40.0
+# A combination counts as zero if it is this share of its terms.
+ESTIMABLE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,11 @@ class Estimate:
         The problem's loss, and what was minimised. They differ by Firth's penalty.
     exact : ndarray or None
         Coefficients of the columns as given, where those have more digits than `coef` can hold.
+    whole : Problem or None
+        With the aliased columns.
+    aliases : ndarray of shape (aliased columns, width)
+        Combinations of the reported columns that are zero in every row. The rows can estimate only
+        what is orthogonal to these (Searle 1971, section 5.4).
     """
 
     problem: Problem
@@ -86,6 +93,8 @@ class Estimate:
     places: Array = field(default_factory=lambda: np.empty(0, np.intp))
     width: int = 0
     reference: int = 0
+    whole: Problem | None = None
+    aliases: Array = field(default_factory=lambda: np.empty((0, 0)))
 
     def report(self, coef: Array) -> Array:
         """Turn coefficients, or a stack of directions, into the user's."""
@@ -165,16 +174,27 @@ def estimate(problem: Problem, firth: bool = False, reference: int = 0) -> Estim
         )
     compiled.consider(FITS_WORTH * Costs(problem).compiled_saving())
     columns, linear = np.arange(problem.width), not problem.family.concordance
+    aliases = np.empty((0, problem.columns + 1))
     found = _linear(problem, True) if linear else None if firth else _plain(problem)
     if found is None:
         if not np.isfinite(column_squares(problem)).all():
             problem.refuse_values()
-        columns = np.setdiff1d(columns, column_basis(problem).aliased())
+        basis = column_basis(problem)
+        columns = np.setdiff1d(columns, basis.aliased())
+        aliases = _reported(problem, basis.relations())
         narrow = problem if len(columns) == problem.width else problem.select(columns)
         found = _linear(narrow) if linear else _firth(narrow) if firth else _careful(narrow)
     assert found is not None
     places = columns + (not problem.intercept)
-    return replace(found, places=places, width=problem.columns + 1, reference=reference)
+    found = replace(found, places=places, width=problem.columns + 1, reference=reference)
+    return replace(found, whole=problem, aliases=aliases)
+
+
+def _reported(problem: Problem, relations: Array) -> Array:
+    """Turn combinations of the solvers' columns into those of the reported ones."""
+    slopes, level = problem.to_user(relations)
+    level[np.abs(level) <= ESTIMABLE * np.abs(slopes) @ np.abs(problem.centre)] = 0
+    return np.column_stack([level, slopes])
 
 
 def lowest_loss(problem: Problem, columns: Array) -> float:

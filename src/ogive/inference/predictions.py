@@ -1,5 +1,6 @@
 """Predictions for new rows, with intervals that are built on the scale of the scores."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,26 @@ import polars as pl
 from scipy.special import expit, logsumexp, softmax
 
 from ogive.design import Array, Design
+from ogive.errors import OgiveWarning
 from ogive.glm.separation import NO_PART
+from ogive.inference.estimable import in_empty_cell, off_the_span
 from ogive.inference.estimate import Estimate
-from ogive.inference.study import along, with_ones
+from ogive.inference.study import Study, along, with_ones
 from ogive.inference.wald import Uncertainty, frame
 from ogive.model import Model
 from ogive.tables import Table
 from ogive.tables.columns import Category
+from ogive.tables.table import count
 
 
 def predict(
-    model: Model, table: Table, fit: Estimate, spread: Uncertainty, noise: float = 0.0
+    study: Study, model: Model, table: Table, fit: Estimate, spread: Uncertainty, noise: float = 0.0
 ) -> pl.DataFrame:
     """Return each row's mean or probabilities. `noise` widens a linear model's intervals."""
     encoder, classes = model.record.encoder, model.record.outcome.classes
     scores, values = model.scorer.score(table), encoder.read(table)
-    design = with_ones(encoder.encode(table, values).design(), fit.problem.dense)
+    encoded = encoder.encode(table, values)
+    design = with_ones(encoded.design(), fit.problem.dense)
     odds, errors = np.empty(scores.shape), np.empty(scores.shape)
     for part, whitened in along(design, spread.root):
         for output in range(len(scores)):
@@ -31,7 +36,13 @@ def predict(
     unknown = np.isnan(scores[0]) | _unsettled(fit, design)
     for name, column in encoder.by_name.items():
         unknown |= isinstance(column, Category) and values[name] < 0
-    errors[:, unknown] = np.nan
+    beyond = in_empty_cell(study, encoder, values, encoded) | off_the_span(fit.aliases, design)
+    if (beyond := beyond & ~unknown).any():
+        odds[:, beyond] = np.nan
+        rows = f"{count(int(beyond.sum()), 'row')}, from {table.where(int(beyond.argmax()))}"
+        cause = "no fitted rows have such a combination of values"
+        warnings.warn(f"No prediction for {rows}: {cause}.", OgiveWarning, stacklevel=3)
+    errors[:, unknown | beyond] = np.nan
     mean, error = odds.ravel("F"), np.hypot(errors.ravel("F"), noise)
     low, high = mean - spread.critical * error, mean + spread.critical * error
     if classes:

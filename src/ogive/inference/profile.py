@@ -8,6 +8,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.information import invert
 from ogive.inference.estimate import Estimate
+from ogive.inference.wald import Hypothesis
 from ogive.inference.whitened import Fixed, WhitenedPoint, holding, minimise, settle
 
 # A constrained fit is this close to its optimum, in log-likelihood.
@@ -34,17 +35,17 @@ def profile_interval(fit: Estimate, place: tuple[int, int], critical: float) -> 
     return fit.values[place] - low * error, fit.values[place] + high * error
 
 
-def deviance_at_zero(fit: Estimate, chosen: Array) -> float:
-    """Return the rise in deviance when some reported coefficients are held at zero.
+def deviance_at_zero(fit: Estimate, zero: Hypothesis) -> float:
+    """Return the rise in deviance under a hypothesis.
 
     Firth's penalty stays that of the whole model, so that the two costs can be compared.
     """
 
     def fixed(directions: Array) -> Array:
-        return fit.report(directions)[:, chosen]
+        return zero(fit.report(directions))
 
     origin, root = (fit.coef, fit.root) if fit.separation is None else _afresh(fit)
-    move = np.linalg.lstsq(*_scaled(fixed(root).T, -fit.report(origin)[chosen]))[0]
+    move = np.linalg.lstsq(*_scaled(fixed(root).T, -fixed(origin)))[0]
     cost = fit.cost if fit.firth else None
     start, base = origin + np.tensordot(move, root, 1), None if fit.firth else root
     point = settle(fit.problem, cost, start, INNER_GAP, fixed, base)

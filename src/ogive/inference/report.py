@@ -12,9 +12,9 @@ from ogive.errors import InputError, listing
 from ogive.inference import wording
 from ogive.inference.protocol import Result
 from ogive.model import Model
+from ogive.model.findings import Finding
 from ogive.model.frames import INTERCEPT
 from ogive.plot import effects, files, folds, report
-from ogive.plot.findings import Finding
 from ogive.plot.model_subject import ModelSubject
 
 _MOST_TERMS = 25

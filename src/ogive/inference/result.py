@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ from ogive.inference.study import Method, Study
 from ogive.inference.wald import Uncertainty, frame
 from ogive.model import Model
 from ogive.model.frames import INTERCEPT
+from ogive.model.scoring import null_intercept
 from ogive.tables.encoder import Term
 from ogive.tables.writing import PathLike
 
@@ -47,8 +49,8 @@ class Inference:
         The terms with no finite estimate, and those that are combinations of earlier ones.
     references : dict of str to str
         Each category's reference level.
-    notes, warnings : list of str
-        All that a reader should know, and the part of it that concerns the estimates.
+    notes, changes, warnings : list of str
+        All that a reader should know, and the parts of it that concern the data and the estimates.
     """
 
     def __init__(self, study: Study, method: Method) -> None:
@@ -70,7 +72,8 @@ class Inference:
             self.converged = self._fit.converged
             self.separated, self.aliased = self._noted("separated"), self._noted("aliased")
             self.warnings = [*self._diagnoses(), *wording.cautions(self)]
-        self.notes = [*study.notes, *self.warnings, *wording.remarks(self.statistics)]
+        self.changes = study.notes
+        self.notes = [*self.changes, *self.warnings, *wording.remarks(self.statistics)]
 
     def __getattr__(self, name: str) -> Any:
         if name in Statistics.__struct_fields__:
@@ -108,6 +111,7 @@ class Inference:
         summary = replace(blank.summary, converged=converged, message=message, notes=self.notes)
         slopes, intercept = coef[:, 1:].tolist(), coef[:, 0].tolist()
         record = replace(blank, coef=slopes, intercept=intercept, summary=summary)
+        record = replace(record, null_intercept=null_intercept(self._study.problem))
         return Model(record, self._study.table)
 
     def tests(self) -> pl.DataFrame:
@@ -140,8 +144,8 @@ class Inference:
         -------
         polars.DataFrame
             ``class`` (with three or more), ``term``, ``contrast``, and ``estimate`` to
-            ``conf_high`` and ``note`` as in `table`. An effect through a separated or aliased term
-            is null.
+            ``conf_high`` and ``note`` as in `table`. An effect that the rows cannot estimate is
+            null, and its note says why. A comparison such as ``I(age >= 65)`` gets its jump.
         """
         with numerics():
             return marginal_effects(self._study, self._fit, self._spread, discrete)
@@ -171,13 +175,14 @@ class Inference:
         -------
         polars.DataFrame
             ``estimate``, ``std_error``, ``conf_low`` and ``conf_high`` for each row. With three
-            or more classes there is a line for each ``row`` and ``class``.
+            or more classes there is a line for each ``row`` and ``class``. A row unlike any
+            that was fitted, as in an empty cell of an interaction, is null, with a warning.
         """
         check_choice("interval", interval, ("confidence", "prediction")[: 1 + self._study.linear])
         noise = self.statistics.sigma if interval == "prediction" else None
         with numerics():
             table = self.model.read(data, **reading)
-            return predict(self.model, table, self._fit, self._spread, noise or 0.0)
+            return predict(self._study, self.model, table, self._fit, self._spread, noise or 0.0)
 
     def summary(
         self, tests: bool = False, effects: bool = False, vif: bool = False, notes: bool = True
@@ -259,11 +264,11 @@ class Inference:
         return Uncertainty(fit.report(fit.root) * scale, df, self.method.level)
 
     def _test_all_slopes(self) -> None:
-        found, slopes = self.statistics, self._fit.fitted & (np.arange(self._fit.width) > 0)
-        if not (size := int(slopes.sum())):
+        found, slopes = self.statistics, np.arange(self._fit.width) > 0
+        if not (size := int(self._fit.fitted[:, slopes].sum())):
             return
         if self.method.sandwich or self.method.firth:
-            statistic, chance = terms.test_zero(
+            size, statistic, chance = terms.test_zero(
                 self._fit, self._spread, slopes, self.method.sandwich
             )
         else:
@@ -276,12 +281,12 @@ class Inference:
 
     def _tests(self, groups: dict[str, list[Term]]) -> pl.DataFrame:
         wald = self.method.sandwich or self._study.linear
-        masks = [terms.coefficients_of(self._study, self._fit, each) for each in groups.values()]
+        masks = [terms.columns_of(self._study, each) for each in groups.values()]
         with numerics():
             found = [terms.test_zero(self._fit, self._spread, each, wald) for each in masks]
-        statistic, chance = np.reshape(found, (-1, 2)).T
-        sizes = np.array([each.sum() for each in masks], int)
-        return frame({"term": list(groups), "df": sizes, "statistic": statistic, "p_value": chance})
+        sizes, statistic, chance = np.reshape(found, (-1, 3)).T
+        columns = {"df": sizes.astype(int), "statistic": statistic, "p_value": chance}
+        return frame({"term": list(groups)} | columns)
 
     @cached_property
     def _listed(self) -> tuple[Array, Array]:
@@ -320,8 +325,7 @@ class Inference:
         fit, found = self._fit, np.full((3, len(self._listed[0])), np.nan)
         for at, place in enumerate(zip(*self._listed, strict=True)):
             if fit.fitted[place]:
-                alone = np.zeros(fit.fitted.shape, bool)
-                alone[place] = True
+                alone = itemgetter((..., place[0], place[1], None))
                 found[:2, at] = profile_interval(fit, place, self._spread.critical)
                 found[2, at] = chdtrc(1, deviance_at_zero(fit, alone))
         return dict(zip(("conf_low", "conf_high", "lr_p_value"), found, strict=True))

@@ -57,6 +57,8 @@ class Study:
         What to call a column, where that is not its name.
     table : Table or None
         The rows as they were read, or some of them, for figures. None for a matrix.
+    sampled : bool
+        Whether there are weights that count neither observations nor trials.
     """
 
     problem: Problem
@@ -69,6 +71,7 @@ class Study:
     notes: list[str]
     labels: Mapping[str, str]
     table: Table | None = None
+    sampled: bool = False
 
     @property
     def linear(self) -> bool:

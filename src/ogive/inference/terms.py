@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.linalg import null_space
 
 from ogive.design import Array
 from ogive.errors import InputError, listing, suggestion
 from ogive.glm.separation import find_separation
-from ogive.inference.estimate import Estimate, lowest_loss
+from ogive.inference.estimate import ESTIMABLE, Estimate, lowest_loss
 from ogive.inference.profile import deviance_at_zero
 from ogive.inference.study import Study
-from ogive.inference.wald import Uncertainty, frame
+from ogive.inference.wald import Hypothesis, Uncertainty, frame
 from ogive.tables.encoder import Term
 
 # Complete separation is usually the work of one term. A longer list would help nobody.
@@ -43,25 +44,54 @@ def named(study: Study, names: Sequence[str]) -> list[Term]:
     return [term for name in names for term in known[name]]
 
 
-def coefficients_of(study: Study, fit: Estimate, terms: Iterable[Term]) -> Array:
-    """Say which reported coefficients are fitted for some terms."""
-    names, chosen = {term.name for term in terms}, np.zeros(fit.width, bool)
+def columns_of(study: Study, terms: Iterable[Term]) -> Array:
+    """Say which reported columns belong to some terms."""
+    names, chosen = {term.name for term in terms}, np.zeros(len(study.encoder.order) + 1, bool)
     for term, span in zip(study.encoder.terms, study.encoder.spans, strict=True):
         chosen[1:][span] = term.name in names
-    return fit.fitted & chosen
+    return chosen
 
 
-def test_zero(fit: Estimate, spread: Uncertainty, chosen: Array, wald: bool) -> tuple[float, float]:
-    """Test that some columns have no effect, by Wald's statistic or by the likelihood ratio."""
-    if not chosen.any() or (wald and fit.infinite[chosen].any()):
-        return np.nan, np.nan
+def coefficients_of(study: Study, fit: Estimate, terms: Iterable[Term]) -> Array:
+    """Say which reported coefficients are fitted for some terms."""
+    return fit.fitted & columns_of(study, terms)
+
+
+def hypothesis(fit: Estimate, columns: Array) -> Hypothesis:
+    """Return what must be zero for some columns to add nothing to the others.
+
+    If others can stand in for some of them, that is fewer combinations than there are columns.
+    """
+    aliases = fit.aliases[:, columns][fit.aliases[:, columns].any(axis=1)]
+    if not len(aliases):
+        return lambda reported: reported[..., fit.fitted & columns]
+    scales = np.where(aliases.any(axis=0), np.abs(aliases).max(axis=0), 1)
+    aliases = aliases / scales / np.linalg.norm(aliases / scales, axis=1, keepdims=True)
+    forms, outputs = null_space(aliases, ESTIMABLE) / scales[:, None], fit.fitted.any(axis=1)
+    size = forms.shape[1] * int(outputs.sum())
+    return lambda each: (each[..., outputs, :][..., columns] @ forms).reshape(
+        *each.shape[:-2], size
+    )
+
+
+def test_zero(
+    fit: Estimate, spread: Uncertainty, columns: Array, wald: bool
+) -> tuple[int, float, float]:
+    """Test that some columns have no effect, by Wald's statistic or by the likelihood ratio.
+
+    Return the degrees of freedom, the statistic and its p-value.
+    """
+    zero = hypothesis(fit, columns)
+    if not (size := len(zero(fit.values))) or (wald and fit.infinite[:, columns].any()):
+        return size, np.nan, np.nan
     if wald:
-        return spread.test(fit.values, chosen)
+        return size, *spread.test(fit.values, zero)
     if fit.firth:
-        return spread.refer(deviance_at_zero(fit, chosen), int(chosen.sum()))
-    others = np.flatnonzero(~chosen[:, fit.places].any(axis=0))
-    rise = 2 * (lowest_loss(fit.problem, others) - fit.loss)
-    return spread.refer(rise if rise > NO_RISE else 0.0, int(chosen.sum()))
+        return size, *spread.refer(deviance_at_zero(fit, zero), size)
+    whole = fit.whole or fit.problem
+    others = np.flatnonzero(~columns[not whole.intercept :])
+    rise = 2 * (lowest_loss(whole, others) - fit.loss)
+    return size, *spread.refer(rise if rise > NO_RISE else 0.0, size)
 
 
 def inflation(study: Study, fit: Estimate) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Figures that follow from estimates and their covariance alone."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import inf
 from typing import NamedTuple
 
@@ -9,6 +9,9 @@ import polars as pl
 from scipy import special
 
 from ogive.design import Array
+
+# From reported coefficients, or a stack of them, to the quantities that are said to be zero.
+Hypothesis = Callable[[Array], Array]
 
 
 class Uncertainty(NamedTuple):
@@ -49,13 +52,13 @@ class Uncertainty(NamedTuple):
             "conf_high": estimate + self.critical * error,
         }
 
-    def test(self, values: Array, chosen: Array) -> tuple[float, float]:
-        """Return χ² or F, and its p-value, for the hypothesis that some coefficients are zero."""
-        root, size = self.root[:, chosen].T, int(chosen.sum())
+    def test(self, values: Array, zero: Hypothesis) -> tuple[float, float]:
+        """Return χ² or F, and its p-value, for a hypothesis."""
+        root, size = zero(self.root).T, len(zero(values))
         errors = np.linalg.norm(root, axis=1)
         if not (errors > 0).all():
             return np.nan, np.nan
-        move, _, rank, _ = np.linalg.lstsq(root / errors[:, None], values[chosen] / errors)
+        move, _, rank, _ = np.linalg.lstsq(root / errors[:, None], zero(values) / errors)
         # Too few clusters cannot tell so many coefficients apart.
         return self.refer(move @ move if rank == size else np.nan, size)
 

@@ -9,7 +9,7 @@ from ogive.inference.formats import Text, escape, number, p_value, render, visib
 from ogive.inference.goodness import Statistics
 from ogive.inference.protocol import Result
 from ogive.inference.study import Study
-from ogive.tables.columns import Category
+from ogive.tables.columns import as_factor
 
 # With fewer clusters than this, sandwich errors are known to be too small.
 FEW_CLUSTERS = 30
@@ -30,12 +30,14 @@ def title(study: Study, firth: bool) -> str:
 def reference_levels(study: Study) -> dict[str, str]:
     """Return the level that each category's coefficients and effects are measured from."""
     columns = (
-        study.encoder.by_name[name] for term in study.encoder.terms for name in term.variables
+        as_factor(study.encoder.by_name[name])
+        for term in study.encoder.terms
+        for name in term.variables
     )
     return {
         column.name: column.levels[study.references.get(column.name, 0)]
         for column in columns
-        if isinstance(column, Category)
+        if column
     }
 
 

@@ -32,7 +32,9 @@ class Dialect:
     number, date : str
         A column as a double, or as days since 1970. NULL if it is missing.
     text : str
-        A column with single spaces and A to Z in lower case, which sorts by code point.
+        A column with single spaces, which sorts by code point.
+    lower : str
+        Such text with A to Z in lower case.
     is_text : str
         Whether a cell is stored as text.
     missing : str or None
@@ -45,6 +47,7 @@ class Dialect:
     number: str = "nullif(CAST({0} AS double precision), CAST('NaN' AS double precision))"
     date: str = "CAST(extract(epoch FROM {0}) AS double precision) / 86400"
     text: str
+    lower: str = "lower({0})"
     is_text: str
     missing: str | None = None
     infinity: str = "CAST('Infinity' AS double precision)"
@@ -92,10 +95,19 @@ def _sqlite_text() -> str:
         text = f"replace({text}, char({ord(old)}), '{new}')"
     for old, new in (("' '", "' ' || char(1)"), ("char(1) || ' '", "''"), ("char(1)", "''")):
         text = f"replace({text}, {old}, {new})"
-    return f"lower(trim({text}))"
+    return f"trim({text})"
 
 
 _MISSING_WORDS = ", ".join(f"'{word}'" for word in sorted(MISSING_VALUES))
+
+# Money and booleans have no cast to a double, and text is the only type that all can pass through.
+_POSTGRES_NUMBER = (
+    "CASE CAST(pg_typeof({0}) AS text)"
+    " WHEN 'boolean' THEN CAST(CAST(CAST({0} AS text) AS boolean) AS int)"
+    " WHEN 'money' THEN CAST(CAST(CAST({0} AS text) AS money) AS numeric)"
+    " WHEN 'real' THEN nullif(CAST(CAST(CAST({0} AS text) AS real) AS double precision), 'NaN')"
+    " ELSE nullif(CAST(CAST({0} AS text) AS double precision), 'NaN') END"
+)
 
 DIALECTS = {
     # SQLite casts any text to a number, and reads any number as a date, so both are checked.
@@ -113,7 +125,8 @@ DIALECTS = {
     ),
     "postgres": Dialect(
         title="PostgreSQL",
-        text=f'lower({_SINGLE_SPACED} COLLATE "C")',
+        number=_POSTGRES_NUMBER,
+        text=f'({_SINGLE_SPACED} COLLATE "C")',
         is_text="CAST(pg_typeof({0}) AS text) IN ('text', 'character varying')",
         fence=" OFFSET 0",
         escapes=True,
@@ -122,7 +135,8 @@ DIALECTS = {
     ),
     "duckdb": Dialect(
         title="DuckDB",
-        text=f"translate({_SINGLE_SPACED}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')",
+        text=_SINGLE_SPACED,
+        lower=f"translate({{0}}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')",
         is_text="typeof({0}) = 'VARCHAR'",
     ),
 }

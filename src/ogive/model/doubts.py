@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ogive.errors import OgiveWarning, listing
+from ogive.errors import OgiveWarning, listing, tell
 from ogive.tables.table import count, loss_notes
 
 _MOST_NOTES = 100  # Each chunk may word its own.
@@ -20,6 +21,8 @@ class Doubts:
     ----------
     unseen, levels : dict
         By column, the rows with a level that training did not have, and those levels.
+    filled : dict
+        By column, the rows that lack a number which training always had.
     incomplete, lacking
         The rows with no score, and the columns that they lack.
     lost : dict
@@ -28,6 +31,7 @@ class Doubts:
 
     unseen: Counter[str] = field(default_factory=Counter)
     levels: dict[str, list[str]] = field(default_factory=dict)
+    filled: Counter[str] = field(default_factory=Counter)
     incomplete: int = 0
     lacking: list[str] = field(default_factory=list)
     lost: Counter[str] = field(default_factory=Counter)
@@ -38,32 +42,38 @@ class Doubts:
         return Doubts(
             self.unseen + other.unseen,
             self.levels | more,
+            self.filled + other.filled,
             self.incomplete + other.incomplete,
             _union(self.lacking, other.lacking),
             self.lost + other.lost,
             _union(self.notes, other.notes)[:_MOST_NOTES],
         )
 
-    def tell(self, notes: list[str] | None) -> None:
-        """Warn of what affects the scores, and add the rest to `notes`."""
+    def changes(self) -> list[str]:
+        """Say what was done to the rows."""
+        return [*self.notes, *loss_notes(self.lost)]
+
+    def cautions(self) -> Iterator[str]:
+        """Say what makes some scores less than they seem."""
         for name, rows in self.unseen.items():
-            warn_of_unseen(name, self.levels[name], rows)
+            yield (
+                f"Column {name!r} has a value that the model never saw in {count(rows, 'row')} "
+                f"({listing(self.levels[name], most=5)}). Such a value gets the average effect."
+            )
+        for name, rows in self.filled.items():
+            yield (
+                f"Column {name!r} is missing in {count(rows, 'row')}, and never was in training. "
+                "It gets the median there."
+            )
         if self.incomplete:
             rows_named = f"{count(self.incomplete, 'row')} with a missing value"
-            message = f"No prediction for {rows_named} in {listing(self.lacking)}."
-            warnings.warn(message, OgiveWarning, stacklevel=5)
-        if notes is not None:
-            notes[:] = _union(notes, [*self.notes, *loss_notes(self.lost)])
+            yield f"No prediction for {rows_named} in {listing(self.lacking)}."
 
-
-def warn_of_unseen(name: str, levels: list[str], rows: int) -> None:
-    """Count the rows whose level the model never saw."""
-    warnings.warn(
-        f"Column {name!r} has a value that the model never saw in {count(rows, 'row')} "
-        f"({listing(levels, most=5)}). Such a value gets the average effect.",
-        OgiveWarning,
-        stacklevel=5,
-    )
+    def tell(self) -> None:
+        """Warn of both."""
+        tell(self.changes(), stacklevel=5)
+        for caution in self.cautions():
+            warnings.warn(caution, OgiveWarning, stacklevel=5)
 
 
 def _union(first: list[str], second: list[str]) -> list[str]:

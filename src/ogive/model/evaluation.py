@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import suggestion
@@ -49,7 +50,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
         and ``recall`` for two classes; or ``rmse``, ``mae`` and ``r2``. With more classes, AUC and
         average precision are means over each class against the rest. An undefined one is None.
     baseline : dict
-        The same measures for giving every row these rows' average outcome.
+        The same measures for giving every row these rows' average outcome or, if there is an
+        offset, for the model with that and no predictors.
     positive : int or None
         With two classes, the index in `classes` of the one that is predicted from `threshold` up.
     counts : list of list of float
@@ -78,6 +80,10 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         shown = (f"{name}={value:.4g}" for name, value in self.metrics.items() if value is not None)
         return f"Evaluation(rows={self.rows}, {', '.join(shown)})"
+
+    def against(self, null: "Evaluation") -> "Evaluation":
+        """Return the same with another model's measures as the baseline."""
+        return replace(self, baseline={name: null[name] for name in self.baseline})
 
     @property
     def observations(self) -> float:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ogive.errors import InputError
 from ogive.model.record import FORMAT, FORMAT_VERSION, Record
 from ogive.tables import Encoder, Outcome
-from ogive.tables.columns import Category
+from ogive.tables.columns import Category, Date
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import Call, Expression, IsLevel, Piecewise, leaves
-from ogive.tables.writing import PathLike, replacing
+from ogive.tables.writing import PathLike, check_suffix, replacing
 
 _MOST_DEPTH = 300  # More than any formula can make, and well inside Python's stack.
 
@@ -23,6 +25,7 @@ class _Heading(msgspec.Struct):
 
 def write(record: Record, path: PathLike) -> None:
     """Write a model file, whole or not at all."""
+    check_suffix(path, [".json"], "a model")
     text = msgspec.json.format(msgspec.json.encode(record), indent=1)
     with replacing(path) as file:
         file.write(text + b"\n")
@@ -47,12 +50,27 @@ def read(path: PathLike) -> Record:
                 f"{FORMAT_VERSION}. Upgrade ogive."
             )
         record = msgspec.json.decode(text, type=Record)
-        fault = next(_faults(record), None) if version == FORMAT_VERSION else "it has no version"
+        record = _from_version_1(record) if version == 1 else record
+        fault = next(_faults(record), None) if version in (1, 2) else "it has no version"
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         fault = str(error)
     if fault:
         raise InputError(f"The model file {path} is damaged: {fault}.")
     return record
+
+
+def _from_version_1(record: Record) -> Record:
+    """Mark each category to keep its rules for matching levels. New fields have defaults."""
+
+    def marked(column: Any) -> Any:
+        return replace(column, matching="version 1") if isinstance(column, Category) else column
+
+    return replace(
+        record,
+        format_version=FORMAT_VERSION,
+        outcome=replace(record.outcome, column=marked(record.outcome.column)),
+        encoder=replace(record.encoder, columns=list(map(marked, record.encoder.columns))),
+    )
 
 
 def _faults(record: Record) -> Iterator[str]:
@@ -65,6 +83,8 @@ def _faults(record: Record) -> Iterator[str]:
         yield "the coefficients do not match the classes"
     if {*map(len, (*record.coef, record.means, record.deviations))} != {len(encoder.order)}:
         yield "the coefficients do not match the terms"
+    if record.null_intercept is not None and len(record.null_intercept) != outputs:
+        yield "the intercepts do not match the classes"
     if not 0 <= record.threshold <= 1:
         yield "the threshold is not a probability"
 
@@ -100,10 +120,14 @@ def _encoder_faults(encoder: Encoder) -> Iterator[str]:
         if not 0 <= min(encoder.sparse) <= max(encoder.sparse) < 2**63:
             yield "a feature index is out of range"
     for column in encoder.columns:
+        if isinstance(column, Date) and not 0 < column.century < 9900:
+            yield f"column {column.name!r} has no century"
         if isinstance(column, Category) and not 0 <= (column.missing or 0) < len(column.levels):
             yield f"column {column.name!r} lacks a level"
     for term in encoder.terms:
-        if bool(term.features) == bool(term.factor) or {*term.variables} - encoder.by_name.keys():
+        if bool(term.features) == bool(term.factor) or not all(
+            map(encoder.by_name.get, term.variables)
+        ):
             yield f"term {term.name!r} is incomplete"
         if term.factor and not _is_sound(term.factor, encoder):
             yield f"the cells of term {term.name!r} do not match its columns"

@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from ogive.errors import InputError, listing
+from ogive.model.contrasts import contrasts
 from ogive.model.explain import explain, reason_columns
 from ogive.model.record import Record
 from ogive.model.scoring import Scorer
 from ogive.tables import Table
+from ogive.tables.frames import joined
 from ogive.tables.sample import find_columns
 from ogive.tables.table import Floats
 
@@ -28,7 +30,10 @@ def coefficient_frame(record: Record) -> pl.DataFrame:
     if len(classes) > 2:
         columns = {"class": pl.Series(np.repeat(classes, len(deviations))), **columns}
     elif classes:
-        columns["odds_ratio"] = columns["estimate"].exp()
+        found = contrasts(record)
+        ratios = np.where(found.alone, found.coef[0], np.nan)[order]
+        logs = pl.Series(np.append(found.intercept, ratios), nan_to_null=True)
+        columns["odds_ratio"] = logs.exp()
     columns["per_sd"] = pl.Series((estimates * deviations).ravel(), nan_to_null=True)
     return pl.DataFrame(columns)
 
@@ -50,3 +55,11 @@ def prediction_frame(
     if clashes := kept.keys() & columns.keys():
         raise InputError(f"Cannot keep {listing(sorted(clashes))}: the output has that name too.")
     return pl.DataFrame(kept | columns)
+
+
+def concatenated(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Join the frames of several parts, whose kept columns may differ in type."""
+    if len(frames) == 1:
+        return frames[0]
+    parts = zip(*(frame.get_columns() for frame in frames), strict=True)
+    return pl.DataFrame([joined(list(each)) for each in parts])

@@ -14,7 +14,7 @@ from ogive.model import file
 from ogive.model.decision import decision_threshold
 from ogive.model.evaluation import Evaluation
 from ogive.model.explain import explain, explanation_frame
-from ogive.model.frames import coefficient_frame, prediction_frame
+from ogive.model.frames import coefficient_frame, concatenated, prediction_frame
 from ogive.model.parts import evaluate_parts, lazy_array, lazy_frame, score_parts, some_rows
 from ogive.model.record import Record, Summary
 from ogive.model.row import RowScorer
@@ -103,7 +103,8 @@ class Model:
         """The coefficients in the data's own units, after the intercept.
 
         The columns are ``class`` (with three or more), ``term``, ``estimate``, ``odds_ratio``
-        (with two classes) and ``per_sd``, the effect of one standard deviation of the term.
+        (with two classes) and ``per_sd``, the effect of one standard deviation of the term. A
+        level's odds ratio is against its category's first level, whose own is 1.
         """
         return coefficient_frame(self.record)
 
@@ -132,7 +133,7 @@ class Model:
             )
         finish = partial(prediction_frame, self.scorer, keep=keep, reasons=reasons)
         frames = score_parts(self.scorer, self.open(data, **reading), finish)
-        return pl.concat(frames, how="vertical_relaxed")
+        return concatenated(list(frames))
 
     def explain(self, data: Any, of: object = None, **reading: Any) -> pl.DataFrame:
         """Return what each column adds to each row's score, against the average row.
@@ -197,7 +198,7 @@ class Model:
 
     def read(self, data: Any, **reading: Any) -> Table:
         """Read data once, for several calls to this model."""
-        return read(data, ReadOptions(**reading), self._expected)
+        return read(data, self._options(reading))
 
     def open(
         self,
@@ -212,12 +213,15 @@ class Model:
         if isinstance(data, Stream | Partitions):
             return data
         resources = Resources(memory, scheduler, threads, progress)
-        parts = read_parts(data, ReadOptions(**reading), self._expected, resources)
+        parts = read_parts(data, self._options(reading), resources)
         return self.read(data, **reading) if parts is None else parts
 
-    @property
-    def _expected(self) -> list[str]:
-        return [*self.columns, self.record.outcome.column.name]
+    def _options(self, reading: dict[str, Any]) -> ReadOptions:
+        outcome = self.record.outcome.column
+        stored = {**self.record.encoder.by_name, outcome.name: outcome}
+        # The second of two columns with one name may have been left out.
+        twins = [note.name for note in self.summary.columns if note.name.endswith("_2")]
+        return ReadOptions(**reading, expected=[*stored, *twins], stored=stored)
 
     @cached_property
     def _row_scorer(self) -> RowScorer:

@@ -33,6 +33,7 @@ from ogive.tables.expressions import (
 # The oldest versions that can split and join text. onnxruntime has run them since 1.17.
 IR_VERSION, OPSETS = 9, {"": 20, "ai.onnx.ml": 4}
 
+_MOST_PADDED = 10_000
 _OUTPUTS = ("prediction", "probabilities")
 _INPUTS = {
     Number: "A number, or NaN if it is missing.",
@@ -141,20 +142,24 @@ class _Scores:
     def codes(self, column: Category) -> str:
         """ONNX cannot trim text, so split it into words and join a fixed number of them again."""
         add, known = self.add, spellings(column)
-        for text, code in list(known.items()):  # It splits at plain spaces alone.
+        # It splits at plain spaces alone, so the others are written out where there is room.
+        for text, code in list(known.items()) if len(column.levels) <= _MOST_PADDED else ():
             for blank in BLANKS:
                 known |= dict.fromkeys((text + blank, text.replace(" ", blank)), code)
             for mark in INVISIBLES:
                 known |= dict.fromkeys((mark + text, text + mark), code)
         size = max(text.count(" ") for text in known) + 2  # The last holds any excess.
-        lower = add("StringNormalizer", column.name, case_change_action="LOWER", locale="C")
-        blanks = add("Expand", [[""] * size], add("Shape", self.graph.column(column.name)))
-        words = add("Concat", add("StringSplit", lower, maxsplit=size - 1), blanks, axis=1)
+        texts = add("Concat", ["x"], column.name, axis=0)  # The text operators refuse no rows.
+        if column.matching != "exact":
+            texts = add("StringNormalizer", texts, case_change_action="LOWER", locale="C")
+        blanks = add("Expand", [[""] * size], add("Shape", self.graph.column(texts)))
+        words = add("Concat", add("StringSplit", texts, maxsplit=size - 1), blanks, axis=1)
         spaced = [
             add("StringConcat", add("Gather", words, at, axis=1), [" "]) for at in range(size)
         ]
         table = {text + " " * (size - text.count(" ")): code for text, code in known.items()}
-        return self.graph.look_up(self.graph.fold("StringConcat", spaced), table, UNSEEN)
+        codes = self.graph.look_up(self.graph.fold("StringConcat", spaced), table, UNSEEN)
+        return add("Slice", codes, [1], [2**62])
 
     def all(self) -> str:
         """Return scores of shape (rows, outputs), NaN for a row that `predict` would not score."""
@@ -174,6 +179,10 @@ class _Scores:
         for name in required_columns(encoder):
             coded, value = isinstance(encoder.by_name[name], Category), self.columns[name]
             faults.append(add("Equal", value, MISSING) if coded else add("IsNaN", value))
+        for column in encoder.columns:
+            if isinstance(column, Number) and column.values:
+                apart = add("Abs", add("Sub", graph.column(column.name), column.values))
+                faults.append(add("Greater", add("ReduceMin", apart, [1], keepdims=0), 0.0))
         return add("Where", graph.column(graph.fold("Or", faults)), math.nan, scores)
 
     def cells(self, factor: Factor) -> str:

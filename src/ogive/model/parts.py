@@ -25,7 +25,6 @@ def score_parts(
     scorer: Scorer,
     data: Table | Parts[Table],
     finish: Callable[[Table, Floats], Result],
-    notes: list[str] | None = None,
 ) -> Iterator[Result]:
     """Yield what `finish` makes of each part and its scores, in order. Warnings come last."""
 
@@ -37,17 +36,15 @@ def score_parts(
     for result, doubts in [score(data)] if isinstance(data, Table) else data.map(score):
         total += doubts
         yield result
-    total.tell(notes)
+    total.tell()
 
 
-def evaluate_parts(
-    scorer: Scorer, data: Table | Parts[Table], notes: list[str] | None = None
-) -> Evaluation:
+def evaluate_parts(scorer: Scorer, data: Table | Parts[Table]) -> Evaluation:
     """Measure the model on the rows that have an outcome and a score, in one pass."""
     tally, doubts = (
         scorer.tally_table(data) if isinstance(data, Table) else data.sweep(scorer.tally_table)
     )
-    doubts.tell(notes)
+    doubts.tell()
     return scorer.report(tally)
 
 

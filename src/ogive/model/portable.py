@@ -12,7 +12,7 @@ from ogive.tables.cells import MISSING_LEVELS
 from ogive.tables.columns import UNSEEN, Category
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import leaves
-from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, ascii_key, level_key
+from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, as_number, ascii_key, level_key
 
 # These count as spaces.
 BLANKS = "\t\n\r\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
@@ -25,6 +25,7 @@ _FULL_WIDTH, _HALF_WIDTH = (
     {ord(unicodedata.normalize("NFKC", chr(code))): code for code in codes}
     for codes in (range(0xFF01, 0xFF5F), range(0xFF61, 0xFFA0))
 )
+_PLAIN_NUMBER, _MOST_PLACES = re.compile(r"-?\d+(\.\d+)?"), 4
 _EAST_ASIAN = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff01-\uff9f]")
 
 
@@ -50,21 +51,29 @@ def spellings(column: Category) -> dict[str, int]:
     training or takes in practice are written out. The model's own reading decides what each means.
     """
     seen = [text for text in column.spellings if "\0" not in text]
-    texts = {*MISSING_LEVELS, *seen, *(form for level in column.levels for form in _forms(level))}
-    if column.boolean:
-        texts |= TRUE_WORDS | FALSE_WORDS | {"1.0", "0.0"}
+    words = MISSING_LEVELS | (
+        TRUE_WORDS | FALSE_WORDS | {"1.0", "0.0"} if column.boolean else set()
+    )
+    texts = {*seen, *(form for word in words for form in (word, word.upper(), word.title())), "NaN"}
+    texts |= {form for level in column.levels for form in _forms(level)}
     if _EAST_ASIAN.search("".join([*column.levels, *seen])):
         texts |= {text.translate(width) for text in texts for width in (_FULL_WIDTH, _HALF_WIDTH)}
     texts |= {text.translate(_CLEANED) for text in texts}
-    folded = sorted(set(map(ascii_key, texts)))
-    return {text: code for text in folded if (code := column.code(text)) != UNSEEN}
+    folded = {ascii_key(text, column.matching) for text in texts}
+    own = {ascii_key(level, column.matching): at for at, level in enumerate(column.levels)}
+    if len(own) < len(column.levels):
+        raise InputError(f"Column {column.name!r} has levels that differ only in their spaces.")
+    codes = {text: own[text] if text in own else column.code(text) for text in sorted(folded)}
+    return {text: code for text, code in codes.items() if code != UNSEEN}
 
 
 def _forms(level: str) -> Iterator[str]:
     key = level_key(level)
-    if key.lstrip("-").isdigit():
-        yield from (key.lstrip("0") or "0", f"{key}.0", f"{key}.00")
-    elif key.isalpha():
+    if _PLAIN_NUMBER.fullmatch(number := as_number(key)):
+        whole, _, decimals = number.partition(".")  # A column of decimals pads them with zeros.
+        yield from (f"{whole}.{decimals:0<{places}}" for places in range(1, _MOST_PLACES + 1))
+        yield number.lstrip("0") or "0"
+    elif key[-1:].isalpha():
         yield f"{key}."
     for base in {level, unicodedata.normalize("NFKC", level)}:
         for text in (key, base, base.lower(), base.upper(), base.title(), base.capitalize()):

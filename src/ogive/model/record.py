@@ -13,7 +13,9 @@ from ogive.tables.expressions import IsLevel, IsMissing
 from ogive.tables.table import Floats
 
 FORMAT = "ogive-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A column's spread is only rounding if it is this share of its size.
+ROUNDING = 2e-15
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -91,6 +93,7 @@ class Record(Struct, frozen=True, kw_only=True):
     deviations: list[float]
     multi_class: Literal["multinomial", "ovr"] = "multinomial"
     threshold: float = 0.5
+    null_intercept: list[float] | None = None
     summary: Summary
 
 
@@ -133,9 +136,10 @@ def penalty_scales(encoder: Encoder, deviations: Floats) -> Floats:
 
 
 def _deviation(values: Floats, share: Floats) -> float:
-    """Return a standard deviation that is exactly zero for a constant."""
+    """Return a standard deviation that is exactly zero for a constant, give or take rounding."""
     shifted = values - values[0]
     # BLAS would wake its threads for each column, which costs more than the sum.
     shifted -= np.einsum("i,i", share, shifted)
     with np.errstate(over="ignore"):
-        return float(np.sqrt(np.einsum("i,i,i", share, shifted, shifted)))
+        deviation = float(np.sqrt(np.einsum("i,i,i", share, shifted, shifted)))
+    return 0.0 if deviation <= ROUNDING * abs(values[0]) else deviation

@@ -2,13 +2,14 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from ogive.model.doubts import warn_of_unseen
+from ogive.model.doubts import Doubts
 from ogive.model.scoring import Scorer
 from ogive.tables.cells import date_readings
 from ogive.tables.columns import UNSEEN, Category, Column, Date
@@ -25,9 +26,7 @@ class RowScorer:
         encoder = self.encoder = scorer.encoder
         self.expressions = [feature.expression for feature in encoder.features]
         self.exact = {
-            column.name: {level: at for at, level in enumerate(column.levels)}
-            for column in encoder.columns
-            if isinstance(column, Category)
+            each.name: each.exact for each in encoder.columns if isinstance(each, Category)
         }
         # One matrix holds a row for each feature, the intercept, the offset and every code.
         blocks = [scorer.coef[:, : len(self.expressions)], scorer.intercept[:, None]]
@@ -46,7 +45,7 @@ class RowScorer:
 
     def score(self, row: Mapping[str, Any]) -> Floats | None:
         """Return a row's scores, of shape (outputs, 1), or None to decline it."""
-        values, unseen = {}, []
+        values, unseen, filled = {}, [], []
         for name, column in self.encoder.by_name.items():
             if name not in row or (value := self._read(column, row[name])) is None:
                 return None
@@ -54,6 +53,8 @@ class RowScorer:
                 return None
             if name in self.exact and value < 0:
                 unseen.append(name)
+            elif value != value and name in self.encoder.never_missing:
+                filled.append(name)
             values[name] = value
         if not values:
             return None
@@ -65,25 +66,28 @@ class RowScorer:
         for names, cells, end in self.factors:
             cell = tuple([values[name] for name in names])
             rows.append(cells.get(cell) or end + (UNSEEN if min(cell) < 0 else NO_CELL))
-        for name in unseen:
-            warn_of_unseen(name, ["" if row[name] is None else str(row[name])], 1)
+        if unseen or filled:
+            levels = {name: ["" if row[name] is None else str(row[name])] for name in unseen}
+            Doubts(Counter(unseen), levels, Counter(filled)).tell()
         return np.dot(numbers + self.ones, self.weights.take(rows, axis=0))[:, None]
 
     def _read(self, column: Column, cell: object) -> float | None:
         if isinstance(column, Category):
             if isinstance(cell, str):
-                code = self.exact[column.name].get(cell)
-                return column.code(cell) if code is None else code
+                if (code := column.exact.get(cell)) is not None:
+                    return code
+                code = column.code(cell)  # Another spelling of a level is declined, for its note.
+                return code if code < 0 or column.boolean else None
             if cell is None or isinstance(cell, int):
                 return column.code("" if cell is None else str(cell))
         elif cell is None:
             return math.nan
         elif isinstance(column, Date):
-            readings = (
-                set(date_readings(str(cell)).values()) if isinstance(cell, str | date) else ()
-            )
-            return next(iter(readings)) if len(readings) == 1 and not column.order else None
-        elif isinstance(cell, _NUMBERS):
+            found = date_readings(str(cell), column.century) if isinstance(cell, str | date) else {}
+            if column.order or len(set(found.values())) != 1:
+                return found.get(column.order or "")
+            return next(iter(found.values()))
+        elif isinstance(cell, _NUMBERS) and not (column.values or column.unit == "%"):
             number: Any = cell
             return None if abs(number) > sys.float_info.max else float(number)
         return None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import InputError
-from ogive.glm import Binomial, Gaussian, Multinomial, OneVsAll
+from ogive.glm import Binomial, Gaussian, Multinomial, OneVsAll, Penalty, Problem, solve
 from ogive.model.doubts import Doubts
 from ogive.model.evaluation import (
     Evaluation,
@@ -27,6 +27,8 @@ from ogive.tables.encoder import lacking
 from ogive.tables.table import Floats, count_gaps
 
 Tally = ClassTally | NumberTally
+# The model's, and that of the one with no predictors if its offset makes it differ by row.
+Tallies = tuple[Tally, ...]
 
 
 def loss_for(outcome: Outcome, multi_class: str) -> Any:
@@ -36,6 +38,15 @@ def loss_for(outcome: Outcome, multi_class: str) -> Any:
     if outcome.positive is not None:
         return Binomial()
     return (OneVsAll if multi_class == "ovr" else Multinomial)(len(outcome.classes))
+
+
+def null_intercept(problem: Problem) -> list[float] | None:
+    """Return the intercepts of the model with an offset and no predictors, if it has an offset."""
+    if problem.source.held.offset is None:
+        return None
+    if not problem.intercept:
+        return [0.0] * problem.outputs
+    return solve(problem.select(np.arange(1)), Penalty()).intercept.tolist()
 
 
 class Scorer:
@@ -60,14 +71,19 @@ class Scorer:
             np.column_stack([coef, coef @ means, np.zeros(len(coef))]) for coef, means in blocks
         ]
 
-    def score(self, table: Table, notes: list[str] | None = None) -> Floats:
+    def score(self, table: Table) -> Floats:
         """Score a table, with a warning about each column that the model cannot fully use."""
         scores, doubts = self.score_quietly(table)
-        doubts.tell(notes)
+        doubts.tell()
         return scores
 
     def score_quietly(self, table: Table) -> tuple[Floats, Doubts]:
         """Score a table, and return beside the scores what there is to say about them."""
+        encoded, doubts = self.encode(table)
+        return self.apply(encoded), doubts
+
+    def encode(self, table: Table) -> tuple[Encoded, Doubts]:
+        """Encode a table likewise."""
         notes = list(table.notes)
         values = self.encoder.read(table, notes)
         encoded = self.encoder.encode(table, values)
@@ -82,7 +98,9 @@ class Scorer:
                 if unseen.any():
                     doubts.unseen[name] = int(unseen.sum())
                     doubts.levels[name] = distinct(table[name].filter(unseen))[0]
-        return self.apply(encoded), doubts
+            elif name in self.encoder.never_missing and (rows := np.isnan(values[name]).sum()):
+                doubts.filled[name] = int(rows)
+        return encoded, doubts
 
     def apply(self, encoded: Encoded) -> Floats:
         """Score encoded rows. The incomplete get NaN."""
@@ -122,33 +140,50 @@ class Scorer:
         return np.where(unscored, np.array(None), labels) if unscored.any() else labels
 
     def assess(
-        self, scores: Floats, target: NDArray[Any], weight: Floats | None, method: str = ""
+        self,
+        scores: Floats,
+        target: NDArray[Any],
+        weight: Floats | None,
+        offset: Floats | None,
+        method: str = "",
     ) -> Evaluation:
         """Measure scores against outcomes."""
-        return replace(self.report(self.tally(scores, target, weight)), method=method)
+        return replace(self.report(self.tally(scores, target, weight, offset)), method=method)
 
-    def tally(self, scores: Floats, target: NDArray[Any], weight: Floats | None) -> Tally:
+    def tally(
+        self, scores: Floats, target: NDArray[Any], weight: Floats | None, offset: Floats | None
+    ) -> Tallies:
         """Add up what the measures need of some rows."""
+        models, null = [scores], self.record.null_intercept
+        if null is not None and offset is not None:
+            models.append(np.array(null)[:, None] + offset)
         if not self.outcome.classes:
-            return tally_numbers(scores[0], target, weight)
-        logs = self.log_probabilities(scores)
-        return tally_classes(logs, target, weight, self.outcome, self.record.threshold)
+            return tuple(tally_numbers(each[0], target, weight) for each in models)
+        rest = target, weight, self.outcome, self.record.threshold
+        return tuple(tally_classes(self.log_probabilities(each), *rest) for each in models)
 
-    def tally_table(self, table: Table) -> tuple[Tally | None, Doubts]:
+    def tally_table(self, table: Table) -> tuple[Tallies | None, Doubts]:
         """Score a table and tally the rows that can be measured, if there are any."""
         target, weight, gaps = self.outcome.read(table)
-        scores, doubts = self.score_quietly(table)
+        encoded, doubts = self.encode(table)
+        scores, offset = self.apply(encoded), encoded.offset
         doubts.lost.update(count_gaps(gaps))
         keep = ~np.any([np.isnan(scores[0]), *gaps.values()], axis=0)
         if weight is not None:
             keep &= weight > 0
-            weight = weight[keep]
-        return self.tally(scores[:, keep], target[keep], weight) if keep.any() else None, doubts
+        weight, offset = (None if each is None else each[keep] for each in (weight, offset))
+        return self.tally(
+            scores[:, keep], target[keep], weight, offset
+        ) if keep.any() else None, doubts
 
-    def report(self, tally: Tally | None) -> Evaluation:
-        """Turn a tally into measures."""
-        if tally is None:
+    def report(self, tallies: Tallies | None) -> Evaluation:
+        """Turn tallies into measures."""
+        if tallies is None:
             raise InputError(f"No row has both a score and a value of {self.outcome.name!r}.")
-        if isinstance(tally, NumberTally):
-            return report_numbers(tally)
-        return report_classes(tally, self.outcome, self.record.threshold)
+        own, *null = (
+            report_numbers(each)
+            if isinstance(each, NumberTally)
+            else report_classes(each, self.outcome, self.record.threshold)
+            for each in tallies
+        )
+        return own.against(null[0]) if null else own

@@ -49,7 +49,9 @@ class _Scores:
         query, dialect = self.query, self.query.dialect
         column, cell = self.encoder.by_name[name], query.source(name)
         if isinstance(column, Category):
-            text = query.define(query.write(dialect.text, cell), "text")
+            text = query.write(dialect.text, cell)
+            text = text if column.matching == "exact" else query.write(dialect.lower, text)
+            text = query.define(text, "text")
             codes = query.look_up(text, list(spellings(column).items()), UNSEEN)
             return query.define(codes, "level")
         number = query.write(dialect.date if isinstance(column, Date) else dialect.number, cell)
@@ -61,6 +63,9 @@ class _Scores:
             # To this model the text 1.250 is over a thousand, and to a database it is under two.
             grouped = f"{dialect.is_text} AND coalesce(CAST({{0}} AS text), '') LIKE '%_.___'"
             self.conditions.append(query.write(f"NOT ({grouped})", cell))
+        if isinstance(column, Number) and column.values:
+            known = ", ".join(map(dialect.literal, column.values))
+            self.conditions.append(query.write(f"coalesce({{}} IN ({known}), TRUE)", number))
         return query.define(number, "number")
 
     def all(self) -> list[Sql]:

@@ -2,10 +2,7 @@
 
 import math
 
-import numpy as np
-
-from ogive.model.record import Record, Summary, penalty_scales
-from ogive.tables.table import Floats
+from ogive.model.record import Record, Summary
 
 METRICS = {
     "log_loss": "log loss",
@@ -41,17 +38,6 @@ def odds_ratio(log_odds: float) -> str:
         return "∞"
     ratio = math.exp(log_odds)
     return f"{ratio:.4f}" if abs(ratio - 1) < 0.05 else figure(ratio)
-
-
-def round_steps(record: Record) -> tuple[list[str], Floats]:
-    """Return for each design column a power of ten near its spread, and a name that gives it.
-
-    The effect of one more unit of an income is too small to read; that of 10,000 more is not.
-    """
-    spreads = penalty_scales(record.encoder, np.array(record.deviations))
-    steps = np.power(10, np.round(np.log10(spreads)), dtype=np.float64)
-    pairs = zip(record.encoder.names, steps, strict=True)
-    return [name if step == 1 else f"{name}, per {step:,.9g}" for name, step in pairs], steps
 
 
 def title(record: Record) -> str:

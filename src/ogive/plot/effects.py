@@ -9,9 +9,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from ogive.errors import InputError
+from ogive.model.contrasts import quoted
 from ogive.model.frames import INTERCEPT
 from ogive.model.record import Record
-from ogive.model.wording import odds_ratio, round_steps
+from ogive.model.wording import odds_ratio
 from ogive.plot import style
 from ogive.plot.inputs import table_model
 from ogive.plot.style import BLUE, GREY, ORANGE
@@ -21,7 +22,8 @@ from ogive.tables.table import Floats
 def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
     """Draw how one unit of each term multiplies the odds, with intervals where there are any.
 
-    A Model's numeric terms move by a round step near their spread, which the label gives.
+    A Model's numeric terms move by a round step near their spread, and its levels are set against
+    the first; the label says which.
     An arrow at the edge is an infinite estimate or limit, as under separation.
 
     Parameters
@@ -102,12 +104,12 @@ def _estimates(model: Any) -> pl.DataFrame:
 
 
 def _by_round_steps(record: Record) -> pl.DataFrame:
-    names, steps = round_steps(record)
-    order, coef = record.encoder.order, np.array(record.coef)
+    names, coef, sizes, alone, reference = quoted(record)
+    order = [at for at in record.encoder.order if alone[at] and not reference[at]]
     columns = {
-        "term": [names[at] for at in order] * len(coef),
-        "estimate": (coef * steps)[:, order].ravel(),
-        "per_sd": (coef * record.deviations)[:, order].ravel(),
+        "term": pl.Series([names[at] for at in order] * len(coef), dtype=pl.String),
+        "estimate": coef[:, order].ravel(),
+        "per_sd": sizes[:, order].ravel(),
     }
     if len(coef) > 1:
         columns["class"] = [str(each) for each in record.outcome.classes for _ in order]

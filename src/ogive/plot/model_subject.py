@@ -10,6 +10,7 @@ import numpy as np
 from ogive.errors import InputError
 from ogive.glm import Fit, Penalty, Problem, Settings, fit_path, strength_range
 from ogive.glm.selection import fit_scores
+from ogive.model.evaluation import Evaluation
 from ogive.model.record import Record, penalty_scales
 from ogive.model.scoring import Scorer
 from ogive.plot.subject import Features, Plane, Refit, Rows, Subject, two_of
@@ -65,6 +66,16 @@ class ModelSubject(Subject):
 
     def predict(self) -> Floats:
         return self._finish(self.scores)
+
+    def assess(self, predicted: Floats, rows: Rows | slice) -> Evaluation:
+        found, null, offset = (
+            super().assess(predicted, rows),
+            self.record.null_intercept,
+            self.encoded.offset,
+        )
+        if null is None or offset is None:
+            return found
+        return found.against(super().assess(self._finish(np.c_[null] + offset[rows]), rows))
 
     def _finish(self, scores: Floats) -> Floats:
         return self.scorer.log_probabilities(scores) if self.outcome.classes else scores[0]

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ogive import __version__
 from ogive.model import wording
 from ogive.tables.table import count
-from ogive.tables.writing import PathLike, replacing
+from ogive.tables.writing import PathLike, check_suffix, replacing
 
 
 @cache
@@ -32,5 +32,6 @@ def render(template: str, **values: Any) -> str:
 
 def write(path: PathLike, page: str) -> None:
     """Write a page, whole or not at all."""
+    check_suffix(path, [".html", ".htm"], "a report")
     with replacing(path) as file:
         file.write(page.encode())

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.errors import InputError
-from ogive.model import wording
+from ogive.model import findings, wording
+from ogive.model.contrasts import quoted
 from ogive.model.evaluation import Evaluation
 from ogive.model.explain import explain
+from ogive.model.findings import Finding, per_thousand
 from ogive.model.record import Record
-from ogive.plot import findings, page
-from ogive.plot.findings import Finding, per_thousand
+from ogive.plot import page
 from ogive.plot.model_subject import ModelSubject, TableModel
-from ogive.tables.table import count
 
 _MOST_BARS = 12
 _ROWS_FOR_DRIVERS = 20_000  # Enough for a mean size to three digits.
@@ -65,7 +65,7 @@ def report(model: TableModel, data: Any = None, template: str = "model.html", **
         **_facts(record, judged),
         given=given,
         notes=[f"In the rows given: {note}" for note in (_notes(given) if given else ())],
-        findings=dict(_findings(record, judged, training, given, drivers)),
+        findings=_with_drivers(findings.judge(record, fitted, judged if given else None), drivers),
         drivers=drivers,
         figures=_figures(record, judged, subject),
         thresholds=list(_thresholds(judged)) if judged and judged.curve else [],
@@ -94,49 +94,33 @@ def _facts(record: Record, judged: Evaluation | None) -> dict[str, Any]:
         "penalty": wording.penalty(record.summary),
         "judged": judged,
         "measures": measures,
+        "headlines": _headlines(judged),
         "effects": list(_effects(record)),
     }
 
 
-def _findings(
-    record: Record,
-    judged: Evaluation | None,
-    training: ModelSubject | None,
-    given: ModelSubject | None,
-    drivers: list[Bar],
-) -> Iterator[tuple[str, Finding]]:
-    summary = record.summary
-    if not summary.converged:
-        yield "model", Finding("The fit did not converge.", summary.message, True)
-    if not given and not summary.held_out:
-        advice = "Any measure below is from the rows it was fitted to, and flatters it."
-        yield "untested", Finding("It was not tested on held-out rows.", advice, True)
-    elif judged:
-        yield "quality", findings.quality(judged, record)
-    if drivers:
-        rest = " and ".join(bar.name for bar in drivers[1:3])
-        yield (
-            "drivers",
-            Finding(f"It leans most on {drivers[0].name}.", rest and f"Then on {rest}."),
-        )
-    if not judged or not (given or summary.held_out):
-        return
-    if judged.bins:
-        yield "calibration", findings.calibration(judged)
-    if given and summary.held_out:
-        yield "overfitting", findings.overfitting(summary.held_out, judged, trained=False)
-    elif training:
-        yield "overfitting", findings.overfitting(training.evaluation, judged, trained=True)
-    if judged.threshold is not None:
-        yield "threshold", findings.threshold(judged, record)
+def _headlines(judged: Evaluation | None) -> list[str]:
+    """Name the measures to lead with. Where nearly all rows have one class, accuracy flatters."""
+    if judged is None or not judged.classes:
+        return ["RMSE", "MAE", "R²"]
+    overall = "average precision" if findings.is_lopsided(judged) else "accuracy"
+    return ["AUC", overall, *(["log loss"] if judged.positive is None else ["precision", "recall"])]
 
 
-def _notes(subject: ModelSubject) -> Iterator[str]:
-    """Yield what was left out of some rows, and what in them was new to the model."""
-    yield from subject.table.notes
-    for name, cells in subject.values.items():
-        if cells.dtype.kind != "f" and (unseen := np.count_nonzero(cells < 0)):
-            yield f"{name!r} has a value that the model never saw in {count(int(unseen), 'row')}."
+def _with_drivers(found: dict[str, Finding], drivers: list[Bar]) -> dict[str, Finding]:
+    """Say after the model's quality which columns it leans on."""
+    if not drivers:
+        return found
+    rest = " and ".join(bar.name for bar in drivers[1:3])
+    leaning = Finding(f"It leans most on {drivers[0].name}.", rest and f"Then on {rest}.")
+    first = {name: found[name] for name in ("model", "untested", "quality") if name in found}
+    return first | {"drivers": leaning} | found
+
+
+def _notes(subject: ModelSubject) -> list[str]:
+    """Say what was done to some rows, and what in them was new to the model."""
+    doubts = subject.scorer.encode(subject.table)[1]
+    return [*doubts.changes(), *doubts.cautions()]
 
 
 def _drivers(subject: ModelSubject) -> list[Bar]:
@@ -156,15 +140,14 @@ def _drivers(subject: ModelSubject) -> list[Bar]:
 
 def _effects(record: Record) -> Iterator[Bar]:
     """Yield the coefficients that move the score most across the training rows."""
-    classes, coef = record.outcome.classes, np.array(record.coef)
-    moves, (names, steps) = coef * record.deviations, wording.round_steps(record)
-    coef *= steps
+    classes, (names, coef, moves, alone, _) = record.outcome.classes, quoted(record)
     for place in np.argsort(-np.abs(moves), axis=None, kind="stable")[:_MOST_BARS]:
         output, term = divmod(place, moves.shape[1])
         if moves[output, term]:
             cells = [str(classes[output])] if len(classes) > 2 else []
             cells.append(wording.figure(coef[output, term], "+"))
-            cells += [wording.odds_ratio(coef[0, term])] if len(classes) == 2 else []
+            if len(classes) == 2:
+                cells.append(wording.odds_ratio(coef[0, term]) if alone[term] else "-")
             yield Bar(names[term], moves[output, term] / np.abs(moves).max(), cells)
 
 

@@ -51,10 +51,11 @@ def _describe(found: Detected, table: Table) -> ColumnNote:
             gaps = level_counts(table, column, values)[column.missing]
             details.append(f"{gaps:,} missing, as their own level")
         role = "boolean" if column.boolean else "category"
-        return ColumnNote(column.name, role, "; ".join([*details, *found.remarks]))
+        return ColumnNote(column.name, role, "; ".join(details))
     dated = isinstance(column, Date)
     low, high = (_show(end(values), dated) for end in (np.nanmin, np.nanmax))
     details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
+    details += ["decimal comma"] * (getattr(column, "decimal", None) == ",")
     gaps = table.census.gaps(column.name, values) if table.census else np.isnan(values).sum()
     if gaps:
         details.append(f"{gaps:,} missing, filled and flagged")

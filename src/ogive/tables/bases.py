@@ -1,5 +1,7 @@
 """Orthogonal polynomials and natural splines, learnt from a column as piecewise polynomials."""
 
+from math import factorial
+
 import numpy as np
 
 from ogive.errors import InputError
@@ -33,29 +35,32 @@ def natural_splines(name: str, argument: Expression, values: Floats, size: int) 
     """Return cubic splines with knots at quantiles, straight beyond the ends, like R's ``ns``.
 
     Each is 1 at one knot and 0 at the others, so its coefficient is the curve's height at that
-    knot above its height at the first.
+    knot above its height at the first. Knots that coincide take their heights from nearby.
     """
+    from scipy.interpolate import make_interp_spline
+
     _require_variety(name, values, size)
     knots = np.quantile(values, np.linspace(0, 1, size + 1))
-    if not np.diff(knots).all():  # A heap of equal values would put knots on top of each other.
+    (low, high), inner = knots[[0, -1]], knots[1:-1]
+    between = inner[(low < inner) & (inner < high)]
+    if len(between):  # As in R, a knot on an end moves an eighth of the way to the next.
+        inner[inner == low] = low + (between[0] - low) / 8
+        inner[inner == high] = high - (high - between[-1]) / 8
+    else:
         knots = np.quantile(np.unique(values), np.linspace(0, 1, size + 1))
-    gap = np.diff(knots)[:, None]
-    height = np.eye(size + 1)
-    slope = np.diff(height, axis=0) / gap
-    # Second derivatives: zero at the ends, and such that first derivatives are continuous.
-    bend = np.zeros_like(height)
-    beside = np.diag(gap[1:-1, 0], 1)[: size - 1, : size - 1]
-    system = np.diag(2 * (gap[:-1, 0] + gap[1:, 0])) + beside + beside.T
-    bend[1:-1] = np.linalg.solve(system, 6 * np.diff(slope, axis=0))
-    leaving = slope - gap * (2 * bend[:-1] + bend[1:]) / 6
-    arriving = slope[-1] + gap[-1] * bend[-2] / 6
-    flat = np.zeros(size + 1)
-    cubics = np.stack([height[:-1], leaving, bend[:-1] / 2, np.diff(bend, axis=0) / (6 * gap)], 1)
-    pieces = np.concatenate(
-        [[[height[0], leaving[0], flat, flat]], cubics, [[height[-1], arriving, flat, flat]]]
-    )
-    at = tuple(knots.tolist())
+    # Each repeat of a knot frees one more derivative there. A fourth would break the curve.
+    knots = knots[np.append([True] * 3, knots[3:] != knots[:-3])[: len(knots)]]
+    tied = np.flatnonzero((knots[1:-1] == knots[:-2]) | (knots[1:-1] == knots[2:])) + 1
+    sites = knots.copy()
+    sites[tied] = (knots[tied - 1] + knots[tied] + knots[tied + 1]) / 3
+    padded, heights = np.pad(knots, 3, "edge"), np.eye(len(knots))
+    curves = make_interp_spline(sites, heights, 3, padded, "natural")
+    at = np.unique(knots)
+    origins = np.append(low, at)
+    pieces = np.stack([curves(origins, k) / factorial(k) for k in range(4)], axis=1)
+    pieces[[0, -1], 2:] = 0
+    where = tuple(at.tolist()), tuple(origins.tolist())
     return [
-        Piecewise(argument, at, (at[0], *at), tuple(map(tuple, pieces[:, :, k].tolist())))
-        for k in range(1, size + 1)
+        Piecewise(argument, *where, tuple(map(tuple, pieces[:, :, k].tolist())))
+        for k in range(1, len(knots))
     ]

@@ -19,14 +19,21 @@ MISSING_BOOLEANS = MISSING_LEVELS | {".", "-", "--", "—"}
 MISSING_VALUES = MISSING_BOOLEANS | {"none", "nil", "nat", "missing", "unknown"}
 
 SECONDS_A_DAY = 86_400
-CURRENCIES = "$€£¥₩₹"
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+CURRENCIES = (
+    *"$€£¥₩₹₽₺₪",
+    *("US$", "R$", "A$", "C$", "kr", "Rs", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD"),
+    *("AUD", "NZD", "SEK", "NOK", "DKK", "PLN", "CZK", "HUF", "BRL", "MXN", "ZAR", "SGD", "HKD"),
+)
 
 _INVISIBLE = re.compile("[\\x00\\u200b\\ufeff]")
-_CURRENCY = f"[{CURRENCIES}]"
+_CURRENCY = "|".join(map(re.escape, CURRENCIES))
+_ACCOUNTING = re.compile(rf"({_CURRENCY}) ?(?:(-+|—)|\((.*)\))")  # As in "$ -" and "$ (12)".
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?(?P<inner>-)?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|['’ ](?=[0-9]))*)(?P<exponent>[eE][-+]?[0-9]+)?"
-    rf" ?(?P<unit>%|{_CURRENCY}|°?[^\W\d_]{{1,12}})?(?P<after>-)?(?(open)\))"
+    rf" ?(?P<unit>%|{_CURRENCY}|[°/]?[^\W\d_]{{1,12}}(?:(?<=m)[23]|/\w{{1,6}}){{0,2}})?"
+    r"(?P<after>-)?(?(open)\))"
 )
 # Groups of two before the last are Indian lakhs and crores.
 _DIGITS = {
@@ -45,6 +52,7 @@ _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d\d?|[a-z]{3,9}),?\2 ?(\d{1,4})"
     r"(?:,?[ t](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?)?"
 )
+_MONTH = re.compile(r"(\d{4})[-/](\d\d)|(\d\d?|[a-z]{3,9})[-/ ](\d{4})")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -67,7 +75,12 @@ class Numeral(NamedTuple):
 
 def numeral(text: str) -> Numeral | None:
     """Read text such as ``-1.5``, ``(1,234.50)``, ``$12`` or ``3,5 kg``."""
-    if len(text) > _LONGEST_VALUE or not (parts := _NUMBER.fullmatch(tidy(text).replace("−", "-"))):
+    if len(text) > _LONGEST_VALUE:
+        return None
+    text = tidy(text).replace("−", "-")
+    if booked := _ACCOUNTING.fullmatch(text):
+        text = f"{booked[1]}0" if booked[2] else f"({booked[1]}{booked[3]})"
+    if not (parts := _NUMBER.fullmatch(text)):
         return None
     negative = parts["open"] or parts["inner"] or parts["after"] or parts["sign"] == "-"
     digits, exponent = parts["digits"], parts["exponent"] or ""
@@ -80,31 +93,43 @@ def numeral(text: str) -> Numeral | None:
 
 
 @lru_cache(maxsize=4096)
-def date_readings(text: str) -> dict[str, float]:
-    """Return a date as days since 1970, under each order of day and month that can read it."""
-    if len(text) > _LONGEST_VALUE or not (parts := _DATE.fullmatch(tidy(text).lower())):
+def date_readings(text: str, century: int = 1969) -> dict[str, float]:
+    """Return a date as days since 1970, under each of the `DATE_ORDERS` that can read it.
+
+    A year of two digits is one of the hundred from `century`. A month stands for its first day.
+    """
+    text = tidy(text).lower() if len(text) <= _LONGEST_VALUE else ""
+    if month := _MONTH.fullmatch(text):
+        text = f"{month[1] or month[4]}-{month[2] or month[3]}-1"
+    if not (parts := _DATE.fullmatch(text)):
         return {}
     first, mark, second, third, *clock = parts.groups()
-    named = first.isalpha() or second.isalpha()
+    named, padded = first.isalpha() or second.isalpha(), len(first) == len(second) == 2
     if len(first) == 4 and first.isdigit():
-        orders = [(first, second, third)] * 2
-    elif len(third) != 4 and not (len(third) == 2 and (named or mark == "/")):
+        orders = [(first, second, third)] * 3
+    elif len(third) != 4 and not (len(third) == 2 and (named or padded or mark == "/")):
         return {}  # 1.2.10 is more often a version than a date.
     elif named:
-        orders = [(third, first, second) if first.isalpha() else (third, second, first)] * 2
+        orders = [(third, first, second) if first.isalpha() else (third, second, first)] * 3
     else:
         orders = [(third, second, first), (third, first, second)]
-    days = {"day-first": _day(*orders[0]), "month-first": _day(*orders[1])}
+        orders += [(first, second, third)] * (len(first) == len(third) == 2)
+    days = zip(DATE_ORDERS, (_day(*each, century) for each in orders), strict=False)
     time = _seconds(*clock) / SECONDS_A_DAY
-    return {order: day + time for order, day in days.items() if day is not None}
+    return {order: day + time for order, day in days if day is not None}
 
 
-def _day(year: str, month: str, day: str) -> int | None:
+def is_month(text: str) -> bool:
+    """Say whether text looks like a year and a month, with no day."""
+    return bool(_MONTH.fullmatch(text.strip().lower()))
+
+
+def _day(year: str, month: str, day: str, century: int) -> int | None:
     """Count the days from 1970 to a date, if there is such a date."""
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # As POSIX has it.
+    whole = int(year) if len(year) == 4 else century + (int(year) - century) % 100
     try:
         number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-        return (datetime(century + int(year), number, int(day), tzinfo=UTC) - _EPOCH).days
+        return (datetime(whole, number, int(day), tzinfo=UTC) - _EPOCH).days
     except ValueError:
         return None
 

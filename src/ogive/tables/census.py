@@ -8,6 +8,7 @@ asks the census for any count.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,15 +24,16 @@ from ogive.sources.parts import Parts
 from ogive.tables.chunks import read_parts
 from ogive.tables.columns import Category, Column
 from ogive.tables.counting import WEIGHTLESS, Count, Plan, make_plan
+from ogive.tables.detection import ID_NAME
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.formula import mentioned
-from ogive.tables.gathering import Reservoir
+from ogive.tables.gathering import Reservoir, Varieties
 from ogive.tables.packing import Packed, join, pack
 from ogive.tables.resources import Resources
 from ogive.tables.sample import (
     Request,
     Sample,
-    expected_names,
+    expecting,
     find_columns,
     prepare,
 )
@@ -62,6 +64,7 @@ class Census:
 
         self.rows: int = ends[-1]
         self.parts, self._room, self._classes = packed.map(usable), room, found.classes.counter
+        self._outcome = sieve.outcome.name
         self._levels = dict(zip(plan.categories, found.levels, strict=True))
         middles = list(zip(plan.quantities, found.middles, strict=True))
         self._present = {column.name: middle.present for (column, _), middle in middles}
@@ -74,6 +77,12 @@ class Census:
     def gaps(self, name: str, values: Floats) -> int:
         """Count the rows that lack a number, given the table's own values."""
         return self.rows - self._present.get(name, int(np.count_nonzero(~np.isnan(values))))
+
+    def spellings(self, name: str, texts: list[str]) -> list[int] | None:
+        """Count the rows with each of a category's texts, if those were counted."""
+        counted = self._levels[name].counter if name in self._levels else None
+        counted = self._classes if name == self._outcome else counted
+        return [counted[text or None] for text in texts] if counted else None
 
     def level_counts(self, column: Category, codes: NDArray[Any]) -> NDArray[Any]:
         """Count the rows of each level, given the table's own codes."""
@@ -136,22 +145,27 @@ def survey(
     data: Any, request: Request, options: ReadOptions, resources: Resources
 ) -> Survey | None:
     """Make the first pass over data that is to be read in parts. For any other, return None."""
-    if (parts := read_parts(data, options, expected_names(request), resources)) is None:
+    if (parts := read_parts(data, expecting(options, request), resources)) is None:
         return None
     labels, most, room = _labels(request), SAMPLE_ROWS, resources.sample_bytes
     # A partition sends off only a few times its share of the sample.
     share = min(max(8 / len(parts.pieces), 0.01), 1) if isinstance(parts, Partitions) else 1
 
-    def visit(table: Table) -> tuple[Reservoir, Packed]:
+    def visit(table: Table) -> tuple[Any, Packed]:
         packed = pack(table, labels)
         size = min(max(room // (_CELL_BYTES * len(table.columns) + 1), FEWEST_SAMPLE_ROWS), most)
-        drawn = Reservoir([packed.unpack()], len(table), size)
-        return drawn if share == 1 else drawn.cut(int(share * size)), packed
+        drawn = Reservoir([unpacked := packed.unpack()], len(table), size)
+        names = [
+            n for n, c in unpacked.columns.items() if c.dtype == pl.String or ID_NAME.search(n)
+        ]
+        drawn = drawn if share == 1 else drawn.cut(int(share * size))
+        return (drawn, Varieties.of(unpacked, names), list(table.notes)), packed
 
-    drawn, packed = parts.scan(visit)
+    (drawn, varieties, notes), packed = parts.scan(visit)
     if not drawn.rows:
         raise InputError("The data has no rows.")
-    return Survey(packed, drawn.cut(drawn.size).tables[0], drawn.rows, room)
+    table = replace(drawn.cut(drawn.size).tables[0], varieties=varieties.shares())
+    return Survey(packed, table.noting(*notes), drawn.rows, room)
 
 
 def _labels(request: Request) -> set[str]:
@@ -159,6 +173,6 @@ def _labels(request: Request) -> set[str]:
     given = request.categorical or ()
     names = map(str, [given] if isinstance(given, str | int) else given)
     wanted = [part for name in names for part in (name, *name.split(","))]
-    if request.formula and "C(" in request.formula:
+    if request.formula and re.search(r"(C|factor) *\(", request.formula):
         wanted += mentioned(request.formula)
     return set(map(name_key, wanted))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, BinaryIO
 
+import numpy as np
 import polars as pl
 
 from ogive.errors import InputError
@@ -18,36 +19,37 @@ from ogive.sources.dask import Cluster, Partitions, is_dask
 from ogive.sources.parts import Parts
 from ogive.sources.stream import Meter, Stream
 from ogive.tables import delimited
+from ogive.tables.archives import unpacked
 from ogive.tables.dialect import Dialect, ReadOptions
+from ogive.tables.formats import format_of, from_parquet
 from ogive.tables.frames import from_memory
-from ogive.tables.reading import assemble, blaming, expand, is_whole_format, read, with_options
+from ogive.tables.reading import blaming, expand, read
 from ogive.tables.records import Run, runs, transcoded
 from ogive.tables.resources import Resources
-from ogive.tables.table import Table
-from ogive.tables.totals import without_final_total, without_totals
+from ogive.tables.table import Origin, Table
+from ogive.tables.totals import Rows, find_totals, leave_out
 
 Maker = Callable[[], Table]
+Reader = Callable[[int], bytes]
 
 # Each file's rows are numbered from a multiple of this, so that none waits for another's count.
 _ROWS_A_FILE = 1 << 40
 # Reading and fitting in memory peaks at about this many times a file's text, or its cells as
-# 8-byte numbers. Text is taken to be so many times the size of its gzip.
-_MEMORY_FACTOR, _GZIP_FACTOR = 6, 4
+# 8-byte numbers.
+_MEMORY_FACTOR = 6
 _BYTES_UNCHECKED = 1 << 26  # Any machine has this much room, so none is asked.
 _HEAD_BYTES = 1 << 17  # Enough to settle a dialect.
 _WORKER_CHUNK_BYTES = 1 << 25  # Dask's own cost for a task is small beside this much work.
-_GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
+_PROBE_BYTES = 1 << 23  # Unpacking this much shows how far a file is compressed.
 
 
-def read_parts(
-    data: Any, options: ReadOptions, expected: Collection[str], resources: Resources
-) -> Parts[Table] | None:
+def read_parts(data: Any, options: ReadOptions, resources: Resources) -> Parts[Table] | None:
     """Return data in parts if it is Dask's, is for a cluster, or is too large; otherwise None."""
     meter = Meter(resources.progress)
     if is_dask(data):
         return _frame_parts(Cluster(resources.scheduler), data, options, meter)
     paths = [] if isinstance(data, Table) else expand(data)
-    files = [_File(path, at * _ROWS_A_FILE, options, expected) for at, path in enumerate(paths)]
+    files = [_File(path, at * _ROWS_A_FILE, options) for at, path in enumerate(paths)]
     if resources.scheduler is not None:
         if not paths or not all(map(os.path.isfile, paths)):
             raise InputError("With a scheduler, the data must be files or a Dask frame.")
@@ -55,6 +57,7 @@ def read_parts(
     sizes = [file.size() for file in files]
     if not files or not _too_large(files, sizes, resources):
         return None
+    files = [file.with_totals(resources.chunk_bytes) for file in files]
 
     def makers() -> Iterator[tuple[Maker, float]]:
         done, total = 0, max(sum(sizes), 1)
@@ -80,8 +83,8 @@ def _frame_parts(cluster: Cluster, frame: Any, options: ReadOptions, meter: Mete
 
     def make(at: int, partition: Any) -> Table:
         table, before = from_memory(partition), at * _ROWS_A_FILE
-        files = ((f"partition {at}", before),)
-        return with_options(replace(table, rows=table.rows + before + 1, files=files), options)
+        files = (Origin(f"partition {at}", before),)
+        return options.given(replace(table, rows=table.rows + before + 1, files=files))
 
     return Partitions(cluster, list(enumerate(frame.to_delayed())), make, meter)
 
@@ -96,125 +99,168 @@ def _worker_parts(cluster: Cluster, files: list[_File], meter: Meter) -> Parts[T
 
 @dataclass(frozen=True)
 class _File:
-    """One file, and the number that its rows are counted from."""
+    """One file, the number that its rows are counted from, and those of its rows of totals."""
 
     path: str
     before: int
     options: ReadOptions
-    expected: Collection[str]
+    totals: Rows = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[BinaryIO, Any]]:
-        """Yield the file, and its content: the same, unless it is gzipped."""
+    def opened(self) -> Iterator[tuple[BinaryIO, BinaryIO, bytes, str]]:
+        """Yield the file, its content, the head of that, and "text", "parquet" or "whole"."""
         with blaming(self.name), ExitStack() as stack:
             raw: Any = sys.stdin.buffer
             if self.path != "-":
                 raw = stack.enter_context(open(self.path, "rb"))
-            yield raw, gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+            head = (content := unpacked(raw)).read(_HEAD_BYTES)
+            kind, plain = format_of(head, self.options), content is raw and self.on_disk
+            yield raw, content, head, kind if kind in ("text", plain * "parquet") else "whole"
+
+    @property
+    def on_disk(self) -> bool:
+        return self.path != "-" and os.path.isfile(self.path)
 
     def size(self) -> int:
         """Return the bytes of its text or of its cells, as far as is known without reading it."""
-        if not os.path.isfile(self.path):
+        if not self.on_disk:
             return 0
-        with self.opened() as (raw, content):
-            if content is raw and raw.read(4) == _PARQUET:
-                rows, columns = self._parquet_shape()
-                return 8 * rows * columns
-            return os.path.getsize(self.path) * (1 if content is raw else _GZIP_FACTOR)
+        with self.opened() as (raw, content, head, kind):
+            if kind == "parquet":
+                return 8 * int(np.prod(self._parquet_shape()))
+            size = os.path.getsize(self.path)
+            if content is not raw:
+                size = (len(head) + len(content.read(_PROBE_BYTES))) * size // max(raw.tell(), 1)
+            return size
 
     def divisible(self) -> bool:
         """Say whether its format can be read in chunks."""
-        with self.opened() as (_, content):
-            return not is_whole_format(content.read(_HEAD_BYTES), self.options)
+        with self.opened() as (*_, kind):
+            return kind != "whole"
+
+    def with_totals(self, size: int) -> _File:
+        """Find its rows of totals, which takes a pass only if its two ends suggest some."""
+        if not self.on_disk:
+            return self
+        with self.opened() as (raw, content, head, kind):
+            if kind == "whole" or not self.options.may_have_totals(kind):
+                return self
+            first: Table | None
+            last: Table | None
+            if kind == "parquet":
+                first, last = self._parquet(0, 10), self._parquet(-10, 10)
+            else:
+                dialect, start, head, more = self._begin(head, content)
+                if more == raw.read:
+                    raw.seek(max(os.path.getsize(self.path) - _HEAD_BYTES, len(head)))
+                blocks = deque([head[start:]] * (raw.tell() == len(head) or more != raw.read), 2)
+                blocks.extend(iter(partial(more, _HEAD_BYTES), b""))
+                first = self._lines(dialect, head[start:], 0)
+                last = self._lines(dialect, b"".join(blocks), -1)
+        if first is None or last is None:
+            return self
+        parts = (make() for make, _ in self.chunks(size))
+        return replace(self, totals=find_totals(first, last, parts, self.options.stored))
+
+    def _lines(self, dialect: Dialect, data: bytes, end: int) -> Table | None:
+        """Parse the first or the last few records of some text, which may be cut inside quotes."""
+        lines = [line for line in data.splitlines(keepends=True) if line.strip(b"\r\n\t ,;")]
+        for count in range(12, 24):
+            with suppress(InputError):
+                some = lines[-count:] if end else lines[:count]
+                return self._parse(dialect, Run(b"".join(some), 0, True))
+        return None
 
     def chunks(self, size: int) -> Iterator[tuple[Maker, float]]:
         """Yield what makes each chunk, and the share of the file that is read by then."""
-        with self.opened() as (raw, content):
-            head, on_disk = content.read(_HEAD_BYTES), os.path.isfile(self.path)
-            if head.startswith(_PARQUET) and content is raw and on_disk:
-                yield from self._parquet_chunks(size)
-            elif head.startswith(_PARQUET) or is_whole_format(head, self.options):
+        with self.opened() as (raw, content, head, kind):
+            if kind == "whole":
                 raise InputError(
                     "Only text tables and plain Parquet files can be read in chunks. "
                     "Leave out --memory and --scheduler."
                 )
-            else:
-                dialect, _, found = self._runs(head, content, size)
-                for run in found:
-                    share = raw.tell() / max(os.path.getsize(self.path), 1) if on_disk else 0.0
-                    yield partial(self._parse, dialect, run), share
+            if kind == "parquet":
+                yield from self._parquet_chunks(size)
+                return
+            dialect, start, head, more = self._begin(head, content)
+            for run in runs(head[start:], more, size, dialect.separator):
+                share = raw.tell() / max(os.path.getsize(self.path), 1) if self.on_disk else 0.0
+                yield partial(self._parse, dialect, run), share
 
     def plan(self, size: int) -> list[Maker]:
         """Return what makes each chunk anywhere, from the path alone."""
-        with self.opened() as (raw, content):
-            head = content.read(_HEAD_BYTES)
-            if head.startswith(_PARQUET) or is_whole_format(head, self.options):
-                return [make for make, _ in self.chunks(size)]
-            if content is not raw or self.options.encoding:  # Only plain text can be entered.
+        with self.opened() as (raw, content, head, kind):
+            if kind != "text":
+                return [make for make, _ in self.with_totals(size).chunks(size)]
+            dialect, start, head, more = self._begin(head, content)
+            if more != raw.read:  # Only plain text can be entered.
                 return [self._whole]
-            dialect, start, found = self._runs(head, content, size)
             makers: list[Maker] = []
-            for data, rows_before, last in found:
-                makers.append(partial(self._reread, dialect, start, len(data), rows_before, last))
+            reread = self.with_totals(size)._reread
+            for data, rows_before, last in runs(head[start:], more, size, dialect.separator):
+                makers.append(partial(reread, dialect, start, len(data), rows_before, last))
                 start += len(data)
             return makers
 
-    def _runs(self, head: bytes, content: BinaryIO, size: int) -> tuple[Dialect, int, Any]:
-        """Return the dialect, where the rows begin, and the runs of them in UTF-8."""
-        more: Callable[[int], bytes] = content.read
-        if self.options.encoding is not None:
-            more = transcoded(head, more, self.options.encoding)
+    def _begin(self, head: bytes, content: BinaryIO) -> tuple[Dialect, int, bytes, Reader]:
+        """Return the dialect, where in the head the rows begin, the head, and what reads on."""
+        more: Reader = content.read
+        # Only wide text must be decoded before it is cut into lines. Other runs each are after.
+        if self.options.encoding or b"\0" in head:
+            more = transcoded(head, more, self.options.encoding or delimited.encoding_of(head))
             head = more(_HEAD_BYTES)
         while head.count(b"\n") + head.count(b"\r") < 40 and (further := more(len(head) + 1)):
             head += further
-        text = delimited.as_utf8(head, None)
-        dialect = delimited.sniff(text, self.options, self.expected)
-        start = delimited.after_lines(text, dialect.lines) + len(head) - len(text)
-        return dialect, start, runs(head[start:], more, size, dialect.separator)
+        text = delimited.plain_lines(head)
+        lines = text[: text.rfind(b"\n") + 1] if len(head) >= _HEAD_BYTES // 2 else text
+        dialect = delimited.sniff(delimited.as_utf8(lines, None)[0], self.options)
+        return (
+            dialect,
+            delimited.after_lines(text, dialect.lines) + len(head) - len(text),
+            head,
+            more,
+        )
 
     def _reread(self, dialect: Dialect, start: int, length: int, before: int, last: bool) -> Table:
-        with self.opened() as (raw, _):
+        with self.opened() as (raw, *_):
             raw.seek(start)
             data = raw.read(length)
         return self._parse(dialect, Run(data, before, last))
 
     def _parse(self, dialect: Dialect, run: Run) -> Table:
         with blaming(self.name):
-            data = delimited.as_utf8(run.data, None)
-            columns = delimited.parse(data, dialect, 0, dialect.layout.start + run.rows_before)
-            table = assemble(columns, dialect.layout, run.rows_before)
-        return self._placed(
-            replace(table, separator=dialect.separator), not run.rows_before, run.last
-        )
+            data, notes = delimited.as_utf8(run.data, None)
+            table = delimited.parse(data, dialect, self.options, 0, run.rows_before, run.last)
+        return self._placed(table.noting(*notes), dialect.separator)
 
     def _whole(self) -> Table:
-        return self._placed(read(self.path, self.options, self.expected), False, False)
+        table = read(self.path, self.options)
+        return self._placed(table, table.files[0].separator)
+
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
 
     def _parquet_shape(self) -> tuple[int, int]:
-        frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-        return frame.select(pl.len()).collect().item(), len(frame.collect_schema())
+        return self._scan().select(pl.len()).collect().item(), len(self._scan().collect_schema())
 
     def _parquet_chunks(self, size: int) -> Iterator[tuple[Maker, float]]:
         rows, columns = self._parquet_shape()
         # Typed cells take a fraction of the room that text does on its way to a design.
         length = max(2 * size // (8 * max(columns, 1)), 1)
         for first in range(0, max(rows, 1), length):
-            share = min((first + length) / max(rows, 1), 1.0)
-            yield partial(self._parquet, first, length, share == 1), share
+            yield partial(self._parquet, first, length), min((first + length) / max(rows, 1), 1.0)
 
-    def _parquet(self, first: int, length: int, last: bool) -> Table:
+    def _parquet(self, first: int, length: int) -> Table:
         with blaming(self.name):
-            frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-            table = from_memory(frame.slice(first, length).collect())
-        return self._placed(replace(table, rows=table.rows + first + 1), not first, last)
+            table = from_parquet(self._scan().slice(first, length).collect(), self.path, self.path)
+        return self._placed(replace(table, rows=table.rows + first + 1))
 
-    def _placed(self, table: Table, first: bool, last: bool) -> Table:
-        """Number the rows of a chunk, which may be the first or the last of its file."""
-        table = replace(table, rows=table.rows + self.before, files=((self.name, self.before),))
-        if last:
-            table = without_totals(table) if first else without_final_total(table)
-        return with_options(table, self.options)
+    def _placed(self, table: Table, separator: str | None = None) -> Table:
+        """Number the rows of a chunk among those of all the files."""
+        origin = Origin(self.name, self.before, separator)
+        table = replace(table, rows=table.rows + self.before, files=(origin,))
+        return leave_out(self.options.given(table), self.totals)

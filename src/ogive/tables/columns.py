@@ -8,37 +8,61 @@ from msgspec import Struct
 
 from ogive.errors import InputError, listing, suggestion
 from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, distinct
-from ogive.tables.levels import level_key
-from ogive.tables.quantities import Quantities, read_dates, read_numbers
+from ogive.tables.levels import Matching, as_number, level_key
+from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers
 from ogive.tables.table import Codes, Floats, Table, count
 
 MISSING = -1  # The code of an empty cell, in a category with no level for those.
 UNSEEN = -2  # The code of a level that the training rows did not have.
 
 
-class Number(Struct, frozen=True, tag="number"):
-    """A column of numbers, with the decimal mark and the unit that it had in training."""
+class Number(Struct, frozen=True, tag="number", omit_defaults=True):
+    """A column of numbers.
+
+    Attributes
+    ----------
+    decimal, unit, separator : str or None
+        The decimal mark and the unit that it had in training, and the separator of that file.
+    values : list of float
+        If a formula takes it as a factor too, the only values that it may have.
+    """
 
     name: str
     decimal: Literal[".", ","] | None = None
     unit: str = ""
+    separator: str | None = None
+    values: list[float] = []
 
-    def read(self, table: Table) -> Floats:
-        """Return the column's values, with NaN for the missing."""
-        found = read_numbers(table, self.name, self.unit, self.decimal)
+    def read(self, table: Table, notes: list[str] | None = None) -> Floats:
+        """Return the column's values, with NaN for the missing, and add to `notes`."""
+        found = read_numbers(table, self.name, Habit(self.unit, self.decimal, self.separator))
         kind = f"a number in {self.unit}" if self.unit else "a plain, finite number"
-        return refuse_strays(table, self.name, found, kind)
+        values = refuse_strays(table, self.name, found, kind)
+        if self.values:
+            new = np.flatnonzero(~(np.isin(values, self.values) | np.isnan(values)))
+            refuse_strays(table, self.name, found._replace(strays=new), "a level of its factor")
+        if notes is not None and self.unit == "%" and not found.unit and _are_shares(values):
+            notes.append(f"Column {self.name!r} is in per cent, so 0.5 is read as 0.5%, not 50%.")
+        return values
+
+
+def _are_shares(values: Floats) -> bool:
+    return bool(np.any(np.abs(values) > 0) and not np.any(np.abs(values) > 1))
 
 
 class Date(Struct, frozen=True, tag="date"):
-    """A column of dates or times, taken as days since 1970-01-01 UTC."""
+    """A column of dates or times, taken as days since 1970-01-01 UTC.
+
+    A year of two digits is one of the hundred from `century`.
+    """
 
     name: str
-    order: Literal["day-first", "month-first"] | None = None
+    order: Literal["day-first", "month-first", "year-first"] | None = None
+    century: int = 1969
 
-    def read(self, table: Table) -> Floats:
+    def read(self, table: Table, notes: list[str] | None = None) -> Floats:
         """Return the column's values, with NaN for the missing."""
-        found = read_dates(table, self.name, self.order)
+        found = read_dates(table, self.name, self.order, self.century)
         order = f" {found.convention}" if found.convention else ""
         return refuse_strays(table, self.name, found, f"a{order} date")
 
@@ -49,7 +73,7 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
     Attributes
     ----------
     levels : list of str
-        In natural order. A cell matches the level with the same `level_key`.
+        In natural order. A cell matches the level with its text, or else with its `level_key`.
     missing : int or None
         The index of the level that missing cells take.
     boolean : bool
@@ -57,6 +81,8 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
     spellings : list of str
         Other forms of the levels in training, beyond plain spaces and the case of A to Z. An export
         cannot work out every such form, so it is told these.
+    matching : {"words", "exact", "version 1"}
+        Whether letter case and a last full stop are passed over, or count.
     """
 
     name: str
@@ -64,19 +90,33 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
     missing: int | None = None
     boolean: bool = False
     spellings: list[str] = []
+    matching: Matching = "words"
+
+    @cached_property
+    def exact(self) -> dict[str, int]:
+        """The index of each level."""
+        return {level: at for at, level in enumerate(self.levels)}
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        absent = MISSING_BOOLEANS if self.boolean else MISSING_LEVELS
-        codes = dict.fromkeys(absent, MISSING if self.missing is None else self.missing)
-        keys = [level_key(level, self.boolean) for level in self.levels]
-        # Spreadsheets and data frames turn the code 007 into 7.
-        codes |= {key.lstrip("0") or "0": at for at, key in enumerate(keys) if key.isdigit()}
+        keys = [level_key(level, self.boolean, self.matching) for level in self.levels]
+        # Spreadsheets and data frames turn the code 007 into 7, and 0.50 into 0.5.
+        codes = {key.lstrip("0") or "0": at for at, key in enumerate(keys) if key.isdigit()}
+        if self.matching != "version 1":
+            codes |= {as_number(key): at for at, key in enumerate(keys)}
         return codes | {key: at for at, key in enumerate(keys)}
 
     def code(self, text: str) -> int:
         """Return the index of a text's level, or `MISSING` or `UNSEEN`."""
-        return self._codes.get(level_key(text, self.boolean), UNSEEN)
+        if (code := self.exact.get(text)) is not None:
+            return code
+        key = level_key(text, self.boolean, self.matching)
+        for each in (key, as_number(key))[: 1 + (self.matching != "version 1")]:
+            if each in self._codes:
+                return self._codes[each]
+        if key.lower() in (MISSING_BOOLEANS if self.boolean else MISSING_LEVELS):
+            return MISSING if self.missing is None else self.missing
+        return UNSEEN
 
     def find(self, level: object) -> int:
         """Return the index of a level that the user named, or suggest the nearest."""
@@ -90,24 +130,34 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         texts, rows = distinct(table[self.name])
         codes = [self.code(text) for text in texts]
         if notes is not None:
-            respelt = [
-                (text, self.levels[code])
-                for text, code in zip(texts, codes, strict=True)
-                if code >= 0 and code != self.missing and text != self.levels[code]
-            ]
-            if respelt:
-                notes.append(f"In column {self.name!r}, {describe_merges(respelt)}.")
+            pairs = zip(texts, codes, strict=True)
+            known = ((t, self.levels[at]) for t, at in pairs if 0 <= at != self.missing)
+            # Another format may write a number or a truth value in its own way.
+            respelt = [(t, level) for t, level in known if t != level and not _is_same(t, level)]
+            notes += [] if self.boolean else describe_merges(self.name, respelt)
         return np.array(codes, dtype=np.int32)[rows]
 
 
 Column = Number | Date | Category
 
 
-def describe_merges(pairs: list[tuple[str, str]]) -> str:
-    """Say which spellings were taken for which levels."""
-    text, level = pairs[0]
+def as_factor(column: Column | None) -> Category | None:
+    """Return a category, or the one that a formula makes of a column of numbers."""
+    if isinstance(column, Number) and column.values:
+        return Category(column.name, [f"{value:.15g}" for value in column.values])
+    return column if isinstance(column, Category) else None
+
+
+def _is_same(text: str, level: str) -> bool:
+    return text.strip() == level or level.lower() == level.upper()
+
+
+def describe_merges(name: str, pairs: list[tuple[str, str]]) -> list[str]:
+    """Say which spellings, if any, were taken for which levels."""
     others = f" (and {count(len(pairs) - 1, 'other spelling')} likewise)" if pairs[1:] else ""
-    return f"{text!r} is read as {level!r}{others}"
+    return [
+        f"In column {name!r}, {text!r} is read as {level!r}{others}." for text, level in pairs[:1]
+    ]
 
 
 def refuse_strays(table: Table, name: str, found: Quantities, kind: str, hint: str = "") -> Floats:

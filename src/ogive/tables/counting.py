@@ -20,7 +20,7 @@ from ogive.tables.formula import Atom
 from ogive.tables.gathering import Bracket, Counts, Middle, Witnesses
 from ogive.tables.outcome import MOST_CLASSES
 from ogive.tables.packing import Packed
-from ogive.tables.sample import Request, detect_all, resolve, without_useless
+from ogive.tables.sample import Request, detect_all, outcome_said, resolve, without_useless
 from ogive.tables.table import Floats, Table
 
 Mask = NDArray[np.bool_]
@@ -142,8 +142,8 @@ def make_plan(
 ) -> tuple[Plan, Table]:
     """Type the columns by a sample, and return what to count and the sample's usable rows."""
     formula, request = resolve(table, request)
-    name, as_levels = formula.target.columns[0], formula.target.kind == "C"
-    outcome = detect(table, name, categorical=as_levels, wanted=True, fill=False).column
+    request = replace(request, asks=False)  # The sample's counts may not be those of all the rows.
+    outcome = detect(table, formula.target.columns[0], outcome_said(formula, request)).column
     sieve = Sieve(
         first, outcome, [Number(name) for name in (request.weights, request.trials) if name], []
     )

@@ -1,17 +1,19 @@
 """Learning a column's type from its training cells."""
 
 import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ogive.errors import InputError
-from ogive.tables.cells import date_readings, distinct, glimpse, numeral
+from ogive.errors import InputError, listing
+from ogive.tables.cells import date_readings, distinct, glimpse, is_month, numeral
 from ogive.tables.columns import Category, Column, Date, Number, describe_merges, refuse_strays
-from ogive.tables.levels import ascii_key, find_levels
-from ogive.tables.quantities import Quantities, read_dates, read_numbers
+from ogive.tables.levels import Matching, ascii_key, find_levels
+from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers, years_of
 from ogive.tables.table import Floats, Table, count
 
 MOST_LEVELS = 1_000_000
@@ -19,13 +21,38 @@ MOST_LEVELS = 1_000_000
 _STRAY_SHARE = 0.05  # Words in fewer cells than this are slips; more make a column of labels.
 _MANY_VALUES = 20  # More distinct numbers than this are measurements, not labels.
 _DISTINCT_SHARE = 0.9  # Text that repeats less than this names rows, and cannot generalise.
-_FEWEST_FOR_A_RUN = 20  # Fewer consecutive numbers are as likely a dose or a grid.
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^(row_?(names?|num(ber)?)?|index|unnamed.*)$)|[a-z](Id|ID)$"
-)
-_TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|yr|age|month|week|day|time|period)s?($|[\W_])")
+# Numbers that rise from row to row may be a dose or a grid, but hardly so many of them.
+_FEWEST_FOR_A_RUN, _LONGEST_GRID = 20, 200
+_ROUNDING = 16  # Numbers within this many units in the last place of each other are one number.
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^index$)|[a-z](Id|ID)$")
+_ROW_NAME = re.compile(r"(?i)row_?(names?|num(ber)?)|unnamed(_1|: 0[.\d]*)|\.\.\.1")
+_COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(row|obs|no|nr|num(ber)?|case|record|serial)\.?$|^#$")
+_TIME_NAME = re.compile(r"(?i)(^|[\W_])(t|year|yr|age|month|week|day|time|period)s?($|[\W_])")
 _PLAIN_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?(\0|$))*+")  # Spares a look at each in turn.
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
+
+
+class Said(NamedTuple):
+    """What is known of a column apart from its cells.
+
+    Attributes
+    ----------
+    wanted : bool
+        Whether the user named it, so that it is no identifier.
+    fill : bool
+        Whether missing cells are kept. Those of a category then get a level of their own.
+    asks : bool
+        Whether a doubt about letter case is a question, and not a note.
+    peers : collection of str, or None
+        The decimal marks of the other columns, if those have been read.
+    """
+
+    categorical: bool = False
+    wanted: bool = False
+    fill: bool = True
+    matching: Matching | None = None
+    asks: bool = False
+    peers: Collection[str] | None = ()
 
 
 class Detected(NamedTuple):
@@ -33,44 +60,47 @@ class Detected(NamedTuple):
 
     column: Column
     values: NDArray[Any]
-    remarks: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     useless: str | None = None  # "identifier", "constant" or "empty"
 
 
-def detect(
-    table: Table,
-    name: str,
-    *,
-    categorical: bool = False,
-    wanted: bool = False,
-    alone: bool = False,
-    fill: bool = True,
-) -> Detected:
-    """Learn a column's type.
-
-    A `wanted` column is never taken for an identifier. Nor is a run of numbers that is the one
-    predictor, `alone`, unless it is named like one. With `fill`, a category's missing cells get a
-    level of their own.
-    """
-    found = None if categorical else _quantity(table, name, wanted)
-    if found is None:
-        return _category(table, name, wanted or categorical, fill)
-    column, values = found
+def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B008
+    """Learn a column's type."""
+    said = said._replace(wanted=said.wanted or said.categorical)
+    if table.is_index(name) and not said.wanted:
+        return _identifier(name)
+    if said.categorical or (found := _quantity(table, name, said)) is None:
+        return _category(table, name, said)
+    values = found.values
     present = values[~gaps] if (gaps := np.isnan(values)).any() else values
     if not len(present):
-        return Detected(column, values, useless="empty")
-    if present.min() == present.max() and not (fill and len(present) < len(values)):
-        return Detected(column, values, useless="constant")
-    if isinstance(column, Number) and not wanted:
-        named = bool(_ID_NAME.search(name))
-        if (named or not alone) and _numbers_rows(name, present, named, table):
-            return Detected(column, values, useless="identifier")
-        if named and fill and (present == np.round(present)).all():
-            return _category(table, name, wanted, fill)
-    return Detected(column, values)
+        return found._replace(useless="empty")
+    low, high = present.min(), present.max()
+    last_place = np.finfo(np.float32 if table[name].dtype == pl.Float32 else np.float64).eps
+    whole = not (present[:1000] % 1).any()
+    if high - low <= (0 if whole and abs(high) > 1 else _ROUNDING * last_place * abs(high)):
+        return found if said.fill and gaps.any() else found._replace(useless="constant")
+    if said.wanted or isinstance(found.column, Date) or not whole:
+        return found
+    if _ROW_NAME.fullmatch(name) or (ID_NAME.search(name) and _names_rows(table, name)):
+        return _identifier(name)
+    if ID_NAME.search(name) and said.fill and not (present % 1).any():
+        return _category(table, name, said._replace(wanted=True))
+    if _TIME_NAME.search(name) or not _counts_rows(table, values, high - low):
+        return found
+    run = f"Column {name!r} counts the rows from {low:.0f} to {high:.0f}"
+    if _COUNTER_NAME.search(name):
+        return _identifier(name)
+    if table.all_rows > _LONGEST_GRID:
+        return _identifier(name, f"{run}, so it is left out. A formula that names it keeps it.")
+    return found._replace(notes=(f"{run}. If it only numbers them, leave it out with --ignore.",))
 
 
-def _quantity(table: Table, name: str, wanted: bool) -> tuple[Number | Date, Floats] | None:
+def _identifier(name: str, *notes: str) -> Detected:
+    return Detected(Category(name, []), np.empty(0, np.int32), notes, "identifier")
+
+
+def _quantity(table: Table, name: str, said: Said) -> Detected | None:
     """Read a column as numbers or dates, unless it holds labels."""
     cells = table[name]
     if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
@@ -80,15 +110,25 @@ def _quantity(table: Table, name: str, wanted: bool) -> tuple[Number | Date, Flo
         "\0".join(texts := glimpse(cells))
     ):
         dated = 2 * sum(bool(date_readings(text)) for text in texts) > len(texts)
-        if not dated and not _look_numeric(texts, wanted):
+        # Months that repeat are levels, as are seasons such as 2010-11.
+        if dated and is_month(texts[0]) and not _names_rows(table, name):
             return None
-    found = read_dates(table, name) if dated else read_numbers(table, name)
+        if not dated and not _look_numeric(texts, said.wanted):
+            return None
+    found = read_dates(table, name) if dated else read_numbers(table, name, Habit(peers=said.peers))
     if len(found.strays) and cells.dtype == pl.String and _are_labels(cells, found):
         return None
-    hint = "" if wanted else f", or pass --categorical or --ignore with {name!r}"
+    hint = "" if said.wanted else f", or pass --categorical or --ignore with {name!r}"
     values = refuse_strays(table, name, found, "a date" if dated else "a finite number", hint)
     convention: Any = found.convention
-    return Date(name, convention) if dated else Number(name, convention, found.unit), values
+    if not dated:
+        separator = table.files[0].separator if table.files and convention else None
+        return Detected(Number(name, convention, found.unit, separator), values, found.notes)
+    ends = np.nan_to_num(
+        [np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)]
+    )
+    century = (int(years_of(ends).sum()) + 1) // 2 - 50
+    return Detected(Date(name, convention, century), values, found.notes)
 
 
 def _look_numeric(texts: list[str], wanted: bool) -> bool:
@@ -109,50 +149,55 @@ def _are_labels(cells: pl.Series, found: Quantities) -> bool:
     return numbers <= _MANY_VALUES or words > max(3, numbers / 10)
 
 
-def _numbers_rows(name: str, values: Floats, named: bool, table: Table) -> bool:
-    """Say whether whole numbers only tell the rows apart."""
-    rows = len(values) * table.all_rows // len(table)
-    run = (
-        len(values) >= _FEWEST_FOR_A_RUN
-        and values.max() < values.min() + 2 * rows
-        and not _TIME_NAME.search(name)
-    )
-    if not (named or run) or (values[:1000] != np.round(values[:1000])).any():
-        return False
-    if not named and values.max() < values.min() + rows - 1:
-        return False  # Too narrow a range for all to differ.
-    return pl.Series(values).n_unique() >= len(values) * (_DISTINCT_SHARE if named else 1)
+def _counts_rows(table: Table, values: Floats, span: float) -> bool:
+    """Say whether whole numbers rise from each row to the next, mostly by one."""
+    rows = table.all_rows
+    close = len(values) >= _FEWEST_FOR_A_RUN and rows - 1 <= span < 1.5 * rows
+    return bool(close and np.all(np.diff(values[np.argsort(table.rows)]) > 0))
 
 
-def _category(table: Table, name: str, wanted: bool, fill: bool) -> Detected:
+def _category(table: Table, name: str, said: Said) -> Detected:
     """Learn a column's levels."""
     cells = table[name]
-    if not wanted and _names_rows(cells):
-        return Detected(Category(name, []), np.empty(0, np.int32), useless="identifier")
+    if not said.wanted and _names_rows(table, name):
+        note = f"Left out the column {name!r}, whose texts hardly repeat; --categorical keeps it."
+        return _identifier(
+            name, *[note] * (not (ID_NAME.search(name) or _ROW_NAME.fullmatch(name)))
+        )
     texts, rows = distinct(cells)
     if len(texts) > MOST_LEVELS:
         raise InputError(
             f"Column {name!r} has {count(len(texts), 'level')}, and the limit is {MOST_LEVELS:,}. "
             "Leave it out with --ignore."
         )
-    levels, missing, boolean, merged = find_levels(texts, np.bincount(rows).tolist())
+    counts = (table.census and table.census.spellings(name, texts)) or np.bincount(rows).tolist()
+    declared = cells.dtype in (pl.Categorical, pl.Enum) and said.matching != "words"
+    found = find_levels(texts, counts, "exact" if declared else said.matching, declared)
+    levels, matching, notes = found.levels, found.matching, describe_merges(name, found.merged)
+    if found.clash:
+        doubt = f"Column {name!r} has {listing(found.clash)}, which differ only in letter case."
+        if said.asks:
+            raise InputError(f"{doubt} Pass --case-sensitive or --merge-case with {name!r}.")
+        notes.append(f"{doubt} They are kept apart; --merge-case makes them one.")
     if isinstance(cells.dtype, pl.Enum):
         rank = {text.strip(): at for at, text in enumerate(cells.dtype.categories)}
         levels.sort(key=lambda level: rank.get(level, len(rank)))
-    plain = {"", *map(ascii_key, levels)}
-    rare = sorted({ascii_key(text) for text in set(texts).difference(levels)} - plain)
-    column = Category(name, levels, None, boolean, rare)
-    if fill and missing is not None:
-        column = Category(name, [*levels, missing], len(levels), boolean, rare)
+    plain = {"", *(ascii_key(level, matching) for level in levels)}
+    rare = sorted({ascii_key(text, matching) for text in set(texts).difference(levels)} - plain)
+    column = Category(name, levels, None, found.boolean, rare, matching)
+    if said.fill and found.missing is not None:
+        column = replace(column, levels=[*levels, found.missing], missing=len(levels))
     codes = np.array([column.code(text) for text in texts], dtype=np.int32)[rows]
     useless = "empty" if not levels else "constant" if len(column.levels) == 1 else None
-    return Detected(column, codes, (describe_merges(merged),) if merged else (), useless)
+    return Detected(column, codes, tuple(notes), useless)
 
 
-def _names_rows(cells: pl.Series) -> bool:
+def _names_rows(table: Table, name: str) -> bool:
     """Say whether nearly every cell is different."""
-    present = cells.drop_nulls()
+    if name in table.varieties:
+        return table.varieties[name] > _DISTINCT_SHARE
+    present = table[name].drop_nulls()
     # The head of a column answers for most columns, at a fraction of the cost.
-    return len(present) > 2 and all(
-        part.n_unique() > _DISTINCT_SHARE * len(part) for part in (present.head(1000), present)
-    )
+    if len(present) <= 2 or 4 * (head := present.head(1000)).n_unique() < len(head):
+        return False
+    return present.n_unique() > _DISTINCT_SHARE * len(present)

@@ -4,14 +4,14 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from ogive.errors import InputError, check_choice
-from ogive.tables.cells import date_readings, is_missing, numeral
-from ogive.tables.quantities import proven
-from ogive.tables.table import name_key
+from ogive.tables.cells import DATE_ORDERS, date_readings, is_missing, numeral
+from ogive.tables.columns import Column
+from ogive.tables.table import Table, name_key
 
 HEAD_ROWS = 200  # Enough to see past any title, and to see the habits of each column.
 WHITESPACE = " "
@@ -19,14 +19,18 @@ WHITESPACE = " "
 _NO_SEPARATOR = "\x1f"
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE, _NO_SEPARATOR)  # Ties go to the less usual in text.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
-_MOST_CELLS = 5000  # Looked at to settle the header and the decimal mark, however wide the file.
+_MOST_CELLS = 5000  # Looked at to settle the header, however wide the file.
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user says about a file. Whatever is None is settled from the file itself."""
+    """What is known of a file before it is read. Whatever is None is settled from the file itself.
+
+    The first six are the user's options. The `expected` names help to find the header, and
+    `stored` has a model's columns if the rows are to be scored.
+    """
 
     encoding: str | None = None
     separator: str | None = None
@@ -34,12 +38,14 @@ class ReadOptions:
     header: bool | None = None
     dates: str | None = None
     sheet: str | None = None
+    expected: Collection[str] = ()
+    stored: Mapping[str, Column] | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
         if self.dates is not None:
-            check_choice("dates", self.dates, ("day-first", "month-first"))
+            check_choice("dates", self.dates, DATE_ORDERS)
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             if len(separator.encode()) != 1 or separator in '"\r\n':
@@ -47,6 +53,18 @@ class ReadOptions:
                     f"separator must be one character, 'tab' or 'space', not {self.separator!r}."
                 )
             object.__setattr__(self, "separator", separator)
+
+    def given(self, table: Table) -> Table:
+        """Return a table with what the user said of it, unless a name that is wanted is unclear."""
+        wanted = set(map(name_key, self.expected))
+        for name in table.repeated:
+            if name_key(name) in wanted and name_key(f"{name}_2") not in wanted:
+                raise InputError(f"More than one column is named {name!r}. Rename one.")
+        return replace(table, decimal=self.decimal, dates=self.dates)
+
+    def may_have_totals(self, kind: str) -> bool:
+        """Say whether a file in this format may have lines that are not rows."""
+        return self.stored is None or kind in ("text", "workbook")
 
 
 @dataclass(frozen=True)
@@ -56,7 +74,6 @@ class Layout:
     names: tuple[str, ...]  # Empty for a column whose header cell is blank.
     titles: int  # Rows above the table that have something in them.
     start: int  # Rows before the first row of data.
-    decimal: str | None
 
 
 @dataclass(frozen=True)
@@ -79,15 +96,15 @@ def split(text: str, separator: str, strict: bool = False) -> Iterator[tuple[Row
         yield [cell.strip() for cell in row], reader.line_num
 
 
-def settle(head: str, options: ReadOptions, expected: Collection[str] = ()) -> Dialect:
+def settle(head: str, options: ReadOptions) -> Dialect:
     """Settle a text file's dialect from its first lines and the column names that are expected."""
-    wanted = {name_key(name) for name in expected}
+    wanted = {name_key(name) for name in options.expected}
     declared = re.match(r'"?sep=(.)"?\r?\n', head)
     separator = options.separator or (declared and declared[1]) or _separator(head, wanted)
     rows, ends = _head_rows(head, separator)
     if declared:
         rows[0] = []
-    layout = find_layout(rows, options, expected)
+    layout = find_layout(rows, options)
     lines = ends[layout.start - 1] if layout.start else 0
     return Dialect(separator, layout, lines, padded=f'{separator} "' in head)
 
@@ -126,27 +143,24 @@ def _width(rows: Sequence[Row]) -> int:
     return max(lengths, key=lambda length: (lengths[length], length))
 
 
-def find_layout(rows: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> Layout:
+def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     """Find the header, if there is one, below any titles."""
     filled = [at for at, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError("The file is empty.")
     width = _width([rows[at] for at in filled])
-    words = {name_key(name) for name in expected if not name.isdigit()}
+    words = {name_key(name) for name in options.expected if not name.isdigit()}
     top, named = _top_row(rows, filled, words)
     body = [row for row in rows[top + 1 :] if any(row)][: max(_MOST_CELLS // width, 5)]
     header = options.header
     if header is None:
-        header = named or _is_header(rows[top], body, numbered=bool(expected) and not words)
+        header = named or _is_header(rows[top], body, bool(options.expected) and not words)
     if header:
         names = _names(rows[top], body, width)
     else:
         top = next((at for at in filled if at == top or not _is_title(rows[at], width)), top)
         names = tuple(str(at + 1) for at in range(width))
-        body.append(rows[top])
-    numerals = filter(None, (numeral(cell) for row in body for cell in row))
-    decimal = options.decimal or proven(each.values for each in numerals)
-    return Layout(names, filled.index(top), top + header, decimal)
+    return Layout(names, filled.index(top), top + header)
 
 
 def _top_row(rows: Sequence[Row], filled: list[int], words: set[str]) -> tuple[int, bool]:
@@ -157,9 +171,14 @@ def _top_row(rows: Sequence[Row], filled: list[int], words: set[str]) -> tuple[i
     matches = [len(words.intersection(map(name_key, rows[at]))) if words else 0 for at in wide]
     if max(matches):
         best = [at for at, found in zip(wide, matches, strict=True) if found == max(matches)]
-        first = best[0]
-        # "Target: status" above the table has the name too, but fewer cells than the header.
-        return max((at for at in best if at <= first + 10), key=sizes.__getitem__), True
+
+        # A row of data may have the name too, but has numbers. "Target: status" above the table
+        # ends sooner than the header.
+        def merit(at: int) -> tuple[bool, int]:
+            row = rows[at]
+            return not any(map(_is_value, row)), max(n for n, cell in enumerate(row) if cell)
+
+        return max((at for at in best if at <= best[0] + 10), key=merit), True
     return wide[0], False
 
 

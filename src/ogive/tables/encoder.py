@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.columns import MISSING, UNSEEN, Category, Column
-from ogive.tables.expressions import Expression, Values, evaluate_sharing, leaves
+from ogive.tables.expressions import Expression, IsMissing, Values, evaluate_sharing, leaves
 from ogive.tables.table import Codes, Floats, Table
 
 if TYPE_CHECKING:
@@ -120,6 +120,13 @@ class Encoder(Struct, frozen=True, dict=True):
         return [term.factor for term in self.terms if term.factor]
 
     @cached_property
+    def never_missing(self) -> set[str]:
+        """The columns of numbers whose gaps are filled, though training had none to learn from."""
+        nodes = [leaf for feature in self.features for leaf in leaves(feature.expression)]
+        filled = {leaf.column for leaf in nodes if getattr(leaf, "fill", None) is not None}
+        return filled - {leaf.column for leaf in nodes if isinstance(leaf, IsMissing)}
+
+    @cached_property
     def spans(self) -> list[slice]:
         """Each term's design columns."""
         ends, spans = [0, len(self.features)], []
@@ -164,10 +171,7 @@ class Encoder(Struct, frozen=True, dict=True):
                 f"The model needs the columns {listing(absent)}. "
                 f"The data has {listing(table.columns) or 'none'}."
             )
-        return {
-            name: column.read(table, notes) if isinstance(column, Category) else column.read(table)
-            for name, column in self.by_name.items()
-        }
+        return {name: column.read(table, notes) for name, column in self.by_name.items()}
 
     def encode(self, table: Table, values: Values | None = None) -> Encoded:
         """Encode a table's rows. `values` is what `read` returned, perhaps with changes."""

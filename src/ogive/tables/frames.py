@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.cells import SECONDS_A_DAY
 from ogive.tables.table import Table
+
+_MOST_NOTES = 5
 
 
 def from_memory(data: Any) -> Table:
@@ -18,19 +21,60 @@ def from_memory(data: Any) -> Table:
     lengths = {len(cells) for _, cells in pairs}
     if len(lengths) > 1:
         raise InputError(f"The columns differ in length: {listing(sorted(lengths))}.")
-    return Table(named(pairs), np.arange(max(lengths, default=0)))
+    return named(pairs, np.arange(max(lengths, default=0)))
 
 
-def named(pairs: Sequence[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
+def named(pairs: Sequence[tuple[str, pl.Series]], rows: NDArray[np.int64]) -> Table:
     """Key columns by name. One with no name is numbered, or dropped if it is empty too."""
-    twice = [name for name, times in Counter(name for name, _ in pairs).items() if times > 1]
-    if any(twice):
-        raise InputError(f"More than one column is named {listing(filter(None, twice))}.")
-    return {
-        name or f"unnamed_{at + 1}": cells.alias("")
-        for at, (name, cells) in enumerate(pairs)
-        if name or cells.null_count() < len(cells)
-    }
+    columns: dict[str, pl.Series] = {}
+    taken, times, notes = {name for name, _ in pairs}, Counter[str](), []
+    for at, (given, cells) in enumerate(pairs):
+        name = given or f"unnamed_{at + 1}"
+        while name in columns or (name != given and name in taken):
+            times[given] += 1
+            name = f"{given}_{times[given] + 1}"
+        if given and name != given:
+            notes.append(f"Column {at + 1:,} repeats the name {given!r}, so it is called {name!r}.")
+        if given or cells.null_count() < len(cells):
+            columns[name] = cells.alias("")
+    repeated = frozenset(name for name, more in times.items() if name and more)
+    return Table(columns, rows, notes=tuple(notes[:_MOST_NOTES]), repeated=repeated)
+
+
+def check_indexes(given: Mapping[str, Any]) -> None:
+    """Refuse pandas objects that are to be paired by position, if their indexes say otherwise."""
+    indexes = [(name, each.index) for name, each in given.items() if hasattr(each, "iloc")]
+    for name, index in indexes[1:]:
+        if len(index) == len(indexes[0][1]) and not index.equals(indexes[0][1]):
+            raise InputError(
+                f"The index of {name} is not that of {indexes[0][0]}. Align them with reindex, "
+                "or pass .to_numpy() to pair the rows by position."
+            )
+
+
+def joined(parts: list[pl.Series]) -> pl.Series:
+    """Join the parts of a column, which may differ in kind from file to file, and lose no digit."""
+    if len({part.dtype for part in parts}) == 1:
+        return pl.concat(parts)
+    if all(part.dtype in (pl.Categorical, pl.Enum) for part in parts):
+        return pl.concat([part.cast(pl.String) for part in parts]).cast(pl.Categorical)
+    parts = list(map(whole_numbers, parts))
+    if all(part.dtype.is_numeric() or not part.count() for part in parts):
+        fractions = any(part.count() and not part.dtype.is_integer() for part in parts)
+        numbers = [part.cast(pl.Float64 if fractions else pl.Int64, strict=False) for part in parts]
+        if sum(map(pl.Series.count, numbers)) == sum(map(pl.Series.count, parts)):
+            return pl.concat(numbers)
+    # Among text, 1.250 could be taken for over a thousand, and 1.2500 cannot.
+    texts = [(part.cast(pl.String), part.dtype.is_numeric()) for part in parts]
+    return pl.concat([t.str.replace(r"\.\d{3}$", "${0}0") if typed else t for t, typed in texts])
+
+
+def whole_numbers(cells: pl.Series) -> pl.Series:
+    """Return floats as integers if all are, since some formats have no other way to hold those."""
+    if not cells.dtype.is_float():
+        return cells
+    whole = ((cells == cells.floor()) & (cells.abs() <= 2**53)).all()
+    return cells.cast(pl.Int64) if whole else cells
 
 
 def is_one_row(data: Mapping[Any, Any]) -> bool:
@@ -50,6 +94,7 @@ def _columns(data: Any) -> Iterable[tuple[object, pl.Series]]:
         return ((name, _from_pandas(cells)) for name, cells in data.items())
     if isinstance(data, Mapping):
         single = is_one_row(data)
+        check_indexes({repr(name): each for name, each in data.items()})
         return ((name, _series([each] if single else each)) for name, each in data.items())
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return ((at + 1, _series(cells)) for at, cells in enumerate(data.T))

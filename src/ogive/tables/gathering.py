@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from ogive.tables.packing import join
@@ -18,6 +19,7 @@ _LOOSE_TABLES = 32  # Small tables are joined this many at a time.
 # A median lies outside this many standard errors of its sample's once in 16,000 times. It is then
 # taken to be at the edge.
 _STANDARD_ERRORS = 4
+_HASHES = 1 << 14  # They count distinct cells to within about 1%.
 
 
 def _luck(rows: NDArray[np.int64]) -> Floats:
@@ -71,6 +73,38 @@ class Witnesses:
         """Return the rows."""
         table = join(self.tables)
         return table.filter(self.choose(table))
+
+
+@dataclass(frozen=True)
+class Varieties:
+    """For some columns, the count of their cells and the least hashes of those.
+
+    The hashes estimate how many cells are distinct (Bar-Yossef and others 2002).
+    """
+
+    columns: dict[str, tuple[int, NDArray[np.uint64]]]
+
+    @classmethod
+    def of(cls, table: Table, names: Iterable[str]) -> Varieties:
+        """Hash one chunk's cells."""
+        present = {name: table[name].drop_nulls().cast(pl.String) for name in names}
+        least = {name: cells.hash().unique().bottom_k(_HASHES) for name, cells in present.items()}
+        return cls({name: (len(present[name]), each.to_numpy()) for name, each in least.items()})
+
+    def __add__(self, other: Varieties) -> Varieties:
+        both = self.columns | other.columns
+        for name in self.columns.keys() & other.columns.keys():
+            (rows, least), (more, others) = self.columns[name], other.columns[name]
+            both[name] = rows + more, np.union1d(least, others)[:_HASHES]
+        return Varieties(both)
+
+    def shares(self) -> dict[str, float]:
+        """Return the share of each column's cells that are distinct."""
+        return {
+            name: len(least) / (1 if len(least) < _HASHES else float(least.max()) / 2**64) / rows
+            for name, (rows, least) in self.columns.items()
+            if rows > 2
+        }
 
 
 class Bracket(NamedTuple):

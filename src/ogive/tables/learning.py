@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations_with_replacement, groupby, product
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import InputError
 from ogive.tables.bases import natural_splines, orthogonal_polynomials
-from ogive.tables.columns import Category, Column
+from ogive.tables.columns import Category, Column, Date, Number, as_factor
 from ogive.tables.encoder import Encoder, Factor, Feature, Term, finite
 from ogive.tables.expressions import (
     Call,
@@ -51,6 +52,7 @@ def learn_encoder(
     degree : int
         Adds every product of the numeric main effects up to this degree.
     """
+    columns = _with_values(table, formula, columns)
     learner = _Learner(table, columns, values, fill)
     baselines = None if references is None else _baselines(table, columns, references)
     terms: list[Term] = []
@@ -59,7 +61,7 @@ def learn_encoder(
     size = 0
     for atoms in formula.terms:
         dropped = {}
-        for atom in filter(learner.is_category, atoms) if baselines is not None else ():
+        for atom in (each for each in atoms if each.kind == "C" or learner.is_category(each)):
             # As in R: a level can be left out only if the term without this category is there.
             rest = frozenset(atoms) - {atom}
             if baselines is not None and (rest in known if rest else spanned):
@@ -79,6 +81,29 @@ def learn_encoder(
     )
 
 
+def _with_values(
+    table: Table, formula: Formula, columns: Mapping[str, Column]
+) -> dict[str, Column]:
+    """List the values of each column of numbers that some term takes as a factor."""
+    listed = dict(columns)
+    for name in {atom.columns[0] for term in formula.terms for atom in term if atom.kind == "C"}:
+        if isinstance(column := columns[name], Date):
+            raise InputError(
+                f"The dates {name!r} cannot be a factor in one term and not in another."
+            )
+        if isinstance(column, Number):
+            seen = partial(_distinct_values, column)
+            census = table.census
+            found = census.parts.sweep(lambda part: seen(part[1])) if census else seen(table)  # noqa: B023
+            check_size(len(found := sorted(set(found))))
+            listed[name] = replace(column, values=found)
+    return listed
+
+
+def _distinct_values(column: Number, table: Table) -> list[float]:
+    return [each for each in np.unique(column.read(table)).tolist() if each == each]
+
+
 def level_counts(table: Table, column: Column, codes: NDArray[Any]) -> NDArray[Any]:
     """Count the rows of each level, among all that a table stands for."""
     return table.census.level_counts(column, codes) if table.census else np.bincount(codes)
@@ -90,7 +115,7 @@ def _baselines(
     """Find the index of each reference level that the user named."""
     baselines = {}
     for name, level in references.items():
-        if not isinstance(column := columns.get(table.names.find(name)), Category):
+        if (column := as_factor(columns.get(table.names.find(name)))) is None:
             raise InputError(f"{name!r} is not a category of the model, so it has no reference.")
         baselines[column.name] = column.find(level)
     return baselines
@@ -121,7 +146,7 @@ class _Learner:
             return Term(name, variables, factor=self.factor(variables, dropped))
         parts = [
             self.indicators(atom.columns[0], dropped)
-            if self.is_category(atom)
+            if atom.kind == "C" or self.is_category(atom)
             else self.basis(atom)
             for atom in atoms
         ]
@@ -143,14 +168,19 @@ class _Learner:
         return Factor(names, cells[:, (cells != left_out).all(axis=0)].tolist())
 
     def levels(self, name: str) -> list[str]:
-        column = self.columns[name]
-        return column.levels if isinstance(column, Category) else []
+        column = as_factor(self.columns[name])
+        return column.levels if column else []
 
     def indicators(self, name: str, dropped: Mapping[str, int]) -> list[Feature]:
-        counts = level_counts(self.table, self.columns[name], self.values[name])
-        shares = (counts / self.table.all_rows).tolist()
+        tests: list[Expression]
+        if isinstance(column := self.columns[name], Number):
+            variable = self.bind(Variable(name), self.fill)
+            tests = [Call("==", (variable, Constant(value))) for value in column.values]
+        else:
+            shares = level_counts(self.table, column, self.values[name]) / self.table.all_rows
+            tests = [IsLevel(name, at, share) for at, share in enumerate(shares.tolist())]
         return [
-            Feature(f"{name}[{level}]", IsLevel(name, at, shares[at]))
+            Feature(f"{name}[{level}]", tests[at])
             for at, level in enumerate(self.levels(name))
             if at != dropped.get(name)
         ]

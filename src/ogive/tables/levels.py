@@ -4,10 +4,14 @@ import math
 import re
 import string
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, tidy
+
+# How a cell is matched with a level. Models of format version 1 keep the rules that they had.
+Matching = Literal["words", "exact", "version 1"]
 
 MISSING_LABEL = "(missing)"
 TRUE_WORDS = frozenset({"true", "yes", "y", "t", "1"})
@@ -16,7 +20,8 @@ FALSE_WORDS = frozenset({"false", "no", "n", "f", "0"})
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
 _RUN = re.compile(r"((?:^-)?\d+(?:\.\d+)?)", re.ASCII)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_CODE = re.compile(r"[A-Z]{2,5}")
+_PLACE = re.compile("[A-Z]{2}|EMEA|APAC|APJ|LATAM|AMER|ANZ|MEA|MENA|ROW")
+_SLIPS = 0.1  # A spelling in less than this share of a level's rows may be a slip.
 
 
 class Levels(NamedTuple):
@@ -26,23 +31,32 @@ class Levels(NamedTuple):
     missing: str | None  # The label for missing cells, if there were any. It is not in `levels`.
     boolean: bool
     merged: list[tuple[str, str]]  # Other spellings, each with the level that it joined.
+    matching: Matching
+    clash: list[str]  # Codes that differ only in letter case, and were kept apart unasked.
 
 
-def level_key(text: str, boolean: bool = False) -> str:
+def level_key(text: str, boolean: bool = False, matching: Matching = "words") -> str:
     """Return what all spellings of a level share. ``1.0`` is ``1``, and ``Yes.`` is ``yes``."""
-    key = tidy(text).casefold()
+    key = tidy(text) if matching == "exact" and not boolean else tidy(text).casefold()
     if key.endswith("0") and (parts := _DECIMAL.fullmatch(key)) and not parts[2]:
         key = parts[1]
-    elif key.endswith(".") and key[:-1].isalpha() and len(key) > 2:
-        key = key[:-1]
+    elif key.endswith(".") and len(key) > 2 and matching != "exact":
+        key = key[:-1] if (key[-2] if matching == "words" else key[:-1]).isalpha() else key
     if boolean:
         return "true" if key in TRUE_WORDS else "false" if key in FALSE_WORDS else key
     return key
 
 
-def ascii_key(text: str) -> str:
-    """Return text with single spaces and A to Z in lower case, which any database can do too."""
-    return " ".join(filter(None, text.split(" "))).translate(_ASCII_LOWER)
+def as_number(key: str) -> str:
+    """Return a key as it comes back from a column of numbers: ``0.50`` as ``0.5``."""
+    parts = _DECIMAL.fullmatch(key)
+    return f"{parts[1]}.{parts[2]}" if parts else key
+
+
+def ascii_key(text: str, matching: Matching) -> str:
+    """Return text with single spaces, and A to Z in lower case for words, as any database can."""
+    text = " ".join(filter(None, text.split(" ")))
+    return text if matching == "exact" else text.translate(_ASCII_LOWER)
 
 
 def natural_order(level: str) -> tuple[list[str | float], int]:
@@ -56,30 +70,67 @@ def natural_order(level: str) -> tuple[list[str | float], int]:
     return runs, side
 
 
-def find_levels(texts: Sequence[str], counts: Sequence[int]) -> Levels:
-    """Merge texts into levels, each named by its commonest spelling."""
-    keys = [level_key(text) for text in texts]
-    words = set(keys) - MISSING_BOOLEANS
+def find_levels(
+    texts: Sequence[str], counts: Sequence[int], matching: Matching | None, declared: bool = False
+) -> Levels:
+    """Merge texts into levels, each named by its commonest spelling. `declared` ones stay apart.
+
+    With no `matching`, letter case counts only where it tells short codes apart.
+    """
+    keys = folded = [level_key(text) for text in texts]
+    words = set(folded) - MISSING_BOOLEANS
     boolean = words <= TRUE_WORDS | FALSE_WORDS and bool(words & TRUE_WORDS and words & FALSE_WORDS)
-    absent = MISSING_BOOLEANS if boolean else MISSING_LEVELS
-    if "na" in keys and not boolean and _are_codes(text.strip() for text in texts):
+    clash = [] if matching or boolean else _clashing_codes(texts, folded, counts)
+    matching = matching or ("exact" if clash else "words")
+    if matching == "exact":
+        keys = [level_key(text, False, matching) for text in texts]
+        boolean &= len({key for key in keys if key and (declared or key.lower() in words)}) == 2
+    absent = {""} if declared else MISSING_BOOLEANS if boolean else MISSING_LEVELS
+    if "na" in folded and not boolean and _are_places(texts, folded):
         absent -= {"na"}
+    literal = declared and len(set(keys) - {""}) < sum(map(bool, keys))
     labels: dict[str, str] = {}
     blanks, merged = set(), []
     for at in sorted(range(len(texts)), key=lambda at: (-counts[at], texts[at])):
         label = " ".join(unicodedata.normalize("NFC", texts[at]).split())
-        key = level_key(label, boolean) if boolean else keys[at]
-        if key in absent:
+        key = texts[at] if literal else level_key(label, boolean) if boolean else keys[at]
+        if folded[at] in absent:
             blanks.add(label)
         elif key in labels:
             merged.append((texts[at], labels[key]))
         else:
-            labels[key] = key if key.lstrip("-").isdigit() else label
+            labels[key] = key if literal or key.lstrip("-").isdigit() else label
     missing = None if not blanks else (len(blanks) == 1 and blanks.pop()) or MISSING_LABEL
-    return Levels(sorted(labels.values(), key=natural_order), missing, boolean, merged)
+    levels = sorted(labels.values(), key=lambda level: (natural_order(level), level))
+    return Levels(levels, missing, boolean and not literal, merged, matching, clash)
 
 
-def _are_codes(texts: Iterable[str]) -> bool:
+def _clashing_codes(texts: Sequence[str], keys: list[str], counts: Sequence[int]) -> list[str]:
+    """Return spellings that differ only in letter case, unless there is evidence of a slip.
+
+    The evidence is a word that varies likewise, or that each variant is rare beside its usual form.
+    """
+    repeated = {key for key, times in Counter(keys).items() if times > 1} - MISSING_LEVELS
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for text, key, rows in zip(texts, keys, counts, strict=True):
+        if key in repeated and text.lower() != text.upper():
+            spellings[key][tidy(text).rstrip(".")] += rows
+    clashes = {key: each for key, each in spellings.items() if len(each) > 1}
+    rare = all(max(each.values()) > (1 - _SLIPS) * each.total() for each in clashes.values())
+    if (rare and len(set(keys) - MISSING_LEVELS) > 1) or any(map(_is_word, clashes.values())):
+        return []
+    return sorted(next(iter(clashes.values()), ()))
+
+
+def _is_word(spellings: Counter[str]) -> bool:
+    """Tell ``Male`` and ``MALE`` from ``AA`` and ``Aa``, or ``AaBb`` and ``aabb``."""
+    key = next(iter(spellings)).casefold()
+    letters = max(re.findall(r"[^\W\d_]+", key), key=len, default="")
+    usual = all(text in (key, key.upper(), key.title(), key.capitalize()) for text in spellings)
+    return key == "no" or (len(set(letters)) >= 3 and (usual or len(set(letters)) >= 5))
+
+
+def _are_places(texts: Sequence[str], keys: list[str]) -> bool:
     """Say whether "NA" stands among codes like US or EMEA, and so names a place."""
-    codes = [text for text in texts if _CODE.fullmatch(text) and text.lower() not in MISSING_LEVELS]
-    return len(codes) >= 3 or any(len(code) == 2 for code in codes)
+    others = [t.strip() for t, key in zip(texts, keys, strict=True) if key not in MISSING_LEVELS]
+    return 2 * sum(bool(_PLACE.fullmatch(text)) for text in others) >= max(len(others), 1)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, check_choice, listing, suggestion
 from ogive.tables.columns import UNSEEN, Category, Date, Number
-from ogive.tables.detection import detect
+from ogive.tables.detection import Said, detect
 from ogive.tables.encoder import finite, lacking
 from ogive.tables.expressions import Expression, Variable
 from ogive.tables.formula import Atom
@@ -22,6 +22,7 @@ MOST_CLASSES = 1000
 
 _MOST_NUMBERED_CLASSES = 20  # More distinct whole numbers than this are a count or a measure.
 _ROWS_A_CLASS = 3  # So are whole numbers that hardly repeat.
+_HEAPED = 0.1
 
 Label = bool | int | float | str
 
@@ -148,23 +149,21 @@ def _amounts(table: Table, column: Number, gaps: dict[str, NDArray[np.bool_]]) -
 def learn_outcome(
     table: Table,
     target: Atom,
+    said: Said,
     *,
     family: str | None = None,
     positive: object = None,
     weights: str | None = None,
     trials: str | None = None,
-    guess_positive: bool = True,
-) -> Outcome:
-    """Learn an outcome's family and classes from the rows that have one.
+) -> tuple[Outcome, tuple[str, ...]]:
+    """Learn an outcome's family and classes from the rows that have one, and say what was assumed.
 
-    The positive class is the one named; else 1, true or yes; else (if it may guess) the rarer.
+    The positive class is the one named; else true, yes, or 1 against 0 or −1; else the rarer.
     """
     if family is not None:
         check_choice("family", family, ("logistic", "linear"))
     name = target.columns[0]
-    column, values, _, useless = detect(
-        table, name, categorical=target.kind == "C", wanted=True, fill=False
-    )
+    column, values, notes, useless = detect(table, name, said)
     expression = None if isinstance(target.expression, Variable) else target.expression
     if useless == "empty":
         raise InputError(f"The outcome {name!r} has no values.")
@@ -190,19 +189,34 @@ def learn_outcome(
     whole = bool((seen == np.round(seen)).all())
     shares = not whole and len(seen) > 2 and seen[0] >= 0 and seen[-1] <= 1
     if trials or (family == "logistic" and shares):
-        return Outcome(label, column, "logistic", [0, 1], 1, proportion=True, **shared)
+        return Outcome(label, column, "logistic", [0, 1], 1, proportion=True, **shared), notes
     few = len(seen) <= min(_MOST_NUMBERED_CLASSES, counts.sum() / _ROWS_A_CLASS)
     classed = isinstance(column, Category) or len(seen) <= 2 or (whole and few)
+    unsaid = family is None and positive is None and isinstance(column, Number)
+    if unsaid and whole and len(seen) > 2 and (few or _are_counts(seen, counts)):
+        doubt = (
+            f"The outcome {name!r} has {len(seen):,} whole numbers from {seen[0]:g} to {seen[-1]:g}"
+        )
+        choices = "--family logistic takes them as classes, and --family linear as amounts"
+        if said.asks:
+            raise InputError(f"{doubt}. Say which family to fit: {choices}.")
+        notes += (f"{doubt}, taken as {'classes' if few else 'amounts'}: {choices}.",)
     if family == "linear" or (family is None and not classed and positive is None):
         if positive is not None:
             raise InputError("positive names a class, and a linear model has none.")
-        return Outcome(label, column, "linear", **shared)
+        return Outcome(label, column, "linear", **shared), notes
     classes = _classes(table, column, seen, whole)
     _check_classes(name, classes, int(counts.sum()))
     if isinstance(column, Category) and target.kind != "C":
         _refuse_slips(table, column, values, counts)
-    index = _positive(name, column, classes, counts, positive, guess_positive)
-    return Outcome(label, column, "logistic", classes, index, **shared)
+    index = _positive(name, column, classes, counts, positive, not said.asks)
+    return Outcome(label, column, "logistic", classes, index, **shared), notes
+
+
+def _are_counts(seen: Floats, counts: NDArray[Any]) -> bool:
+    """Say whether whole numbers are heaped at zero or one, as no plain measurement is."""
+    heap = counts[seen <= 1].sum()
+    return bool(seen[0] >= 0 and heap > max(_HEAPED * counts.sum(), _ROWS_A_CLASS))
 
 
 def _classes(table: Table, column: Number | Category, seen: Floats, whole: bool) -> list[Label]:
@@ -259,7 +273,8 @@ def _positive(
     if named is not None:
         return Category(name, [str(each) for each in classes], boolean=boolean).find(named)
     for at, key in enumerate(keys):
-        if key in ("1", "true", "yes") or (boolean and key in TRUE_WORDS):
+        one = key == "1" and keys[1 - at] in ("0", "-1")
+        if one or key in ("true", "yes") or (boolean and key in TRUE_WORDS):
             return at
     if not guess:
         raise InputError(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ogive.tables.quantities import plain_numbers
+from ogive.tables.quantities import plain_numbers, shows_mark
 from ogive.tables.reading import stack
 from ogive.tables.table import Table, name_key
 
@@ -37,7 +37,7 @@ def pack(table: Table, labels: Collection[str]) -> Packed:
         head = cells.head(_GLIMPSE)
         numbers = _integers(cells, head)
         if numbers is None and name_key(name) not in labels and head.n_unique() > _FEW_VALUES:
-            numbers = _fractions(cells, head, table.decimal)
+            numbers = None if table.decimal == "," else _fractions(cells, head)
         if numbers is not None:
             columns[name] = numbers
         elif head.n_unique() < len(head):
@@ -55,37 +55,19 @@ def _integers(cells: pl.Series, head: pl.Series) -> pl.Series | None:
     return numbers.shrink_dtype()
 
 
-def _fractions(cells: pl.Series, head: pl.Series, mark: str | None) -> pl.Series | None:
-    """Return plain numbers, unless they could be codes such as 007."""
-    if not head.str.contains("[.,]").any() and cells.str.contains(r"^\s*0\d").any():
+def _fractions(cells: pl.Series, head: pl.Series) -> pl.Series | None:
+    """Return plain numbers, if they show that their point is a decimal one."""
+    if plain_numbers(head, ".") is None or not shows_mark(cells, "."):
         return None
-    return None if plain_numbers(head, mark) is None else plain_numbers(cells, mark)
+    return plain_numbers(cells, ".")
 
 
 def join(tables: list[Table]) -> Table:
     """Put together rows from several chunks, which keep their own numbers."""
     if len(tables) == 1:
         return tables[0]
-    worded = {
-        name_key(name)
-        for table in tables
-        for name, cells in table.columns.items()
-        if cells.dtype == pl.String
-    }
     return replace(
-        stack([_as_written(table, worded) for table in tables]),
+        stack(tables),
         rows=np.concatenate([table.rows for table in tables]),
         files=tuple(sorted({file for t in tables for file in t.files}, key=lambda file: file[1])),
     )
-
-
-def _as_written(table: Table, worded: Collection[str]) -> Table:
-    """Give numbers their decimal comma back, in the columns that are about to become text."""
-    if table.decimal != ",":
-        return table
-    changed = {
-        name: cells.cast(pl.String).str.replace(".", ",", literal=True)
-        for name, cells in table.columns.items()
-        if cells.dtype.is_float() and name_key(name) in worded
-    }
-    return replace(table, columns=table.columns | changed)

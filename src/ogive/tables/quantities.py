@@ -1,7 +1,12 @@
-"""Whole columns read as numbers or dates, with the cells that would not be read."""
+"""Whole columns read as numbers or dates, with the cells that would not be read.
+
+A cell that can be read in only one way is read so. For the others, such as 1.250 and 01/02/03,
+the word goes to the user, then the model, then the column's own cells. Failing those, we ask.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +16,7 @@ from numpy.typing import NDArray
 from ogive.errors import InputError
 from ogive.tables.cells import (
     CURRENCIES,
+    DATE_ORDERS,
     SECONDS_A_DAY,
     Numeral,
     date_readings,
@@ -20,7 +26,15 @@ from ogive.tables.cells import (
 )
 from ogive.tables.table import Codes, Floats, Table
 
+Readings = list[dict[str, float]]
+
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ")
+# Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+_MARK_BESIDE: dict[str | None, str] = {",": ".", ";": ","}
+_EITHER_MARK = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_HEAD = 200
+# Years of two digits are centred no further than this in the future.
+_YEARS_AHEAD = 10
 
 
 class Quantities(NamedTuple):
@@ -30,50 +44,49 @@ class Quantities(NamedTuple):
     strays: NDArray[np.intp]
     convention: str | None = None  # The decimal mark, or the order of day and month.
     unit: str = ""
+    notes: tuple[str, ...] = ()
 
 
-def proven(readings: Iterable[dict[str, float]]) -> str | None:
-    """Return the convention shown by most of the values that can be read in only one way."""
-    votes = Counter(next(iter(each)) for each in readings if len(each) == 1)
-    return votes.most_common(1)[0][0] if votes else None
+class Habit(NamedTuple):
+    """How a column was written in training, or else the marks that its `peers` show, if known."""
+
+    unit: str | None = None
+    mark: str | None = None
+    separator: str | None = None
+    peers: Collection[str] | None = ()
 
 
-def read_numbers(
-    table: Table, name: str, unit: str | None = None, usual: str | None = None
-) -> Quantities:
-    """Read a column as numbers.
+class NeedsPeers(Exception):
+    """A column's cells do not show its decimal mark, and those of its peers are not known yet."""
 
-    `unit` is the one that may stand beside them (by default, the column's commonest), and `usual`
-    is the decimal mark to assume if neither the column nor its file shows one.
-    """
-    cells = table[name]
+
+def read_numbers(table: Table, name: str, habit: Habit = Habit()) -> Quantities:  # noqa: B008
+    """Read a column as numbers. With no unit in the `habit`, the column's commonest is allowed."""
+    cells, given, mark = table[name], table.decimal, None
     if cells.dtype.is_temporal():
         return Quantities(np.full(len(cells), np.nan), np.flatnonzero(cells.is_not_null()))
-    plain = (
-        cells.cast(pl.Float64) if cells.dtype != pl.String else plain_numbers(cells, table.decimal)
-    )
-    if plain is not None:
-        values = plain.to_numpy()
-        return Quantities(values, np.flatnonzero(np.isinf(values)), table.decimal)
-    texts, codes = distinct(cells)
-    numerals = [numeral(text) for text in texts]
-    if unit is None:
-        unit = _commonest_unit(numerals, codes)
-    # A currency sign is only formatting, where % or kg may mean another scale than in training.
-    units = ("", unit) if unit else ("", *CURRENCIES)
-    readings = [each.values if each and each.unit in units else {} for each in numerals]
-    mark = table.decimal if table.decimal_given else proven(readings) or table.decimal
-    mark = mark or _assumed_mark(table, name, texts, readings, codes, usual)
-    return _spread(texts, readings, codes, mark or ".")._replace(convention=mark, unit=unit)
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        values = cells.cast(pl.Float64).to_numpy()
+        if habit.unit == "%" and table.names.find(name) in table.percent:
+            return Quantities(100 * values, np.flatnonzero(np.isinf(values)), None, "%")
+        mark = "." if np.any(np.floor(head := values[: 5 * _HEAD]) < head) else None
+        return Quantities(values, np.flatnonzero(np.isinf(values)), mark)
+    cells = cells.cast(pl.String)
+    mark = given or ("," if cells.head(_HEAD).str.contains(",", literal=True).any() else ".")
+    if (plain := plain_numbers(cells, mark)) is not None:
+        settled = bool(given) or mark == habit.mark or (not habit.mark and shows_mark(cells, mark))
+        if settled or not cells.str.contains(mark, literal=True).any():
+            values = plain.to_numpy()
+            return Quantities(values, np.flatnonzero(np.isinf(values)), mark if settled else None)
+    return _read_each(table, name, habit)
 
 
-def plain_numbers(cells: pl.Series, mark: str | None) -> pl.Series | None:
+def plain_numbers(cells: pl.Series, mark: str) -> pl.Series | None:
     """Read numbers at full speed if that is all there is to it."""
-    if mark != ".":
+    if mark == ",":
         if cells.str.contains(".", literal=True).any():
             return None
-        if mark == ",":
-            cells = cells.str.replace(",", ".", literal=True)
+        cells = cells.str.replace(",", ".", literal=True)
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() == cells.null_count():
         return numbers
@@ -81,6 +94,64 @@ def plain_numbers(cells: pl.Series, mark: str | None) -> pl.Series | None:
         return numbers
     trimmed = cells.str.strip_chars()
     return None if trimmed.equals(cells) else plain_numbers(trimmed, ".")
+
+
+def shows_mark(cells: pl.Series, mark: str) -> bool:
+    """Say whether some of a column's plain numbers have a mark that cannot be one of thousands."""
+    for part in (cells.head(_HEAD), cells):
+        marked = part.filter(part.str.contains(mark, literal=True))
+        if (marked.str.contains(r"\d") & ~marked.str.contains(_EITHER_MARK)).any():
+            return True
+    return False
+
+
+def _read_each(table: Table, name: str, habit: Habit) -> Quantities:
+    """Read each distinct text of a column by itself."""
+    texts, codes = distinct(table[name])
+    numerals = [numeral(text) for text in texts]
+    unit = _commonest_unit(numerals, codes) if habit.unit is None else habit.unit
+    # A currency sign is only formatting, where % or kg may mean another scale than in training.
+    units = ("", unit) if unit else ("", *CURRENCIES)
+    readings = [each.values if each and each.unit in units else {} for each in numerals]
+    if table.decimal:
+        found = _spread(texts, [each.get(table.decimal) for each in readings], codes)
+        return found._replace(convention=table.decimal, unit=unit)
+    found = _spread(texts, [next(iter(each.values()), None) for each in readings], codes)
+    shown = Counter(next(iter(each)) for each in readings if len(each) == 1)
+    mark = max(shown, key=shown.__getitem__, default=None)
+    for sign in ".,":
+        unclear = [sign in t and _differ(each) for t, each in zip(texts, readings, strict=True)]
+        for separator, own in table.separators().items() if any(unclear) else ():
+            if len(rows := np.flatnonzero(np.array(unclear)[codes] & own)):
+                if (mark := _choose_mark(sign, separator, set(shown), readings, habit)) is None:
+                    point, comma = (f"{readings[codes[rows[0]]][each]:.10g}" for each in ".,")
+                    raise InputError(
+                        f"{table.cell(name, rows[0])}, which could be {point} or {comma}. "
+                        f"Pass --decimal . for {point}, or --decimal , for {comma}."
+                    )
+                found.values[rows] = [readings[code][mark] for code in codes[rows].tolist()]
+    notes = [f"Column {name!r} has both decimal points and decimal commas."] * (len(shown) > 1)
+    return found._replace(convention=mark, unit=unit, notes=tuple(notes))
+
+
+def _choose_mark(
+    sign: str, separator: str | None, shown: set[str], readings: Readings, habit: Habit
+) -> str | None:
+    """Choose the decimal mark for cells such as 1.250, which have this `sign`, or give up."""
+    usual, implied = habit.mark, _MARK_BESIDE.get(separator)
+    if usual and (separator == habit.separator or implied in (None, usual)):
+        return usual if shown <= {usual} else None
+    if usual and sign == implied:  # The file comes from another locale than training's did.
+        return sign
+    if shown or usual:
+        return next(iter(shown)) if len(shown) == 1 else None
+    if habit.peers is None:
+        raise NeedsPeers
+    if habit.peers:
+        peer, *others = habit.peers
+        return None if others or (sign, separator, peer) == (".", ",", ",") else peer
+    hundreds = any(100 <= abs(each.get(".", 0)) == abs(each.get(",", 1)) for each in readings)
+    return sign if sign == (implied or ".") and not hundreds else None
 
 
 def _commonest_unit(numerals: Sequence[Numeral | None], codes: Codes) -> str:
@@ -92,46 +163,64 @@ def _commonest_unit(numerals: Sequence[Numeral | None], codes: Codes) -> str:
     return rows.most_common(1)[0][0] if rows else ""
 
 
-def _assumed_mark(
-    table: Table,
-    name: str,
-    texts: list[str],
-    readings: list[dict[str, float]],
-    codes: Codes,
-    usual: str | None,
-) -> str | None:
-    """Choose the decimal mark where no cell proves it, or ask if both are plausible."""
-    if (doubt := _first_doubt(readings)) is None:
-        return None
-    dotted = "." in texts[doubt]
-    if usual and not (dotted and table.separator == ","):
-        return usual
-    hundreds = any(100 <= abs(each.get(".", 0)) == abs(each.get(",", 1)) for each in readings)
-    if dotted and table.separator != ";" and not hundreds:
-        return "."
-    point, comma = (f"{readings[doubt][mark]:.10g}" for mark in ".,")
-    raise InputError(
-        f"{table.cell(name, int(np.argmax(codes == doubt)))}, which could be {point} or {comma}. "
-        f"Pass --decimal . for {point}, or --decimal , for {comma}."
-    )
-
-
-def read_dates(table: Table, name: str, usual: str | None = None) -> Quantities:
-    """Read a column as days since 1970. `usual` is the order of day and month, if it is known."""
+def read_dates(
+    table: Table, name: str, usual: str | None = None, century: int | None = None
+) -> Quantities:
+    """Read a column as days since 1970, in the `usual` order and `century` if those are known."""
     cells = table[name]
     times = cells if cells.dtype.is_temporal() else _iso(cells.cast(pl.String))
     if times is not None:
         days = times.dt.epoch("us").to_numpy() / (1e6 * SECONDS_A_DAY)
         return Quantities(days, np.empty(0, np.intp))
     texts, codes = distinct(cells)
-    readings = [date_readings(text) for text in texts]
-    order = table.dates or usual or proven(readings)
-    if order is None and (doubt := _first_doubt(readings)) is not None:
-        raise InputError(
-            f"{table.cell(name, int(np.argmax(codes == doubt)))}, where the day or the month could "
-            "come first. Pass --dates day-first or --dates month-first."
+    readings = [date_readings(text, century or 1950) for text in texts]
+    orders = [given] if (given := table.dates or usual) else _orders(readings)
+    for at, each in enumerate(readings):
+        if _differ({order: each[order] for order in orders if order in each}):
+            choices = " or ".join(f"--dates {order}" for order in orders)
+            cell = table.cell(name, int(np.argmax(codes == at)))
+            raise InputError(f"{cell}, which could be more than one date. Pass {choices}.")
+    order, notes = orders[0], []
+    found = [each.get(order) for each in readings]
+    if century is None and (short := _short_years(texts, found, order)):
+        years = np.unique(years_of(np.array(short)) % 100)
+        # They begin after the longest stretch of years in which there are none.
+        first = int(years[np.diff(years, prepend=years[-1] - 100).argmax()])
+        span = int(((years - first) % 100).max())
+        first += (date.today().year + _YEARS_AHEAD - first - span // 2) // 100 * 100
+        found = [date_readings(text, first).get(order) for text in texts]
+        notes.append(
+            f"Column {name!r} has years of two digits, taken as {first} to {first + span}."
         )
-    return _spread(texts, readings, codes, order or "day-first")._replace(convention=order)
+    convention = order if len(orders) == 1 else None
+    return _spread(texts, found, codes)._replace(convention=convention, notes=tuple(notes))
+
+
+def years_of(days: Floats) -> NDArray[np.int64]:
+    """Return the years of some days since 1970."""
+    return np.floor(days).astype("datetime64[D]").astype("datetime64[Y]").astype(np.int64) + 1970
+
+
+def _short_years(texts: list[str], days: list[float | None], order: str) -> list[float]:
+    """Return those of some dates that would be others in another century."""
+    pairs = list(zip(texts, days, strict=True))
+    some = pairs[:: len(pairs) // _HEAD + 1]
+    if all(date_readings(text, 1550).get(order) == day for text, day in some):
+        return []
+    return [day for _, day in pairs if day is not None]
+
+
+def _orders(readings: Readings) -> list[str]:
+    """Return the orders that read the most dates. Real years vary less than days do."""
+    counts = Counter(order for each in readings for order in each)
+    orders = [order for order in DATE_ORDERS if counts[order] == max(counts.values(), default=0)]
+    if counts and orders[1:] and orders[-1] == "year-first":
+        usual, rival = (
+            len(set(years_of(np.array([each[order] for each in readings if order in each]))))
+            for order in (orders[0], orders[-1])
+        )
+        return orders if rival < usual else orders[:-1]
+    return orders
 
 
 def _iso(cells: pl.Series) -> pl.Series | None:
@@ -146,16 +235,13 @@ def _iso(cells: pl.Series) -> pl.Series | None:
     return None
 
 
-def _first_doubt(readings: list[dict[str, float]]) -> int | None:
-    """Find the first value whose readings differ."""
-    return next((at for at, each in enumerate(readings) if len(set(each.values())) > 1), None)
+def _differ(readings: dict[str, float]) -> bool:
+    return len(set(readings.values())) > 1
 
 
-def _spread(
-    texts: list[str], readings: list[dict[str, float]], codes: Codes, convention: str
-) -> Quantities:
+def _spread(texts: list[str], found: list[float | None], codes: Codes) -> Quantities:
     """Give each row the reading of its text."""
-    values = np.array([each.get(convention, np.nan) for each in readings], dtype=np.float64)
+    values = np.array(found, dtype=np.float64)
     unread = ~np.isfinite(values)
     unread[unread] = [not is_missing(texts[at]) for at in np.flatnonzero(unread)]
     return Quantities(values[codes], np.flatnonzero(unread[codes]))

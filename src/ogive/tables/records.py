@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.errors import InputError
-from ogive.tables.delimited import after_lines, as_utf8
+from ogive.tables.delimited import after_lines, decoding
 from ogive.tables.dialect import WHITESPACE, split
 
 # A record that has not ended after this many bytes never will.
@@ -26,15 +26,14 @@ class Run(NamedTuple):
 
 def transcoded(head: bytes, read: Callable[[int], bytes], encoding: str) -> Callable[[int], bytes]:
     """Return what reads `head`, and all that `read` gives after it, as UTF-8."""
-    as_utf8(b"\0\0\0\0", encoding)  # Refuses a name that is no encoding's.
+    with decoding(encoding):
+        b"\0\0\0\0".decode(encoding)  # Refuses a name that is no text encoding's.
     decoder, unread = codecs.getincrementaldecoder(encoding)(), [head]
 
     def more(size: int) -> bytes:
         data = unread.pop() if unread else read(size)
-        try:
+        with decoding(encoding):
             return decoder.decode(data, final=not data).encode()
-        except UnicodeError:
-            raise InputError(f"It is not {encoding} text. Name its own --encoding.") from None
 
     return more
 

@@ -12,23 +12,28 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.account import ColumnNote, account
-from ogive.tables.detection import Detected, detect
+from ogive.tables.columns import Number
+from ogive.tables.detection import Detected, Said, detect
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoder import Encoded, Encoder, lacking
+from ogive.tables.formats import SVMLIGHT_TARGET
 from ogive.tables.formula import Formula, column_atom, mentioned, parse
 from ogive.tables.learning import learn_encoder
+from ogive.tables.levels import Matching
 from ogive.tables.outcome import Observed, Outcome, learn_outcome
-from ogive.tables.reading import SVMLIGHT_TARGET, read
+from ogive.tables.quantities import NeedsPeers
+from ogive.tables.reading import read
 from ogive.tables.table import Floats, Table, count_gaps
 from ogive.tables.totals import without_totals
 
+_LISTS = ("ignore", "categorical", "case_sensitive", "merge_case")
 _ROWS_FOR_THREADS = 50_000  # Below this, starting threads costs more than they save.
 _BYTES_UNCHECKED = 1 << 28  # Any machine has room for a design of this size.
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to model. The first ten are the options of `ogive.fit`.
+    """What to model. All but the last three are the options of `ogive.fit`.
 
     Attributes
     ----------
@@ -37,8 +42,9 @@ class Request:
     references : mapping, optional
         If given, even empty, categories are coded against a reference level: the one named here
         for the column, or else its first.
-    guess_positive : bool
-        Whether the rarer class is modelled when none is 1, true or yes. If not, that is an error.
+    asks : bool
+        Whether a doubt about what the study means is a question, as it is before a number is
+        published. If not, the likelier meaning is taken, with a note.
     """
 
     target: str | int | None = None
@@ -51,9 +57,17 @@ class Request:
     ignore: str | Collection[str] = ()
     categorical: str | Collection[str] = ()
     degree: int = 1
+    case_sensitive: str | Collection[str] = ()
+    merge_case: str | Collection[str] = ()
     fill: bool = True
     references: Mapping[str, object] | None = None
-    guess_positive: bool = True
+    asks: bool = False
+
+    def said(self, name: str, categorical: bool, wanted: bool) -> Said:
+        """Return what is known of a column, once the request is in the table's own names."""
+        matching: Matching | None = "words" if name in self.merge_case else None
+        matching = "exact" if name in self.case_sensitive else matching
+        return Said(categorical, wanted, self.fill, matching, self.asks)
 
 
 @dataclass(frozen=True)
@@ -92,6 +106,9 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
     rows_read = len(table)
     formula, request = resolve(table, request)
     table, outcome, observed, found, lost = _usable_rows(table, formula, request)
+    table = table.noting(*chain.from_iterable(each.notes for each in found.values()))
+    if empty := [name for name, each in found.items() if each.useless == "empty"]:
+        table = table.noting(f"Left out {listing(empty)}, with no values.")
     if table.sparse is not None:
         encoder = Encoder([], [], sparse=np.unique(table.sparse.indices).tolist())
     else:
@@ -121,20 +138,20 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
     )
 
 
-def expected_names(request: Request) -> list[str]:
-    """Return the names that the data should have, which help to find its header."""
+def expecting(options: ReadOptions | None, request: Request) -> ReadOptions:
+    """Add the names that the data should have, which help to find its header."""
     if request.target is not None and request.formula is not None:
         raise InputError("Give a target or a formula, not both.")
-    if request.target is not None:
-        return [str(request.target)]
-    return [] if request.formula is None else mentioned(request.formula)
+    names = [] if request.formula is None else mentioned(request.formula)
+    names += [] if request.target is None else [str(request.target)]
+    return replace(options or ReadOptions(), expected=names)
 
 
 def _read(data: Any, request: Request, options: ReadOptions | None) -> Table:
-    table = data if isinstance(data, Table) else read(data, options, expected_names(request))
+    table = read(data, expecting(options, request))
     if not len(table):
         raise InputError("The data has no rows.")
-    return table if table.files else without_totals(table)
+    return table if table.files or table is data else without_totals(table)
 
 
 def find_columns(table: Table, names: str | Iterable[object] | None) -> list[str]:
@@ -154,9 +171,14 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
         for role in ("weights", "trials", "offset")
         if (name := getattr(request, role)) is not None
     }
-    ignore, categorical = (
-        find_columns(table, each) for each in (request.ignore, request.categorical)
-    )
+    lists: dict[str, Any] = {
+        option: find_columns(table, getattr(request, option)) for option in _LISTS
+    }
+    if both := set(lists["case_sensitive"]) & set(lists["merge_case"]):
+        raise InputError(
+            f"{listing(sorted(both))} cannot be in both case_sensitive and merge_case."
+        )
+    ignore, categorical = lists["ignore"], lists["categorical"]
     reserved = {*roles.values(), *ignore}
     if table.sparse is not None and (request.formula or request.degree != 1):
         raise InputError("An svmlight file is fitted as it is, with no formula or degree.")
@@ -176,7 +198,7 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
         formula = replace(formula, target=replace(formula.target, kind="C"))
     if "offset" in roles:
         formula = replace(formula, offsets=(*formula.offsets, column_atom(roles["offset"])))
-    return formula, replace(request, ignore=ignore, categorical=categorical, **roles)
+    return formula, replace(request, **(roles | lists))
 
 
 def _usable_rows(
@@ -185,14 +207,14 @@ def _usable_rows(
     """Learn the outcome and the types, again each time that rows must be left out."""
     lost: dict[str, int] = {}
     while True:
-        outcome = learn_outcome(
+        outcome, notes = learn_outcome(
             table,
             formula.target,
+            outcome_said(formula, request),
             family=request.family,
             positive=request.positive,
             weights=request.weights,
             trials=request.trials,
-            guess_positive=request.guess_positive,
         )
         observed = outcome.read(table)
         gaps, found = dict(observed.gaps), {}
@@ -204,8 +226,14 @@ def _usable_rows(
             gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
         usable = table.complete(gaps | {"": weightless})
         if usable is table:
-            return table, outcome, observed, found, lost
+            return table.noting(*notes), outcome, observed, found, lost
         table, lost = usable, lost | count_gaps(gaps)
+
+
+def outcome_said(formula: Formula, request: Request) -> Said:
+    """Return what is known of the outcome's column."""
+    said = request.said(formula.target.columns[0], formula.target.kind == "C", wanted=True)
+    return said._replace(fill=False)
 
 
 def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, Detected]:
@@ -213,23 +241,26 @@ def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, De
     atoms = list(chain(formula.offsets, *formula.terms))
     used = {name for atom in atoms for name in atom.columns}
     wanted = formula.named.union(*(atom.columns for atom in formula.offsets))
-    categorical = {*request.categorical, *(atom.columns[0] for atom in atoms if atom.kind == "C")}
-    names = [name for name in table.columns if name in used]
+    factors = {atom.columns[0] for atom in atoms if atom.kind == "C"}
+    # A column that is a factor in one term and a number in another is read as numbers.
+    factors -= {name for atom in atoms if atom.kind != "C" for name in atom.columns}
+    names, categorical = [name for name in table.columns if name in used], {*request.categorical}
 
-    def one(name: str) -> Detected:
-        return detect(
-            table,
-            name,
-            categorical=name in categorical,
-            wanted=name in wanted,
-            alone=len(names) == 1,
-            fill=request.fill,
-        )
+    def one(name: str, peers: Collection[str] | None = None) -> Any:
+        said = request.said(name, name in factors or name in categorical, name in wanted)
+        try:
+            return detect(table, name, said._replace(peers=peers))
+        except NeedsPeers:
+            return None
 
     if len(table) < _ROWS_FOR_THREADS:
-        return {name: one(name) for name in names}
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return dict(zip(names, pool.map(one, names), strict=True))
+        found = list(map(one, names))
+    else:
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            found = list(pool.map(one, names))
+    columns = (each.column for each in found if each and not each.useless)
+    marks = {each.decimal for each in columns if isinstance(each, Number) and each.decimal}
+    return {name: each or one(name, marks) for name, each in zip(names, found, strict=True)}
 
 
 def without_useless(formula: Formula, found: Mapping[str, Detected]) -> Formula:

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -49,6 +49,14 @@ class Names:
         raise InputError(f"There is no column {str(name)!r}.{hint}")
 
 
+class Origin(NamedTuple):
+    """A file, the count of rows before it, and what separated its cells if it is text."""
+
+    name: str
+    before: int
+    separator: str | None = None
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns of cells. Those of a text file are all strings until a column's type reads them.
@@ -59,34 +67,35 @@ class Table:
         The series are unnamed, because polars takes a name such as ``^a$`` for a pattern.
     rows : ndarray
         Each row's number, as a spreadsheet would show it, running on from file to file.
-    files : tuple of (str, int)
-        Each file's name and the count of rows before it. Empty for a data frame.
-    decimal : {".", ","} or None
-        The decimal mark, if an option or the cells themselves settled it.
-    decimal_given : bool
-        Whether it was an option, which no column may then overrule.
-    separator : str or None
-        What separated the cells of a text file.
-    dates : {"day-first", "month-first"} or None
-        The order of dates, if the user gave it.
+    files : tuple of Origin
+        Empty for a data frame.
+    decimal, dates : str or None
+        The decimal mark and the order of dates, if the user gave them.
+    index, percent, repeated : frozenset of str
+        The columns that a file declares to be its index, those that it shows as percentages, and
+        those whose name it gives to later ones too.
     sparse : scipy.sparse.csr_array or None
         The features of an svmlight file.
     notes : tuple of str
-        What was skipped in reading.
+        A sentence on each thing that was left out, merged or assumed.
     census : Census or None
         If these are only some rows of data that is in parts, the facts about all of them.
+    varieties : mapping of str to float
+        Likewise, the share of all of a column's cells that differ from each other.
     """
 
     columns: dict[str, pl.Series]
     rows: NDArray[np.int64]
-    files: tuple[tuple[str, int], ...] = ()
+    files: tuple[Origin, ...] = ()
     decimal: str | None = None
-    decimal_given: bool = False
-    separator: str | None = None
     dates: str | None = None
+    index: frozenset[str] = frozenset()
+    percent: frozenset[str] = frozenset()
+    repeated: frozenset[str] = frozenset()
     sparse: Any = None
     notes: tuple[str, ...] = ()
     census: Any = None
+    varieties: Mapping[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -103,6 +112,10 @@ class Table:
     def all_rows(self) -> int:
         """The number of rows that these stand for."""
         return len(self) if self.census is None else self.census.rows
+
+    def is_index(self, name: str) -> bool:
+        """Say whether a column is a data frame's index, as pandas stores it."""
+        return name in self.index or name.startswith("__index_level_")
 
     def filter(self, keep: NDArray[np.bool_]) -> "Table":
         """Return the rows where `keep` is true."""
@@ -126,15 +139,21 @@ class Table:
 
     def noting(self, *notes: str) -> "Table":
         """Return the table with more notes."""
-        return replace(self, notes=self.notes + notes)
+        return replace(self, notes=tuple(dict.fromkeys(self.notes + notes))) if notes else self
 
     def where(self, index: int) -> str:
         """Name a row so that the user can find it."""
         row = int(self.rows[index])
         if not self.files:
             return f"row {row:,} (counting from 0)"
-        name, before = self.files[bisect_left(self.files, row, key=lambda file: file[1]) - 1]
+        name, before, _ = self.files[bisect_left(self.files, row, key=lambda file: file[1]) - 1]
         return f"row {row - before:,} of {name}"
+
+    def separators(self) -> dict[str | None, NDArray[np.bool_]]:
+        """Return, for each separator, the rows that came from a file with it."""
+        kinds = np.array([file.separator for file in self.files] or [None])
+        own = np.searchsorted([file.before for file in self.files[1:]], self.rows)
+        return {each: (kinds == each)[own] for each in set(kinds.tolist())}
 
     def cell(self, name: str, index: int) -> str:
         """Begin a sentence about one cell."""

@@ -1,105 +1,189 @@
-"""Recognising the rows of a table that only summarise the others."""
+"""Recognising the rows of a table that only summarise the others.
 
-from collections.abc import Iterator
+A label is not enough, as a firm may be called Total: the numbers must add up. The sums are taken a
+part at a time, so a file that is streamed loses the same rows as one that is read whole.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ogive.errors import InputError
 from ogive.tables.cells import numeral
+from ogive.tables.columns import Category, Column
 from ogive.tables.quantities import read_numbers
 from ogive.tables.table import Floats, Table, count
 
 _SUMS = r"(?:grand |sub-?)?(?:total(?:s|e|es)?|sum|summe|gesamt|totaal|合計|合计|总计|합계|итого)"
 _MEANS = ("average", "mean", "avg")
 _LABEL = rf"(?i)\b({_SUMS}|{'|'.join(_MEANS)})\b"
-_ENDS = 3  # A label is looked for in this many rows at each end, and then all down its column.
-_FEWEST_ADDENDS = 5  # With fewer, an unlabelled row equals the sum of the others by chance.
-_ROUNDING = 1e-3
+# A label is looked for in this many rows at each end, and then all down its column. With fewer
+# addends, an unlabelled row equals the sum of the others by chance.
+_ENDS = 5
+_MOST_COLUMNS, _ROUNDING = 20, 1e-3
 
-Mask = NDArray[np.bool_]
+Rows = NDArray[np.int64]
+Stored = Mapping[str, Column] | None
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def without_totals(table: Table) -> Table:
-    """Leave out, with a note, rows of totals, subtotals and averages.
+def without_totals(table: Table, stored: Stored = None) -> Table:
+    """Leave out, with a note, rows of totals, subtotals and averages."""
+    return leave_out(table, find_totals(table, table, [table], stored))
 
-    A label is not enough, as a firm may be called Total: the numbers must add up.
+
+def leave_out(table: Table, totals: Rows) -> Table:
+    """Leave out the rows with these numbers. The part that has the first of them tells of all."""
+    if not len(totals):
+        return table
+    first = np.flatnonzero(table.rows == totals[0]).tolist()
+    notes = [
+        f"Left out {count(len(totals), 'row')} of totals, from {table.where(n)}." for n in first
+    ]
+    return table.filter(~np.isin(table.rows, totals)).noting(*notes)
+
+
+def find_totals(head: Table, tail: Table, parts: Iterable[Table], stored: Stored) -> Rows:
+    """Return the numbers of those rows. The `parts` are read only if the two ends suggest any.
+
+    Given a model's `stored` columns, a row must have a label, and one that is none of its levels.
     """
-    if len(table) < _ENDS or table.sparse is not None:
-        return table
-    totals = np.zeros(len(table), dtype=bool)
-    for words in _label_columns(table):
-        labelled = words.is_not_null().to_numpy()
-        for word in words.drop_nulls().unique():
-            rows = (words == word).fill_null(False).to_numpy()
-            if _are_summaries(table, rows, labelled, word in _MEANS):
-                totals |= rows
-    if not totals.any() and not _ends_in_bare_totals(table):
-        return table
-    totals[-1] |= not totals.any()
-    first, found = table.where(int(totals.argmax())), count(int(totals.sum()), "row")
-    return table.filter(~totals).noting(f"Left out {found} of totals, from {first}.")
+    nothing = np.empty(0, np.int64)
+    if len(tail) < 3 or tail.sparse is not None:
+        return nothing
+    ends = {
+        name: head.columns[name].head(_ENDS).to_list() + cells.tail(_ENDS + 1).to_list()
+        for name, cells in tail.columns.items()
+        if name in head.columns and (cells.dtype == pl.String or cells.dtype.is_numeric())
+    }
+    labelled = {
+        (name, at)
+        for name, cells in ends.items()
+        if re.search(_LABEL, " ".join(each for each in cells if isinstance(each, str)))
+        for at, cell in enumerate(cells)
+        if re.search(_LABEL, str(cell))
+    }
+    bare = stored is None and len(tail) > _ENDS and _ends_large(ends.values())
+    if not (labelled or bare):
+        return nothing
+    suspects = {at for _, at in labelled} or {-1}
+    names = [name for name, cells in ends.items() if any(numeral(str(cells[n])) for n in suspects)]
+    sums = _Sums(sorted({name for name, _ in labelled}), names[:_MOST_COLUMNS], stored or {})
+    with np.errstate(all="ignore"):
+        for part in filter(len, parts) if names else ():
+            sums.add(part)
+        found = sums.labelled_totals() if sums.marked else nothing
+        return sums.bare_total() if bare and names and not len(found) else found
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def without_final_total(table: Table) -> Table:
-    """Do the same for the last chunk of a long file, whose sums are not at hand.
-
-    Its last row goes if that alone has a label, and has a number beyond the sum of the rest.
-    """
-    if len(table) <= _FEWEST_ADDENDS:
-        return table
-    labels = (words.is_not_null().to_numpy() for words in _label_columns(table))
-    if not any(labelled[-1] and labelled.sum() == 1 for labelled in labels):
-        return table
-    if not any(abs(v[-1]) > np.nansum(np.abs(v[:-1])) > 0 for v in _numeric_columns(table, -1)):
-        return table
-    note = f"Left out 1 row of totals, from {table.where(-1)}."
-    return table.filter(np.arange(len(table)) < len(table) - 1).noting(note)
-
-
-def _label_columns(table: Table) -> Iterator[pl.Series]:
-    """Yield each row's summary word, if any, for the columns that have one near an end."""
-    texts = [cells for cells in table.columns.values() if cells.dtype == pl.String]
-    ends = [" ".join(cells[at] or "" for at in range(-_ENDS, _ENDS)) for cells in texts]
-    for at in pl.Series(ends, dtype=pl.String).str.contains(_LABEL).arg_true():
-        yield texts[at].str.extract(_LABEL).str.to_lowercase()
-
-
-def _numeric_columns(table: Table, row: int) -> Iterator[Floats]:
-    """Yield the values of each column that has a number in this row."""
-    for name, cells in table.columns.items():
-        if (cells.dtype == pl.String or cells.dtype.is_numeric()) and numeral(str(cells[row])):
-            yield read_numbers(table, name, usual=".").values
-
-
-def _are_summaries(table: Table, rows: Mask, labelled: Mask, means: bool) -> bool:
-    """Say whether, in some column, all these rows sum up the table or the run above them."""
-    if 2 * labelled.sum() > len(table) or (means and (rows.sum() > 1 or rows[_ENDS:-_ENDS].any())):
-        return False
-    for values in _numeric_columns(table, int(rows.argmax())):
-        data = np.where(labelled | ~np.isfinite(values), 0, values)
-        present = values[~labelled & np.isfinite(values)]
-        if np.count_nonzero(data) < 2 or present.min() == present.max():
-            continue
-        runs = np.diff(data.cumsum()[labelled], prepend=0)[rows[labelled]]
-        options = [present.mean()] if means else [data.sum(), runs]
-        if values[rows].any() and any(_close(values[rows], each) for each in options):
-            return True
+def _ends_large(ends: Iterable[list[Any]]) -> bool:
+    """Say whether some number in the last row is at least the sum of the few above it."""
+    for cells in ends:
+        if last := _size(cells[-1]):
+            above = [_size(cell) for cell in cells[-1 - _ENDS : -1]]
+            if last >= sum(above) * (1 - _ROUNDING):
+                return True
     return False
 
 
-def _ends_in_bare_totals(table: Table) -> bool:
-    """Say whether every number in the last row is its column's sum, and that is no accident."""
-    sums = 0
-    for values in _numeric_columns(table, -1):
-        above = values[:-1][np.isfinite(values[:-1])]
-        if np.count_nonzero(above) < _FEWEST_ADDENDS or not _close(values[-1:], above.sum()):
-            return False
-        sums += bool(values[-1])
-    return sums > (0 if any(cells[-1] is None for cells in table.columns.values()) else 1)
+def _size(cell: Any) -> float:
+    found = numeral(cell) if isinstance(cell, str) else None
+    return abs(
+        max(found.values.values()) if found else float(cell or 0) if cell != str(cell) else 0
+    )
 
 
-def _close(stated: Floats, computed: Floats | float) -> bool:
-    return bool(np.allclose(stated, computed, rtol=_ROUNDING, atol=0))
+class _Marked(NamedTuple):
+    """Rows with a label, along the last axis: their numbers, and the sums of all above them."""
+
+    rows: Rows
+    words: NDArray[Any]
+    alone: NDArray[np.bool_]  # Whether the word is all of the cell.
+    gappy: NDArray[np.bool_]
+    stated: Floats
+    above: Floats
+
+
+class _Sums:
+    """Adds up the columns `names` over the rows with no summary word in any of the `labels`."""
+
+    def __init__(self, labels: list[str], names: list[str], stored: Mapping[str, Column]) -> None:
+        self.labels, self.names, self.stored = labels, names, stored
+        self.marked: list[_Marked] = []
+        # For each column: the sum, the count, the count of those not zero, and the sum of squares.
+        self.totals = np.zeros((4, len(names), 1))
+
+    def add(self, part: Table) -> None:
+        values, texts = np.array([_numbers(part, name) for name in self.names]), self._texts(part)
+        marked = texts.is_not_null().to_numpy()
+        data = np.where(present := np.isfinite(values) & ~marked, values, 0)
+        if marked.any():
+            own, texts = part.filter(marked), texts.drop_nulls().str.to_lowercase()
+            words = texts.str.extract(_LABEL)
+            alone = (words == texts.str.strip_chars(" :.*")).to_numpy()
+            gappy = np.any([cells.is_null().to_numpy() for cells in own.columns.values()], axis=0)
+            above = self.totals[0] + data.cumsum(axis=1)[:, marked]
+            found = own.rows, words.to_numpy(), alone, gappy, values[:, marked], above
+            self.marked.append(_Marked(*found))
+        self.totals += np.sum([data, present, data != 0, data**2], axis=2, keepdims=True)
+        self.last = part.rows[-1:], values[:, -1:], [cells[-1] for cells in part.columns.values()]
+
+    def _texts(self, part: Table) -> pl.Series:
+        """Return each row's cell that has a summary word, if any has."""
+        found = pl.Series([None] * len(part), dtype=pl.String)
+        for name in self.labels:
+            cells, column = part[name].cast(pl.String), self.stored.get(name)
+            texts = cells.filter(cells.str.contains(_LABEL)).unique()
+            new = [t for t in texts if not (isinstance(column, Category) and column.code(t) >= 0)]
+            found = cells.zip_with(cells.is_in(new).fill_null(False), found)
+        return found
+
+    def labelled_totals(self) -> Rows:
+        """Return the rows of each label that always stands beside the right numbers."""
+        joined = (np.concatenate(each, axis=-1) for each in zip(*self.marked, strict=True))
+        rows, words, alone, gappy, stated, above = _Marked(*joined)
+        total, present, nonzero, squares = self.totals
+        # A label such as "Total knee" may be a real row's, and then the grand total has it too.
+        wider = total + np.nansum(stated[:, ~alone], axis=1, keepdims=True)
+        options = total, wider, np.diff(above, axis=1, prepend=0)
+        is_sum = np.any([_close(stated, each) for each in options], axis=0) & (nonzero > 1)
+        is_mean = _close(stated, total / present)
+        numbers = np.count_nonzero(np.nan_to_num(stated), axis=0)
+        adds_up = is_sum.any(axis=0) & (gappy | (2 * (is_sum | is_mean).sum(axis=0) > numbers))
+        varied = squares * present > (1 + 1e-9) * total**2
+        averages = (is_mean & varied).any(axis=0) & (is_mean.sum(axis=0) == numbers)
+        found = np.zeros(len(rows), bool)
+        for word, whole in (
+            set(zip(words, alone, strict=True)) if len(rows) <= present.max() else ()
+        ):
+            group = (words == word) & (alone == whole)
+            if (
+                averages[group].all() and group.sum() == 1
+                if word in _MEANS
+                else adds_up[group].all()
+            ):
+                found |= group
+        return rows[found]
+
+    def bare_total(self) -> Rows:
+        """Return the last row if its every number is its column's sum, and that is no accident."""
+        (row, stated, cells), (total, _, nonzero, _) = self.last, self.totals
+        sums = _close(stated, total - stated) & (nonzero > _ENDS)
+        worded = any(isinstance(cell, str) and not numeral(cell) for cell in cells)
+        needed = 3 if worded else 1 if None in cells else 2
+        return row if sums.sum() >= max(needed, np.count_nonzero(stated)) else row[:0]
+
+
+def _numbers(part: Table, name: str) -> Floats:
+    try:
+        return read_numbers(part, name).values
+    except InputError:  # The column's decimal mark is in doubt, and sums may hold under either.
+        return read_numbers(replace(part, decimal="."), name).values
+
+
+def _close(stated: Floats, computed: Floats) -> NDArray[np.bool_]:
+    return np.isclose(stated, computed, rtol=_ROUNDING, atol=0) & (stated != 0)

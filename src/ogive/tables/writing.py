@@ -1,12 +1,12 @@
 """Writing results: whole or not at all, and with text that stays text in a spreadsheet."""
 
-import gzip
 import io
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -15,9 +15,20 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from ogive.errors import InputError
+from ogive.tables.archives import COMPRESSORS
 
 PathLike = str | os.PathLike[str]
 
+_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
+_TEXTS = (*_SEPARATORS, ".json", ".jsonl", ".ndjson")
+_TYPED = {".parquet": "parquet", ".pq": "parquet", ".feather": "ipc", ".arrow": "ipc"}
+_OTHERS = (
+    ".xlsx .xls .xlsb .xlsm .ods .dta .sav .sas7bdat .xpt .rds .rdata .zip .7z .tar .pkl .pickle "
+    ".joblib .npy .npz .h5 .hdf5 .mat .orc .avro .db .sqlite .duckdb .xml .yaml .yml .toml .pmml "
+    ".html .htm .pdf .doc .docx .pptx .rtf .md .tex .png .jpg .jpeg .svg .sql .onnx"
+)
+# These name some format. Any other suffix is only part of a file's name.
+_SUFFIXES = {*_TEXTS, *_TYPED, *COMPRESSORS, *_OTHERS.split()} - {".txt"}
 _ROWS_A_WRITE = 100_000
 _FORMULA = r"^(\s*[=+\-@].|[\t\r])"
 _SIGNED_NUMBER = r"^\s*[-+][$€£¥]?[\d.,\s]*([eE][-+]?\d+)?%?\s*$"
@@ -32,6 +43,14 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"Cannot write {path}: there is no folder {str(target.parent)!r}.")
     if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in inputs):
         raise InputError(f"{path} is also an input, and would be lost. Choose another name.")
+
+
+def check_suffix(path: PathLike, allowed: Collection[str], what: str) -> None:
+    """Refuse a name that promises another format than the one that would be written."""
+    if (suffix := Path(path).suffix.lower()) in _SUFFIXES and suffix not in allowed:
+        raise InputError(
+            f"Cannot write {path}: {what} is not written as {suffix}, but as {', '.join(allowed)}."
+        )
 
 
 @contextmanager
@@ -59,44 +78,56 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike) -> None:
-    """Write Parquet, JSON, TSV or CSV (the last two gzipped too), by the name's end.
+def table_format(path: PathLike) -> tuple[str, str]:
+    """Return the suffixes of a table's format and of any compression. With none, it is CSV."""
+    inner, packing = Path(path), Path(path).suffix.lower()
+    inner, packing = (inner.with_suffix(""), packing) if packing in COMPRESSORS else (inner, "")
+    check_suffix(inner, [*_TEXTS] if packing else [*_TEXTS, *_TYPED], "a table")
+    return (suffix if (suffix := inner.suffix.lower()) in (*_TEXTS, *_TYPED) else ""), packing
 
-    `frames` is one frame, or the parts of one, which are written as they come.
-    """
-    name, parts = os.fspath(path).lower(), [frames] if isinstance(frames, pl.DataFrame) else frames
-    if name.endswith((".xlsx", ".xls")):
-        raise InputError(f"Cannot write {path}: write a .csv file, which Excel opens.")
-    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+
+def write_table(frames: Iterable[pl.DataFrame], path: PathLike, usual: str = ".csv") -> None:
+    """Write the parts of a frame as they come, in the format that the name gives or the `usual`."""
+    suffix, packing = table_format(path)
+    suffix = suffix or usual
     with replacing(path) as file:
-        if name.endswith(".parquet"):
-            _write_parquet(iter(parts), file)
-        elif name.endswith(".json"):
-            file.writelines(json_parts(parts))
-        elif name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", 3, file) as packed:
-                packed.writelines(csv_parts(parts, separator))
+        if suffix in _TYPED:
+            _write_typed(iter(frames), file, _TYPED[suffix])
+            return
+        if suffix in _SEPARATORS:
+            parts = csv_parts(frames, _SEPARATORS[suffix])
+        elif suffix == ".json":
+            parts = json_parts(frames)
         else:
-            file.writelines(csv_parts(parts, separator))
+            parts = (frame.write_ndjson().encode() for frame in frames)
+        if not packing:
+            file.writelines(parts)
+            return
+        level = {"compresslevel": 3} if packing == ".gz" else {}  # Its default is very slow.
+        with import_module(COMPRESSORS[packing][0]).open(file, "wb", **level) as packed:
+            packed.writelines(parts)
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+def _write_typed(frames: Iterator[pl.DataFrame], file: BinaryIO, kind: str) -> None:
     first, second = next(frames), next(frames, None)
-    if second is None:
-        first.write_parquet(file)
-        return
     failures: list[Exception] = []
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
             for frame in chain([first, second], frames):
-                if frame.schema != first.schema:
+                if frame is None or frame.schema != first.schema:
                     raise InputError("The kept columns differ in type between the files.")
                 yield frame
         except Exception as error:  # polars would wrap it in an error of its own.
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file)
+    try:
+        if second is None:
+            getattr(first, f"write_{kind}")(file)
+        else:
+            getattr(register_io_source(source, schema=first.schema), f"sink_{kind}")(file)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).splitlines()[0]) from None
     if failures:
         raise failures[0]
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive.errors import InputError
+from ogive.errors import InputError, tell
 from ogive.glm import Penalty, Problem, Settings, numerics, solve
 from ogive.glm.hessian.full import full_structure
 from ogive.glm.hessian.structure import Survey
@@ -126,6 +126,8 @@ def compare(
     weights: str | None = None,
     ignore: str | Collection[str] = (),
     categorical: str | Collection[str] = (),
+    case_sensitive: str | Collection[str] = (),
+    merge_case: str | Collection[str] = (),
     threads: int | None = None,
     progress: Callable[[str], None] | None = None,
     **reading: Any,
@@ -143,8 +145,8 @@ def compare(
     max_iter : int, default 400
     standardize : bool, default True
         Centre and scale the numeric columns, as the lecture notes advise.
-    data, target, formula, positive, family, degree, weights, ignore, categorical, threads, \
-progress, **reading
+    data, target, formula, positive, family, degree, weights, ignore, categorical, \
+case_sensitive, merge_case, threads, progress, **reading
         As for `ogive.fit`.
 
     Returns
@@ -165,8 +167,11 @@ progress, **reading
         ignore=ignore,
         categorical=categorical,
         degree=degree,
+        case_sensitive=case_sensitive,
+        merge_case=merge_case,
     )
     sample = prepare(data, request, ReadOptions(**reading))
+    tell(sample.table.notes)
     batch = Batch(sample.encoded.design(), sample.target, sample.weight, sample.encoded.offset)
     loss = loss_for(sample.outcome, "multinomial")
     problem = Problem(MemorySource(batch, threads=threads), loss, sample.intercept)

@@ -10,13 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from ogive.design import Array
-from ogive.errors import InputError, OgiveWarning, check_choice, listing
+from ogive.errors import InputError, OgiveWarning, check_choice, listing, tell
 from ogive.glm import HeldOut, Penalty, Problem, Settings, Tuning, tune
 from ogive.glm.selection import RULES
 from ogive.model import Model, Record, Summary
 from ogive.model.decision import Cost, decision_threshold
 from ogive.model.record import penalty_scales
-from ogive.model.scoring import Scorer, loss_for
+from ogive.model.scoring import Scorer, loss_for, null_intercept
 from ogive.tables import ReadOptions, Request, Sample
 from ogive.tables.resources import Resources
 from ogive.workflows.training import learn, training_rows
@@ -43,6 +43,8 @@ def fit(
     offset: str | None = None,
     ignore: str | Collection[str] = (),
     categorical: str | Collection[str] = (),
+    case_sensitive: str | Collection[str] = (),
+    merge_case: str | Collection[str] = (),
     cost: Cost | None = None,
     threshold: float | None = None,
     memory: int | str | None = None,
@@ -61,14 +63,15 @@ def fit(
     Parameters
     ----------
     data : path, list of paths, data frame, dict of columns, list of dicts or 2-D array
-        A CSV, TSV, whitespace, Parquet, Excel or svmlight file, gzipped or not; a glob; ``-`` for
-        standard input; or a pandas, polars, Arrow or Dask frame.
+        A file of delimited text, Parquet, Feather, JSON, Excel, Stata, SPSS, SAS or svmlight,
+        compressed or not; a glob; a Parquet folder; ``-`` for standard input; or a pandas, polars,
+        Arrow or Dask frame.
     target : str, optional
         The column to predict from all the others. With no header, columns are 1, 2, 3 and so on.
     formula : str, optional
         In place of `target`, such as ``"status ~ log(amount) + region * member"``.
     positive : optional
-        Which of two classes to model. By default 1, true or yes, or else the rarer.
+        Which of two classes to model. By default true, yes, or 1 against 0 or −1; else the rarer.
     family : {"logistic", "linear"}, optional
         By default text and few whole numbers are classes, and other numbers are linear.
     lam : float, optional
@@ -96,6 +99,9 @@ def fit(
         successes, and a term with no coefficient.
     ignore, categorical : str or list of str
         Columns to leave out, and columns of numbers to take as levels.
+    case_sensitive, merge_case : str or list of str
+        Columns whose levels differ if their letter case does, and columns where they do not. By
+        default words merge, and short codes such as AA and Aa do not.
     cost : str or dict, optional
         The costs of a false negative and a false positive, as ``"fn=5,fp=1"``. Sets the threshold.
     threshold : float, optional
@@ -108,8 +114,8 @@ def fit(
     threads : int, optional
         The most threads for the solver.
     encoding, separator, decimal, header, dates, sheet : optional
-        How to read a file, where it does not show that itself. `dates` is ``"day-first"`` or
-        ``"month-first"``.
+        How to read a file, where it does not show that itself. `dates` is ``"day-first"``,
+        ``"month-first"`` or ``"year-first"``.
     progress : callable, optional
         Called with a few words whenever the work moves on.
 
@@ -117,6 +123,11 @@ def fit(
     -------
     Model
         Its `summary` says what was done with each column, and gives the held-out quality.
+
+    Warns
+    -----
+    DataWarning
+        For each thing that was left out, merged or assumed. They are ``summary.notes`` too.
 
     Raises
     ------
@@ -128,24 +139,24 @@ def fit(
     if lam is not None and rule != "min":
         raise InputError(f"Give λ, or rule={rule!r} to choose it, but not both.")
     penalty = Penalty(1.0 if lam is None else lam, l1_ratio)
-    tell = progress or (lambda _: None)
+    show = progress or (lambda _: None)
     settings = Settings(
         solver=solver,
         max_iter=max_iter,
         learning_rate=learning_rate,
         progress=partial(_tell_step, progress) if progress else None,
     )
-    tell("Reading")
-    request = Request(
-        target, formula, positive, family, weights, trials, offset, ignore, categorical, degree
-    )
+    show("Reading")
+    columns = ignore, categorical, degree, case_sensitive, merge_case
+    request = Request(target, formula, positive, family, weights, trials, offset, *columns)
     options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
     resources = Resources(memory, scheduler, threads, progress)
     sample = learn(data, request, options, resources)
+    tell(sample.table.notes)
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
-    tell("Fitting")
+    show("Fitting")
     source, means, deviations, class_rows = training_rows(sample, resources)
     loss = loss_for(sample.outcome, multi_class)
     problem = Problem(source, loss, intercept=sample.intercept)
@@ -162,9 +173,10 @@ def fit(
         deviations=deviations.tolist(),
         multi_class="ovr" if multi_class == "ovr" else "multinomial",
         threshold=0.5 if chosen is None else chosen,
+        null_intercept=null_intercept(problem),
         summary=replace(summary, l1_ratio=float(l1_ratio), standardized=bool(standardize)),
     )
-    tell("Measuring")
+    show("Measuring")
     return Model(_with_held_out(record, tuning.held_out), sample.table)
 
 
@@ -222,5 +234,5 @@ def _with_held_out(record: Record, held_out: HeldOut | None) -> Record:
     if held_out is None or not np.isfinite(held_out.score).all():
         return record
     scorer = Scorer(record)
-    quality = scorer.assess(held_out.score, held_out.target, held_out.weight, held_out.method)
+    quality = scorer.assess(*held_out[:5])
     return replace(record, summary=replace(record.summary, held_out=quality))

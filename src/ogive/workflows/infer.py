@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ogive.errors import AliasWarning, InputError, OgiveWarning
+from ogive.errors import AliasWarning, InputError, OgiveWarning, tell
 from ogive.glm.problem import UnusableColumn
 from ogive.inference import Inference, Method, Study
 from ogive.sources.dask import is_dask
 from ogive.tables import ReadOptions, Request
 from ogive.tables.census import survey
+from ogive.tables.frames import check_indexes
 from ogive.tables.resources import Resources
 from ogive.workflows.parted_study import parted_study
 from ogive.workflows.studies import Plan, array_study, is_matrix, table_study
@@ -35,6 +36,8 @@ def infer(
     offset: Any = None,
     ignore: str | Collection[str] = (),
     categorical: str | Collection[str] = (),
+    case_sensitive: str | Collection[str] = (),
+    merge_case: str | Collection[str] = (),
     memory: int | str | None = None,
     scheduler: str | None = None,
     threads: int | None = None,
@@ -57,16 +60,18 @@ def infer(
     target : str, optional
         In place of a formula, the column to explain by all the others.
     positive : optional
-        Which of two classes to model. It is needed unless one is 1, true or yes.
+        Which of two classes to model. It is needed unless one is true, yes, or 1 against 0 or −1.
     family : {"logistic", "linear"}, optional
-        By default text and few whole numbers are classes, and other numbers are linear.
+        By default text and two values are classes, and measurements are linear. It is needed for
+        whole numbers that could be classes or counts.
     reference : dict or str, optional
         Reference levels, as ``{"race": "white"}`` or ``"race=white"``; by default each category's
         first in natural order. Naming the outcome sets the reference class of a multinomial model.
     firth : bool, default False
         Use Firth's bias-reduced estimator, which is finite under separation. For two classes.
     robust : {"HC0", "HC1", "HC2", "HC3"} or bool, optional
-        Sandwich errors. True means HC3, or HC1 with `cluster`.
+        Sandwich errors. True means HC3, or HC1 with `cluster`. By default they are used, as HC0,
+        for weights that are not counts; False keeps the model's own errors there too.
     cluster : str or array-like, optional
         The groups within which rows may depend on each other.
     intervals : {"wald", "profile"}, optional
@@ -77,10 +82,10 @@ def infer(
         Each row's weight, the trials of which the outcome counts the successes, and a term with no
         coefficient.
     frequency : bool, optional
-        Whether a weight counts identical observations, as it does by default if all are whole
-        numbers. If not, each row is one observation, as in R.
-    ignore, categorical : str or list of str
-        Columns to leave out, and columns of numbers to take as levels.
+        Whether a weight counts identical observations. It is needed if all are whole numbers.
+        Other weights are taken as sampling weights, and each row as one observation.
+    ignore, categorical, case_sensitive, merge_case : str or list of str
+        As for `ogive.fit`.
     memory, scheduler, progress : optional
         For data beyond memory, as for `ogive.fit`.
     threads : int, optional
@@ -95,6 +100,8 @@ def infer(
 
     Warns
     -----
+    DataWarning
+        For each thing that was left out, merged or assumed.
     OgiveWarning
         If some terms are separated or aliased. The message names them.
 
@@ -110,25 +117,30 @@ def infer(
         if target is not None:
             raise InputError("Give the outcome once: as y, or as the name of a target column.")
         roles["target"], formula = formula, None
-    request = Request(
-        target, formula, positive, family, ignore=ignore, categorical=categorical, fill=False
-    )
+    check_indexes({"the data": data} | {name.replace("target", "y"): roles[name] for name in roles})
+    request = Request(target, formula, positive, family, ignore=ignore, categorical=categorical)
+    request = replace(request, case_sensitive=case_sensitive, merge_case=merge_case)
     plan = Plan(
-        replace(request, references=_references(reference), guess_positive=False),
+        replace(request, fill=False, references=_references(reference), asks=True),
         {role: given for role, given in roles.items() if given is not None},
         frequency,
         threads,
     )
-    method = _method(plan, firth, robust, intervals, level)
+    _method(plan, firth, robust, intervals, level, False)  # Refuses a bad option before any work.
+
+    def estimated(study: Study) -> Inference:
+        return Inference(study, _method(plan, firth, robust, intervals, level, study.sampled))
+
     if "target" in roles and is_matrix(data) and not (ignore or categorical):
         try:
-            result = Inference(array_study(data, plan), method)
+            result = estimated(array_study(data, plan))
         except UnusableColumn:  # Gaps show in the first pass, so clean data needs no other.
-            result = Inference(array_study(data, plan, has_gaps=True), method)
+            result = estimated(array_study(data, plan, has_gaps=True))
     else:
         options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
         resources = Resources(memory, scheduler, threads, progress)
-        result = Inference(_study(data, plan, options, resources), method)
+        result = estimated(_study(data, plan, options, resources))
+    tell(result.changes)
     for at, message in enumerate(result.warnings):
         kind = AliasWarning if result.aliased and not at else OgiveWarning
         warnings.warn(message, kind, stacklevel=2)
@@ -146,15 +158,22 @@ def _study(data: Any, plan: Plan, options: ReadOptions, resources: Resources) ->
 
 
 def _method(
-    plan: Plan, firth: bool, robust: str | bool | None, intervals: str | None, level: float
+    plan: Plan,
+    firth: bool,
+    robust: str | bool | None,
+    intervals: str | None,
+    level: float,
+    sampled: bool,
 ) -> Method:
-    """Fill in the defaults that depend on other options."""
+    """Fill in the defaults that depend on other options, or on weights for `sampled` rows."""
     cluster = plan.roles.get("cluster")
     if cluster is not None:
         cluster = str(cluster) if isinstance(cluster, str | int) else "cluster"
     if robust is True:
         robust = "HC1" if cluster else "HC3"
-    kind = str(robust).upper() if robust else None
+    elif robust is None and sampled and not cluster:
+        robust = "HC0"
+    kind = str(robust).upper() if robust and robust != "none" else None
     usual = "profile" if firth and not (kind or cluster) else "wald"
     return Method(bool(firth), kind, cluster, intervals or usual, level)
 

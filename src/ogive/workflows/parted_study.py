@@ -24,12 +24,14 @@ from ogive.workflows.training import short_parts, training_rows
 def parted_study(survey: Survey, plan: studies.Plan, resources: Resources) -> Study:
     """Keep the rows that are complete in what the model uses, wherever they are."""
     _, request, clusters, base = studies.settle_roles(survey.table, plan)
-    sample = studies.noting_unused(survey.prepare(request, [clusters.column] if clusters else []))
+    sample = survey.prepare(request, [clusters.column] if clusters else [])
     references = studies.find_references(sample, request, base)
     encoder, outcome = sample.encoder, sample.outcome
     source, means, deviations, class_rows = training_rows(sample, resources)
     loss = loss_for(outcome, "multinomial")
-    counted, notes = studies.weights_count(outcome, plan.frequency, partial(_all_whole, sample))
+    counted, sampled, notes = studies.kind_of_weights(
+        outcome, plan.frequency, partial(_seen, sample)
+    )
     cluster = clusters.column.name if clusters else None
     rows = short_parts(sample).map(partial(_rows, encoder, outcome, counted, cluster))
     return Study(
@@ -43,12 +45,13 @@ def parted_study(survey: Survey, plan: studies.Plan, resources: Resources) -> St
         [*sample.table.notes, *notes],
         labels={},
         table=replace(sample.table, census=None),
+        sampled=sampled,
     )
 
 
-def _all_whole(sample: Sample) -> bool:
+def _seen(sample: Sample) -> tuple[int, int]:
     weights: Any = sample.outcome.weights
-    return not sample.table.census.parts.sweep(lambda part: (weights.read(part[1]) % 1).sum())
+    return sample.table.census.parts.sweep(lambda part: studies.weights_seen(weights.read(part[1])))
 
 
 def _rows(
@@ -71,4 +74,9 @@ def _rows(
 def _cluster_codes(cells: pl.Series) -> NDArray[Any]:
     """Number clusters by a 64-bit hash, on which all parts agree with no list of them."""
     texts, rows = distinct(cells)
-    return pl.Series([level_key(text) for text in texts]).hash().to_numpy()[rows]
+    literal = cells.dtype in (pl.Categorical, pl.Enum)
+    return (
+        pl.Series(texts if literal else [level_key(text, False, "exact") for text in texts])
+        .hash()
+        .to_numpy()[rows]
+    )

@@ -18,13 +18,13 @@ from ogive.model.record import column_moments
 from ogive.model.scoring import loss_for
 from ogive.sources import Batch, Blocks, MemorySource, block_slices
 from ogive.tables import Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare, read
-from ogive.tables.columns import Number
-from ogive.tables.detection import Detected, detect
+from ogive.tables.columns import Number, as_factor
+from ogive.tables.detection import Detected, Said, detect
 from ogive.tables.encoder import Feature, Term, lacking
 from ogive.tables.expressions import Variable
 from ogive.tables.formula import mentioned
 from ogive.tables.frames import from_memory
-from ogive.tables.sample import expected_names, find_columns
+from ogive.tables.sample import expecting, find_columns
 from ogive.tables.table import Floats
 from ogive.tables.totals import without_totals
 
@@ -57,24 +57,14 @@ def is_matrix(data: Any) -> bool:
 def table_study(data: Any, plan: Plan, options: ReadOptions) -> Study:
     """Read a table, and keep the rows that are complete in what the model uses."""
     data = data.to_frame() if hasattr(data, "to_frame") else data  # A series is one column.
-    table = read(data, options, expected_names(plan.request))
+    table = read(data, expecting(options, plan.request))
     if not len(table):
         raise InputError("The data has no rows.")
     table = table if table.files or "target" in plan.roles else without_totals(table)
     sample, clusters, references = _sample(table, plan)
-    sample = replace(noting_unused(sample), rows_read=len(table))
+    sample = replace(sample, rows_read=len(table))
     study = _study(sample, plan, sample.values.__getitem__, clusters, references, {})
     return replace(study, table=sample.table)
-
-
-def noting_unused(sample: Sample) -> Sample:
-    """Add a note for each column that was left out unasked."""
-    notes = [
-        f"Left out the column {note.name!r}: {note.detail}."
-        for note in sample.columns
-        if note.role == "left out" and note.detail not in ("ignored", "not in the formula")
-    ]
-    return replace(sample, table=sample.table.noting(*notes))
 
 
 def array_study(matrix: Any, plan: Plan, has_gaps: bool = False) -> Study:
@@ -138,7 +128,7 @@ def settle_roles(table: Table, plan: Plan) -> tuple[Table, Request, Detected | N
     table, names = _with_roles(table, plan.roles)
     request, clusters = plan.request, None
     if (cluster := names.pop("cluster", None)) is not None:
-        clusters = detect(table, cluster, categorical=True, wanted=True, fill=False)
+        clusters = detect(table, cluster, Said(categorical=True, fill=False, matching="exact"))
         request = replace(request, ignore=[*find_columns(table, request.ignore), cluster])
     if bare:
         request = replace(request, formula=f"`{names.pop('target')}` ~ 1")
@@ -154,7 +144,8 @@ def settle_roles(table: Table, plan: Plan) -> tuple[Table, Request, Detected | N
 def find_references(sample: Sample, request: Request, base: object) -> dict[str, int]:
     """Return the index of each reference level, and of the base class, that the user named."""
     wanted = request.references or {}
-    references = {name: sample.encoder.category(name).find(at) for name, at in wanted.items()}
+    factors = {name: as_factor(sample.encoder.by_name.get(name)) for name in wanted}
+    references = {name: each.find(wanted[name]) for name, each in factors.items() if each}
     if base is not None:
         references[sample.outcome.column.name] = _reference_class(sample.outcome, base)
     return references
@@ -207,13 +198,14 @@ def _study(
     source, loss = MemorySource(batch, plan.threads), loss_for(outcome, "multinomial")
     problem = Problem(source, loss, sample.intercept, sample.encoder.names.__getitem__)
     weights = outcome.weights.read(sample.table) if outcome.weights else np.empty(0)
-    counted, notes = weights_count(outcome, plan.frequency, lambda: not (weights % 1).any())
+    counted, sampled, notes = kind_of_weights(
+        outcome, plan.frequency, lambda: weights_seen(weights)
+    )
     whole = Rows(batch, column, weights if counted else None, clusters)
     rows = in_blocks(whole, loss.outputs, plan.threads)
     blank, notes = partial(_blank, sample), [*sample.table.notes, *notes]
-    return Study(
-        problem, rows, sample.encoder, outcome, references, blank, sample.rows_read, notes, labels
-    )
+    facts = references, blank, sample.rows_read, notes, labels
+    return Study(problem, rows, sample.encoder, outcome, *facts, sampled=sampled)
 
 
 def in_blocks(rows: Rows, outputs: int, threads: int | None) -> Blocks[Rows]:
@@ -231,20 +223,35 @@ def _part(column: Column, part: slice, name: str) -> NDArray[Any]:
     return column(name)[part]
 
 
-def weights_count(
-    outcome: Outcome, frequency: bool | None, all_whole: Callable[[], bool]
-) -> tuple[bool, list[str]]:
-    """Say whether weights count observations, with a note if that had to be decided."""
-    if not outcome.weights or frequency is not None:
-        return bool(outcome.weights and frequency), []
+def weights_seen(weights: Floats) -> tuple[int, int]:
+    """Count the weights that are not whole numbers, and those that are not one."""
+    return int(np.count_nonzero(weights % 1)), int(np.count_nonzero(weights != 1))
+
+
+def kind_of_weights(
+    outcome: Outcome, frequency: bool | None, seen: Callable[[], tuple[int, int]]
+) -> tuple[bool, bool, list[str]]:
+    """Say whether weights are counts, or sampling weights, with a note if that was decided."""
+    if not outcome.weights or frequency:
+        return bool(outcome.weights), False, []
+    name = outcome.weights.name
     if outcome.proportion and not outcome.trials:
-        return False, [f"The weights {outcome.weights.name!r} are taken as each share's trials."]
-    if all_whole():
-        return True, []
-    return False, [
-        f"The weights {outcome.weights.name!r} are not whole numbers, so each row is one "
-        "observation. If they are sampling weights, use robust errors."
-    ]
+        return False, False, [f"The weights {name!r} are taken as each share's trials."]
+    if frequency is not None:
+        return False, True, []
+    fractions, uneven = seen()
+    if fractions:
+        return (
+            False,
+            True,
+            [f"The weights {name!r} are not counts, so each row is one observation."],
+        )
+    if uneven:
+        raise InputError(
+            f"The weights {name!r} are whole numbers. If they count identical rows, pass "
+            "--frequency (frequency=True). If they are sampling weights, pass --no-frequency."
+        )
+    return False, False, []
 
 
 def _blank(sample: Sample) -> Record:

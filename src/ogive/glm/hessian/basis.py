@@ -52,9 +52,13 @@ class Basis(NamedTuple):
         """Return the columns that are combinations of earlier ones."""
         return np.sort(self._relations()[0])
 
+    def relations(self) -> Array:
+        """Return null combinations that each have a last column of their own, and exact zeros."""
+        return self._relations()[1] / self.sizes
+
     def shortest(self, coef: Array, intercept: bool) -> Array:
         """Return the coefficients with the same predictions and the least sum of squared slopes."""
-        relations = self._relations()[1] / self.sizes
+        relations = self.relations()
         relations /= np.linalg.norm(relations[:, intercept:], axis=1, keepdims=True)
         slopes = relations[:, intercept:]
         return coef - np.linalg.lstsq(slopes.T, coef[:, intercept:].T, rcond=1e-14)[0].T @ relations

@@ -35,6 +35,7 @@ class HeldOut(NamedTuple):
     score: Array
     target: Array
     weight: Array | None
+    offset: Array | None
     method: str
     converged: Array
 
@@ -128,11 +129,12 @@ def _hold_out(problem: Problem, folds: list[Fold], penalty: Penalty, settings: S
         for fold, fit in zip(folds, fits, strict=True)
     ]
     rows = np.concatenate([fold.rows for fold in folds])
-    _, target, weight, _ = all_rows(problem)
+    _, target, weight, offset = all_rows(problem)
     return HeldOut(
         np.hstack(scores),
         target[..., rows],
         None if weight is None else weight[rows],
+        None if offset is None else offset[..., rows],
         f"{FOLDS}-fold cross-validation" if len(folds) > 1 else f"{len(rows):,} held-out rows",
         np.array([fit.converged for fit in fits]),
     )

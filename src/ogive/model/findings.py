@@ -12,6 +12,7 @@ from ogive.model.wording import figure
 # than this much outright. Smaller changes are common between two samples of the same data.
 _LOST_SHARE, _LOST_SKILL = 0.25, 0.03
 _LEAST_SKILL = 0.01
+_LOPSIDED = 0.85
 # Probabilities are off if the errors pass this many standard deviations of what chance gives, and
 # are also more than this share of the rarer outcome's rate.
 _SURPRISE, _TOLERABLE = 3.0, 0.1
@@ -23,6 +24,34 @@ class Finding(NamedTuple):
     verdict: str
     evidence: str
     worrying: bool = False
+
+
+def judge(
+    record: Record, fitted: Evaluation | None, given: Evaluation | None
+) -> dict[str, Finding]:
+    """Judge a model on some `given` rows, or else on those that were held out in fitting."""
+    summary, found = record.summary, {}
+    if not summary.converged:
+        found["model"] = Finding("The fit did not converge.", summary.message, True)
+    if (judged := given or summary.held_out) is None:
+        advice = "Any measure from the rows that it was fitted to flatters it."
+        return found | {"untested": Finding("It was not tested on held-out rows.", advice, True)}
+    found["quality"] = quality(judged, record)
+    if judged.bins:
+        found["calibration"] = calibration(judged)
+    if given and summary.held_out:
+        found["overfitting"] = overfitting(summary.held_out, judged, trained=False)
+    elif fitted:
+        found["overfitting"] = overfitting(fitted, judged, trained=True)
+    if judged.threshold is not None:
+        found["threshold"] = threshold(judged, record)
+    return found
+
+
+def is_lopsided(evaluation: Evaluation) -> bool:
+    """Say whether one class has so many of the rows that accuracy tells little."""
+    totals = np.sum(evaluation.counts, axis=1)
+    return bool(totals.max() > _LOPSIDED * totals.sum())
 
 
 def loss_name(evaluation: Evaluation) -> str:
@@ -54,7 +83,8 @@ def quality(evaluation: Evaluation, record: Record) -> Finding:
             yes, no = (outcome.classes[at] for at in (outcome.positive, 1 - outcome.positive))
             ranking = f"It scores a “{yes}” row above a “{no}” row {found['auc']:.1%} of the time."
             # A threshold set by costs gives up accuracy on purpose, and has its own finding.
-            evidence = f"{ranking} {evidence}" if evaluation.threshold == 0.5 else ranking
+            plain = evaluation.threshold == 0.5 and not is_lopsided(evaluation)
+            evidence = f"{ranking} {evidence}" if plain else ranking
     if not baseline[loss_name(evaluation)]:
         return Finding("These rows all have one outcome, so they are a poor test.", evidence, True)
     if skill(evaluation) < _LEAST_SKILL:

@@ -1,0 +1,33 @@
+"""Which rows, real or supposed, have a score that the fitted rows determine."""
+
+import numpy as np
+
+from ogive.design import Array, Design
+from ogive.inference.estimate import ESTIMABLE
+from ogive.inference.study import Study
+from ogive.tables import Encoded, Encoder
+from ogive.tables.encoder import NO_CELL
+from ogive.tables.expressions import Values
+
+
+def in_empty_cell(study: Study, encoder: Encoder, values: Values, encoded: Encoded) -> Array:
+    """Find the rows whose levels no fitted row has together, so that they have no coefficient."""
+    empty = np.zeros(len(encoded.codes), bool)
+    for factor, codes in zip(encoder.factors, encoded.codes.T, strict=True):
+        own = codes == NO_CELL
+        for name, levels in zip(factor.columns, factor.levels, strict=True):
+            if (reference := study.references.get(name, 0)) not in levels:
+                own &= values[name] != reference
+        empty |= own
+    return empty
+
+
+def off_the_span(aliases: Array, design: Design, other: Design | None = None) -> Array:
+    """Find the rows, less those of any `other` design, that break a relation among the columns."""
+    broken = np.zeros(design.shape[0], bool)
+    for alias in aliases[aliases.any(axis=1)]:
+        apart = alias * (np.flatnonzero(alias)[:, None] == np.arange(len(alias)))
+        terms = [each.apply(apart).T for each in (design, other) if each]
+        signed = terms[0] if other is None else terms[0] - terms[1]
+        broken |= np.abs(signed.sum(axis=1)) > ESTIMABLE * np.abs(terms).sum(axis=(0, 2))
+    return broken

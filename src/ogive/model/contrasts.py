@@ -1,0 +1,83 @@
+"""A model's effects as a reader would quote them: against a reference level, or per a round step.
+
+A penalised model has a coefficient for every level of a category, each shrunk towards their mean.
+Only the differences between them are odds ratios.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive.model.record import Record, penalty_scales
+from ogive.tables.columns import Category
+from ogive.tables.table import Floats
+
+
+class Contrasts(NamedTuple):
+    """Coefficients with each category's reference level at zero, by design column.
+
+    Attributes
+    ----------
+    against : list of str or None
+        The reference level.
+    alone : ndarray of bool
+        Whether the coefficient means anything without those of an interaction.
+    """
+
+    coef: Floats
+    intercept: Floats
+    against: list[str | None]
+    alone: NDArray[np.bool_]
+
+
+def contrasts(record: Record) -> Contrasts:
+    """Measure each level from the one that the model leaves out, or else from the first."""
+    encoder, coef, intercept = record.encoder, np.array(record.coef), np.array(record.intercept)
+    against: list[str | None] = [None] * coef.shape[1]
+    alone = np.ones(coef.shape[1], bool)
+    crossed = {
+        name
+        for term in encoder.terms
+        if encoder.fills and term.variables[1:]
+        if any(isinstance(encoder.by_name[each], Category) for each in term.variables)
+        for name in term.variables
+    }
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        alone[span] = crossed.isdisjoint(term.variables)
+        if term.factor and len(term.variables) == 1 and alone[span.start]:
+            levels = encoder.category(term.variables[0]).levels
+            absent = set(range(len(levels))).difference(term.factor.levels[0])
+            against[span] = [levels[min(absent, default=0)]] * term.size
+            if not absent:
+                intercept += coef[:, span.start]
+                coef[:, span] -= coef[:, [span.start]]
+    return Contrasts(coef, intercept, against, alone)
+
+
+class Quoted(NamedTuple):
+    """Each design column's effect, a name that says of what, and its `size` across the rows."""
+
+    names: list[str]
+    coef: Floats
+    sizes: Floats
+    alone: NDArray[np.bool_]
+    reference: NDArray[np.bool_]
+
+
+def quoted(record: Record) -> Quoted:
+    """Give contrasts for levels, and for a number the effect of a power of ten near its spread.
+
+    The effect of one more unit of an income is too small to read; that of 10,000 more is not.
+    """
+    found, deviations = contrasts(record), np.array(record.deviations)
+    steps = 10.0 ** np.round(np.log10(penalty_scales(record.encoder, deviations)))
+    share = np.array(record.means) % 1  # Only a column such as 0 and 1 has this variance.
+    steps[np.isclose(deviations**2, share * (1 - share), rtol=1e-6, atol=0)] = 1
+    names, reference = [], []
+    for name, step, level in zip(record.encoder.names, steps, found.against, strict=True):
+        per = "" if step == 1 else f", per {step:,.9g}"
+        names.append(name + per if level is None else f"{name} vs {level}")
+        reference.append(level is not None and name.endswith(f"[{level}]"))
+    sizes = found.coef * deviations
+    return Quoted(names, found.coef * steps, sizes, found.alone, np.array(reference, bool))
