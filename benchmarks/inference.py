@@ -83,7 +83,7 @@ def coverage_rates(tables):
             "Wald, 240 rows": ogive.infer(x, binary),
             "profile, 100 rows": ogive.infer(x[:100], binary[:100], intervals="profile"),
             "Firth, 30 rows": ogive.infer(x[:30], binary[:30], firth=True),
-            "multinomial, 240 rows": ogive.infer(x, classes),
+            "multinomial, 240 rows": ogive.infer(x, classes, family="logistic"),
             "linear, 8 rows": ogive.infer(x[:8], (score + noise)[:8]),
             "HC3, unequal variances": ogive.infer(x, score + noise * x[:, 0], robust="HC3"),
             "60 clusters of 4": ogive.infer(shared, grouped, cluster=groups),

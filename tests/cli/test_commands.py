@@ -27,11 +27,11 @@ def fitted(ogive):
 
 
 def test_fit_tells_what_it_did(ogive):
-    status, out, err = ogive("fit", PENGUINS, "--target", "sex")
+    status, out, err = ogive("fit", PENGUINS, "--target", "sex", "--columns")
     assert (status, err) == (0, "note: Left out 11 rows with no 'sex'.\n")
     for words in ("P(sex = female)", "333 of 344", "λ =", "converged", "Adelie, Chinstrap, Gentoo"):
         assert words in out
-    assert out.index("Largest effects") < out.index("Held-out quality") < out.index("AUC")
+    assert out.index("AUC") < out.index("Largest effects") < out.index("Columns")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_fit_tells_what_it_did(ogive):
         (["-t", "species", "--multi-class", "ovr"], "One-vs-all"),
         (["body_mass_g ~ species * sex"], "Linear model of body_mass_g"),
         (["--formula", "sex ~ 1"], "P(sex = female)"),
-        (["-t", "bill_depth_mm", "--ignore", "sex,year", "--degree", 2], "ignored"),
+        (["-t", "bill_depth_mm", "--ignore", "sex,year", "--degree", 2, "--columns"], "ignored"),
         (["C(flipper_length_mm) ~ body_mass_g", "--lambda", 5], "more"),
     ],
 )
@@ -84,7 +84,12 @@ def test_json(ogive, fitted):
         ("fit loans.csv -t statsu", "Did you mean 'status'"),
         ("fit loans.csv", "--target"),
         ("fit lons.csv -t status", "Did you mean 'loans.csv'"),
-        ("fit . -t status", "Cannot read ."),
+        ("fit . -t status", "folder with no Parquet file"),
+        ("infer loans.csv -t status --cluster city --cluster age", "--cluster takes one value"),
+        ("predict model.json loans.csv -o out.dta", "not written as .dta"),
+        ("predict model.json loans.csv --json -o out.csv", "not written as .csv"),
+        ("fit loans.csv -t status -o model.pkl", "not written as .pkl"),
+        ("fit loans.csv -t status --report report.pdf", "not written as .pdf"),
         ("fit loans.csv -t status -o ./loans.csv", "also an input"),
         ("fit loans.csv -t status -o no/model.json", "no folder"),
         ("fit loans.csv -t status --positive ugly -o model.json", "no value 'ugly'"),

@@ -140,4 +140,8 @@ def test_the_judge_finds_separation_only_where_a_coefficient_is_free_to_grow():
 
 @pytest.mark.usefixtures("both_paths")
 def test_a_nearly_singular_program_for_separation_is_solved():
-    assert not bad_verdicts(["generated-5-472"])
+    assert not bad_verdicts(["generated-5-472", "generated-7-2061"])
+
+
+def test_a_near_copy_is_not_dropped_in_the_place_of_an_alias():
+    assert not bad_verdicts(["generated-7-3140"])

@@ -190,7 +190,7 @@ def test_a_start_so_far_off_that_a_rare_column_has_no_curvature(classes):
 
 @pytest.mark.filterwarnings("ignore::ogive.errors.AliasWarning")
 @pytest.mark.parametrize(
-    "name", ["0-690", "0-1844", "3-1537", "3-1892", "4-850", "4-2096", "4-3151", "6-541"]
+    "name", ["0-690", "0-1844", "3-1537", "3-1892", "4-850", "4-2096", "4-3151", "6-541", "7-2383"]
 )
 def test_gaps_at_the_level_of_rounding_are_proved_and_never_understated(name):
     assert_optimal(build(f"generated-{name}"))

@@ -124,7 +124,9 @@ def test_clustered_errors(outcome):
     "options", [{}, {"robust": "HC1"}, {"robust": "HC3"}, {"cluster": "clinic"}]
 )
 def test_frequency_weights_are_repeated_rows(outcome, options):
-    weighted = ogive.infer(DATA, f"{outcome} ~ {TERMS}", weights="copies", **options)
+    weighted = ogive.infer(
+        DATA, f"{outcome} ~ {TERMS}", weights="copies", frequency=True, **options
+    )
     repeated = ogive.infer(
         DATA.loc[DATA.index.repeat(DATA.copies)], f"{outcome} ~ {TERMS}", **options
     )
@@ -134,11 +136,15 @@ def test_frequency_weights_are_repeated_rows(outcome, options):
 
 
 def test_weights_that_are_not_whole_count_each_row_once():
-    result = ogive.infer(DATA, f"weight ~ {TERMS}", weights=DATA.copies / 7)
+    result = ogive.infer(DATA, f"weight ~ {TERMS}", weights=DATA.copies / 7, robust=False)
     known = sm.WLS(DATA.weight.to_numpy(), X, DATA.copies / 7).fit()
     close(result.table["std_error"], known.bse)
     close([result.log_likelihood, result.r_squared], [known.llf, known.rsquared])
-    assert "not whole" in result.notes[0]
+    assert "not counts" in result.notes[0]
+    sampled = ogive.infer(DATA, f"weight ~ {TERMS}", weights=1000 * DATA.copies, frequency=False)
+    close(sampled.table["std_error"], known.HC0_se)
+    with pytest.raises(ogive.InputError, match="frequency"):
+        ogive.infer(DATA, f"weight ~ {TERMS}", weights="copies")
 
 
 def test_successes_out_of_trials_with_an_offset():

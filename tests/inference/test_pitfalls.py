@@ -139,7 +139,8 @@ def test_aliased_terms_are_named_and_change_nothing(outcome):
     assert aliased["estimate"].is_null().all() and aliased["p_value"].is_null().all()
     known = ogive.infer(data, f"{outcome} ~ age + race", robust="HC1")
     close(result.table["p_value"].drop_nulls(), known.table["p_value"])
-    assert result.tests()["p_value"].is_null().to_list() == [False, True, True, False]
+    assert result.tests()["p_value"].is_null().to_list() == [True, True, True, False]
+    close(result.test("age", "months")["p_value"], known.test("age")["p_value"])
 
 
 def test_units_and_origins_change_no_p_value():
@@ -197,9 +198,13 @@ def test_a_penalised_fit_states_its_penalty_and_has_no_p_values():
 
 def test_arrays_of_any_kind_give_what_a_table_gives():
     X, y = DATA[["age", "smoke"]].to_numpy(), DATA.low.to_numpy()
-    known = ogive.infer(DATA, "low ~ age + smoke", weights="copies", cluster="clinic")
+    known = ogive.infer(
+        DATA, "low ~ age + smoke", weights="copies", frequency=True, cluster="clinic"
+    )
     for data in (X, X.tolist(), sparse.csr_matrix(X), DATA[["age", "smoke"]]):
-        result = ogive.infer(data, y, weights=DATA.copies.to_numpy(), cluster=DATA.clinic)
+        result = ogive.infer(
+            data, y, weights=DATA.copies.to_numpy(), frequency=True, cluster=DATA.clinic
+        )
         close(result.covariance, known.covariance)
         close(result.effects()["std_error"], known.effects()["std_error"])
     result = ogive.infer(X, y)

@@ -38,7 +38,7 @@ def ends(table):
 @pytest.mark.parametrize("name", BINARY)
 def test_as_glm(case, name, reference):
     known, run = case(name)
-    result = run()
+    result = run(robust=False)
     table = result.table
     spelt = [re.sub(r"[][]", "", term).lower() for term in table["term"]]
     assert spelt == [term.lower() for term in known["terms"]]
@@ -50,7 +50,7 @@ def test_as_glm(case, name, reference):
     close(result.log_likelihood, known["loglik"])
     for figure in ("deviance", "null_deviance", "df_residual", "aic", "bic"):
         close(getattr(result, figure), known[figure])
-    close(ends(run(intervals="profile").table), known["profile_ci95"], rtol=1e-6)
+    close(ends(run(intervals="profile", robust=False).table), known["profile_ci95"], rtol=1e-6)
     for kind in ("hc0", "hc1", "hc3"):
         close(run(robust=kind).table["std_error"], known[f"se_{kind}"])
     tests, dropped = result.tests(), known["drop1"]
@@ -62,12 +62,12 @@ def test_as_glm(case, name, reference):
 
 def test_frequency_weights_are_repeated_rows(case):
     known, run = case("esoph")
-    result, expanded = run(frequency=None), known["expanded"]
+    result, expanded = run(frequency=True), known["expanded"]
     close(result.table["std_error"], expanded["se"])
     close([result.observations, result.df_residual], [expanded["n_rows"], expanded["df_residual"]])
     close([result.log_likelihood, result.bic], [expanded["loglik"], expanded["bic"]])
     for kind in ("hc0", "hc1", "hc3"):
-        close(run(frequency=None, robust=kind).table["std_error"], expanded[f"se_{kind}"])
+        close(run(frequency=True, robust=kind).table["std_error"], expanded[f"se_{kind}"])
 
 
 def test_clusters(case):

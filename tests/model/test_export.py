@@ -53,6 +53,7 @@ def quoted(name):
 
 def run_sql(connection, dialect, model, frame):
     columns = (f"{quoted(name)} {TYPES[kind.base_type()]}" for name, kind in frame.schema.items())
+    connection.execute("DROP TABLE IF EXISTS data")
     connection.execute(f"CREATE TEMPORARY TABLE data ({', '.join(columns)})")
     if dialect == "duckdb":
         connection.execute("INSERT INTO data SELECT * FROM frame")
@@ -279,4 +280,5 @@ def test_sql_does_not_take_a_mark_of_thousands_for_a_decimal_point(exported):
     model = ogive.fit(data, "y", lam=1)
     found = exported(model, pl.DataFrame({"amount": ["1.250", "900", None]}))["prediction"]
     assert found[0] is None
-    np.testing.assert_allclose(found[1:], model.predict({"amount": [900, None]}))
+    with pytest.warns(ogive.OgiveWarning, match="never was in training"):
+        np.testing.assert_allclose(found[1:], model.predict({"amount": [900, None]}))

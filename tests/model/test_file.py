@@ -69,13 +69,21 @@ def test_version_1_loads_and_means_what_the_documentation_says():
     assert (model.positive, model.threshold) == ("bad", 0.25)
 
 
+def test_version_1_keeps_its_rules_for_levels_when_it_is_saved_again(tmp_path):
+    text = SAMPLE.read_text(encoding="utf-8").replace('"Paris"', '"0.50"').replace("Zürich", "5K")
+    ogive.load(saved(tmp_path, text, "old.json")).save(tmp_path / "new.json")
+    assert json.loads((tmp_path / "new.json").read_bytes())["format_version"] == 2
+    city = ogive.load(tmp_path / "new.json").record.encoder.category("city")
+    assert [city.code(each) >= 0 for each in ("5k", "NEW YORK", "0.5", "5K.")] == [1, 1, 0, 0]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "not an ogive model"),
         (pickle.dumps({"coef": 1}), "not an ogive model"),
         (b'{"format": "other", "like": "ogive-model"}', "not an ogive model"),
-        (b'{"format": "ogive-model", "format_version": 2}', "version 2.* Upgrade"),
+        (b'{"format": "ogive-model", "format_version": 3}', "version 3.* Upgrade"),
         (SAMPLE.read_bytes()[:900], "damaged"),
         (SAMPLE.read_bytes().replace(b'"log"', b'"eval"'), "damaged.*eval"),
         (SAMPLE.read_bytes().replace(b'"means": [', b'"means": [1,'), "do not match the terms"),

@@ -34,7 +34,7 @@ def test_workers_read_the_files(name, kind, cluster, folder, orders, monkeypatch
     files, options = folder / f"*.{kind}", REQUESTS[name]
     expected = ogive.fit(files, **options)
     with monkeypatch.context() as here:  # The workers are other processes, and are not patched.
-        here.setattr("ogive.tables.chunks.assemble", None)
+        here.setattr("ogive.tables.delimited.assemble", None)
         here.setattr("ogive.tables.chunks.from_memory", None)
         found = ogive.fit(files, scheduler=cluster.scheduler_address, **options)
     assert_same_model(found, expected, orders, options)

@@ -11,7 +11,10 @@ from ogive.cli import main
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.OgiveWarning")
 
 CASES = {
-    "clustered": ("status ~ log(amount) + C(code)", {"cluster": "age", "weights": "weight"}),
+    "clustered": (
+        "status ~ log(amount) + C(code)",
+        {"cluster": "age", "weights": "weight", "frequency": True},
+    ),
     "separated": ("status ~ age + region + flag", {}),
     "firth": ("status ~ age + C(code)", {"firth": True, "intervals": "wald"}),
     "multinomial": ("grade ~ age + C(code)", {"reference": "grade=b,code=012"}),

@@ -197,5 +197,6 @@ def test_the_commands_take_memory(folder, tmp_path, capsys):
 
 
 def test_unseen_levels_warn_in_python_too(model, folder):
-    with pytest.warns(OgiveWarning, match="in 3 rows"):
+    with pytest.warns(OgiveWarning) as said:
         assert len(model.predict_table(folder / "*.csv", memory=SMALL)) == ROWS
+    assert sum("never saw in 3 rows" in str(each.message) for each in said) == 1

@@ -119,7 +119,7 @@ def test_natural_order_reads_signs_and_fractions():
 def test_spellings_of_a_level_merge_with_a_note():
     found = typed(["yes", "yes", "YES", "yes ", "no", "no"])
     assert found.column == Category("x", ["no", "yes"], boolean=True)
-    assert "'YES' is read as 'yes'" in found.remarks[0]
+    assert "'YES' is read as 'yes'" in found.notes[0]
     notes = []
     codes = found.column.read(read({"x": ["Yes", "TRUE", "0", "maybe"]}), notes)
     assert codes.tolist() == [1, 1, 0, UNSEEN]
@@ -144,12 +144,12 @@ def test_stored_types_overrule_what_a_later_table_suggests():
     ("name", "cells", "useless"),
     [
         ("code", [f"K{at}" for at in range(30)], "identifier"),
-        ("n", list(range(101, 131))[::-1], "identifier"),
+        ("rownames", [4, 9, 4] * 10, "identifier"),
         ("customerId", [at * 977 for at in range(30)], "identifier"),
         ("paid", [at * 977 for at in range(30)], None),
         ("year", list(range(1990, 2020)), None),
         ("x", [3.5] * 30, "constant"),
-        ("x", ["a", "A"] * 15, "constant"),
+        ("x", ["red", "RED"] * 15, "constant"),
         ("x", [1, None] * 15, None),
         ("x", ["NA", None] * 15, "empty"),
     ],
@@ -160,9 +160,9 @@ def test_useless_columns(name, cells, useless):
 
 def test_identifiers_are_left_out_and_named_unless_asked_for():
     frame = pl.DataFrame(
-        {"n": range(30), "who": [f"K{at}" for at in range(30)], "x": [1, 2, 4] * 10}
+        {"obs": range(30), "who": [f"K{at}" for at in range(30)], "x": [1, 2, 4] * 10}
     )
-    frame = frame.with_columns(y=pl.col("n") % 2)
+    frame = frame.with_columns(y=pl.col("obs") % 2)
     notes = {note.name: note.detail for note in prepare(frame, Request("y")).columns}
-    assert notes["n"] == notes["who"] == "identifier"
-    assert prepare(frame, Request(formula="y ~ n + x")).encoder.names == ["n", "x"]
+    assert notes["obs"] == notes["who"] == "identifier"
+    assert prepare(frame, Request(formula="y ~ obs + x")).encoder.names == ["obs", "x"]

@@ -82,6 +82,10 @@ FORMS = {
     "row names": lines([HEADER] + [[str(at + 1), *row] for at, row in enumerate(ROWS)]),
     "footnote": lines(GRID) + "\nSource: the ledger\n",
     "totals": lines([*GRID, TOTALS]),
+    "repeated header": lines(GRID[:40] + GRID[:1] + GRID[40:]),
+    "accounting": lines(changed(lambda cell: f" $ {float(cell):,.2f} ", "amount")),
+    "currency codes": lines(changed(lambda cell: f"CHF {cell}", "amount")),
+    "dotted short dates": dates("%d.%m.%y"),
     "header case": lines([[name.upper() + " " for name in HEADER], *ROWS]),
     "day first": dates("%d/%m/%Y"),
     "month first": dates("%m/%d/%Y"),
@@ -176,12 +180,16 @@ def test_standard_input(monkeypatch):
     assert len(read("-")) == len(FRAME)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_other_encodings_are_named_not_guessed(tmp_path, encoding):
-    path = saved(tmp_path, lines(GRID).encode(encoding))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_the_usual_encodings_are_read_unasked(tmp_path, encoding):
+    assert_clean(saved(tmp_path, lines(GRID).encode(encoding)))
+
+
+def test_other_encodings_are_named(tmp_path):
+    path = saved(tmp_path, lines(GRID).encode("cp850"))
     with pytest.raises(InputError, match="--encoding"):
         read(path)
-    assert_clean(path, ReadOptions(encoding=encoding))
+    assert_clean(path, ReadOptions(encoding="cp850"))
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", " "])
@@ -289,10 +297,10 @@ def test_mixed_objects_ordered_categories_and_odd_names_in_frames():
         ("a,b,y\n1,2,0\n3,4,5,1\n5,6,1\n", "Row 3 has 4 cells"),
         ("a,b,y\n1,2,0\n3,1\n5,6,1\n", "Row 3 has 2 cells"),
         ('a,y\n1,0\n2,"1\n3,0\n', "quote opens in row 3"),
-        ("a,a,y\n1,2,0\n", "More than one column is named 'a'"),
+        ("a,y,y\n1,2,0\n", "More than one column is named 'y'"),
         (b"\x1f\x8b\x08broken", "Cannot read"),
-        (b"PAR1 broken PAR1", "Cannot read"),
-        (b"PK\x03\x04 broken", "not a workbook"),
+        (b"PAR1\x15 broken PAR1", "Cannot read"),
+        (b"PK\x03\x04 broken", "damaged"),
         ("1 1:2\n1 x:y\n", "svmlight"),
         ("a,yy\n1,0\n", "no column 'y'. Did you mean 'yy'"),
     ],

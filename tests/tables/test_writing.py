@@ -33,9 +33,14 @@ def test_formulas_are_disarmed_and_numbers_are_not():
     assert written[5:9] == cells[4:8]
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.TSV", "a.csv.gz", "a.parquet"])
+@pytest.mark.parametrize(
+    "name",
+    ["a.csv", "a.TSV", "a.csv.gz", "a.tsv.zst", "a.parquet", "a.feather", "a.json", "a.jsonl.xz"],
+)
 def test_tables_can_be_read_back(tmp_path, name):
-    write_table(pl.DataFrame({"id": ["007", "a,b"], "p": [0.1, 1 / 3]}), tmp_path / name)
+    write_table(
+        pl.DataFrame({"id": ["007", "a,b"], "p": [0.1, 1 / 3]}).iter_slices(1), tmp_path / name
+    )
     table = read(tmp_path / name)
     assert table["id"].to_list() == ["007", "a,b"]
     assert table["p"].cast(pl.Float64).to_list() == [0.1, 1 / 3]

@@ -36,9 +36,9 @@ def export(
 
     to = to or ("onnx" if str(output).lower().endswith(".onnx") else "sql")
     check_choice("--to", to, ("sql", "onnx"))
-    paths.guard_suffix(output, [f".{to}"], to.upper())
     model = load(model_file).with_threshold(threshold, cost=cost)
     paths.guard_output(output, [model_file])
+    paths.guard_suffix(output, [f".{to}"], to.upper())
     columns = model.record.encoder.columns
     numbers = [each for each in columns if isinstance(each, Number)]
     if dressed := [each.name for each in numbers if each.unit or each.decimal == ","]:

@@ -43,6 +43,11 @@ def _widened(
     slopes, intercept = problem.to_user(coef)
     if solution.given is not None and coef is solution.coef:
         slopes, intercept = solution.given
+    if problem.coupled and not penalty.smooth and problem.intercept:
+        # A common shift changes nothing, if the rounding that it brings is judged too.
+        shift = np.c_[np.full(len(coef), intercept.mean()), np.zeros(slopes.shape)]
+        solution = solution._replace(coef=(coef := coef - shift))
+        intercept = intercept - intercept.mean()
     gap, status = solution.gap, solution.status
 
     def rise_of(slopes: Array, intercept: Array) -> float:
@@ -59,8 +64,6 @@ def _widened(
         changed = not _is_harmless(problem, solution, intercept)
     if changed and gap < inf:
         gap += rise_of(slopes, intercept) * (1 + gap)
-    if problem.coupled and not penalty.smooth:  # A common shift changes nothing.
-        intercept = intercept - intercept.mean()
     if settings.precision == np.float32:
         single = _in_single_precision(problem, penalty, slopes, intercept)
         rise = rise_of(*single)

@@ -67,7 +67,7 @@ class Variable:
         self.places = 1 + np.sort(np.r_[tuple(span for _, span in pairs)])
         self.name, self.coef = name, fit.finite[:, self.places]
         self.loss, self.dense = fit.problem.family, fit.problem.dense
-        self.study, self.aliases = study, fit.aliases[:, self.places]
+        self.references, self.aliases = study.references, fit.aliases[:, self.places]
 
     def at(self, level: float, block: Scored) -> Average:
         """Total the predictions with the variable set to one value in every row."""
@@ -114,7 +114,7 @@ class Variable:
         cells = {name: pl.Series(each) for name, each in values.items()}
         encoded = self.encoder.encode(Table(cells, np.arange(rows)), values)
         design = DenseDesign(encoded.design().to_dense()) if self.dense else encoded.design()
-        empty = int(in_empty_cell(self.study, self.encoder, values, encoded).sum())
+        empty = int(in_empty_cell(self.references, self.encoder, values, encoded).sum())
         return design, 0.0 if encoded.offset is None else encoded.offset, empty
 
     def _rates(self, block: Scored) -> tuple[Design, Any, int]:

@@ -1,22 +1,25 @@
 """Which rows, real or supposed, have a score that the fitted rows determine."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ogive.design import Array, Design
 from ogive.inference.estimate import ESTIMABLE
-from ogive.inference.study import Study
 from ogive.tables import Encoded, Encoder
 from ogive.tables.encoder import NO_CELL
 from ogive.tables.expressions import Values
 
 
-def in_empty_cell(study: Study, encoder: Encoder, values: Values, encoded: Encoded) -> Array:
+def in_empty_cell(
+    references: Mapping[str, int], encoder: Encoder, values: Values, encoded: Encoded
+) -> Array:
     """Find the rows whose levels no fitted row has together, so that they have no coefficient."""
     empty = np.zeros(len(encoded.codes), bool)
     for factor, codes in zip(encoder.factors, encoded.codes.T, strict=True):
         own = codes == NO_CELL
         for name, levels in zip(factor.columns, factor.levels, strict=True):
-            if (reference := study.references.get(name, 0)) not in levels:
+            if (reference := references.get(name, 0)) not in levels:
                 own &= values[name] != reference
         empty |= own
     return empty

@@ -36,7 +36,9 @@ def predict(
     unknown = np.isnan(scores[0]) | _unsettled(fit, design)
     for name, column in encoder.by_name.items():
         unknown |= isinstance(column, Category) and values[name] < 0
-    beyond = in_empty_cell(study, encoder, values, encoded) | off_the_span(fit.aliases, design)
+    beyond = in_empty_cell(study.references, encoder, values, encoded) | off_the_span(
+        fit.aliases, design
+    )
     if (beyond := beyond & ~unknown).any():
         odds[:, beyond] = np.nan
         rows = f"{count(int(beyond.sum()), 'row')}, from {table.where(int(beyond.argmax()))}"

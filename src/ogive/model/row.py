@@ -77,7 +77,7 @@ class RowScorer:
                 if (code := column.exact.get(cell)) is not None:
                     return code
                 code = column.code(cell)  # Another spelling of a level is declined, for its note.
-                return code if code < 0 or column.boolean else None
+                return code if code < 0 else None
             if cell is None or isinstance(cell, int):
                 return column.code("" if cell is None else str(cell))
         elif cell is None:

@@ -41,13 +41,8 @@ def natural_splines(name: str, argument: Expression, values: Floats, size: int) 
 
     _require_variety(name, values, size)
     knots = np.quantile(values, np.linspace(0, 1, size + 1))
-    (low, high), inner = knots[[0, -1]], knots[1:-1]
-    between = inner[(low < inner) & (inner < high)]
-    if len(between):  # As in R, a knot on an end moves an eighth of the way to the next.
-        inner[inner == low] = low + (between[0] - low) / 8
-        inner[inner == high] = high - (high - between[-1]) / 8
-    else:
-        knots = np.quantile(np.unique(values), np.linspace(0, 1, size + 1))
+    low, high = knots[[0, -1]]
+    knots = np.r_[low, knots[(low < knots) & (knots < high)], high]  # One on an end adds nothing.
     # Each repeat of a knot frees one more derivative there. A fourth would break the curve.
     knots = knots[np.append([True] * 3, knots[3:] != knots[:-3])[: len(knots)]]
     tied = np.flatnonzero((knots[1:-1] == knots[:-2]) | (knots[1:-1] == knots[2:])) + 1

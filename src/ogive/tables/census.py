@@ -39,7 +39,6 @@ from ogive.tables.sample import (
 )
 from ogive.tables.table import Floats, Table, loss_notes, name_key
 
-# Text that hardly repeats in a sample of this many rows has some 500,000 levels or more.
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 100_000, 1_000
 _CELL_BYTES = 16
 

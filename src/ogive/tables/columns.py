@@ -118,6 +118,13 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
             return MISSING if self.missing is None else self.missing
         return UNSEEN
 
+    def _respells(self, text: str, level: str) -> bool:
+        """Say whether a cell differs from its level by more than formats do for one value."""
+        if text.strip() == level or level.lower() == level.upper():
+            return False
+        key = level_key(level)
+        return not self.boolean or (level_key(text) == key and key not in ("true", "false"))
+
     def find(self, level: object) -> int:
         """Return the index of a level that the user named, or suggest the nearest."""
         if (code := self.code(str(level))) < 0:
@@ -132,9 +139,7 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         if notes is not None:
             pairs = zip(texts, codes, strict=True)
             known = ((t, self.levels[at]) for t, at in pairs if 0 <= at != self.missing)
-            # Another format may write a number or a truth value in its own way.
-            respelt = [(t, level) for t, level in known if t != level and not _is_same(t, level)]
-            notes += [] if self.boolean else describe_merges(self.name, respelt)
+            notes += describe_merges(self.name, [pair for pair in known if self._respells(*pair)])
         return np.array(codes, dtype=np.int32)[rows]
 
 
@@ -146,10 +151,6 @@ def as_factor(column: Column | None) -> Category | None:
     if isinstance(column, Number) and column.values:
         return Category(column.name, [f"{value:.15g}" for value in column.values])
     return column if isinstance(column, Category) else None
-
-
-def _is_same(text: str, level: str) -> bool:
-    return text.strip() == level or level.lower() == level.upper()
 
 
 def describe_merges(name: str, pairs: list[tuple[str, str]]) -> list[str]:

@@ -86,12 +86,13 @@ def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B
         return _identifier(name)
     if ID_NAME.search(name) and said.fill and not (present % 1).any():
         return _category(table, name, said._replace(wanted=True))
-    if _TIME_NAME.search(name) or not _counts_rows(table, values, high - low):
+    alone = len(table.columns) <= 2
+    if alone or _TIME_NAME.search(name) or not _counts_rows(table, values, high - low):
         return found
     run = f"Column {name!r} counts the rows from {low:.0f} to {high:.0f}"
     if _COUNTER_NAME.search(name):
         return _identifier(name)
-    if table.all_rows > _LONGEST_GRID:
+    if table.all_rows > _LONGEST_GRID or (name == "1" and table.files and low <= 1):
         return _identifier(name, f"{run}, so it is left out. A formula that names it keeps it.")
     return found._replace(notes=(f"{run}. If it only numbers them, leave it out with --ignore.",))
 

@@ -20,7 +20,7 @@ from ogive.tables.table import Table
 SVMLIGHT_TARGET = "label"
 
 _SIGNATURES = {
-    "parquet": rb"PAR1\x15|PAR1\W",
+    "parquet": rb"PAR1[^\t\n\r -~]",
     "feather": rb"ARROW1\0",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "dta": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
@@ -41,7 +41,7 @@ _FOREIGN = {
     "an ORC file": rb"ORC[\0-\x1f]",
     "an Avro file": rb"Obj\x01",
     "a Feather file of version 1": rb"FEA1\0",
-    "a tar archive": rb".{257}ustar[\0 ]",
+    "a tar archive": rb".{257}ustar {0,2}\0",
     "a 7z or RAR archive": rb"7z\xbc\xaf|Rar!\x1a",
     "a PDF document": rb"%PDF-",
     "a picture": rb"\x89PNG|\xff\xd8\xff",

@@ -55,6 +55,10 @@ class Habit(NamedTuple):
     separator: str | None = None
     peers: Collection[str] | None = ()
 
+    def holds_for(self, separator: str | None) -> bool:
+        """Say whether a file with this separator may come from the same locale as training's."""
+        return separator == self.separator or _MARK_BESIDE.get(separator) in (None, self.mark)
+
 
 class NeedsPeers(Exception):
     """A column's cells do not show its decimal mark, and those of its peers are not known yet."""
@@ -74,7 +78,9 @@ def read_numbers(table: Table, name: str, habit: Habit = Habit()) -> Quantities:
     cells = cells.cast(pl.String)
     mark = given or ("," if cells.head(_HEAD).str.contains(",", literal=True).any() else ".")
     if (plain := plain_numbers(cells, mark)) is not None:
-        settled = bool(given) or mark == habit.mark or (not habit.mark and shows_mark(cells, mark))
+        alike = all(habit.holds_for(file.separator) for file in table.files)
+        known = mark == habit.mark and alike if habit.mark else shows_mark(cells, mark)
+        settled = bool(given) or known
         if settled or not cells.str.contains(mark, literal=True).any():
             values = plain.to_numpy()
             return Quantities(values, np.flatnonzero(np.isinf(values)), mark if settled else None)
@@ -139,9 +145,9 @@ def _choose_mark(
 ) -> str | None:
     """Choose the decimal mark for cells such as 1.250, which have this `sign`, or give up."""
     usual, implied = habit.mark, _MARK_BESIDE.get(separator)
-    if usual and (separator == habit.separator or implied in (None, usual)):
+    if usual and habit.holds_for(separator):
         return usual if shown <= {usual} else None
-    if usual and sign == implied:  # The file comes from another locale than training's did.
+    if usual and sign == implied:
         return sign
     if shown or usual:
         return next(iter(shown)) if len(shown) == 1 else None

@@ -41,12 +41,15 @@ class Basis(NamedTuple):
         Whether Gram matrices must be taken of the combinations, not of the columns.
     sizes : ndarray
         The norm of each column, as centred.
+    residue : float
+        The most that is left of a null combination, as a share of its terms.
     """
 
     kept: Array
     null: Array
     delicate: bool
     sizes: Array
+    residue: float
 
     def aliased(self) -> Array:
         """Return the columns that are combinations of earlier ones."""
@@ -66,8 +69,11 @@ class Basis(NamedTuple):
     def _relations(self) -> tuple[Array, Array]:
         """Rewrite the null combinations so that each has a last column of its own, and name it."""
         relations, columns = _orthonormal(self.null * self.sizes), []
+        # A combination vanishes only to rounding, so it may hold a part of one that nearly does.
+        blur = 10 * self.residue * np.linalg.norm(self.kept, axis=0) * self.sizes
         for done in range(len(relations)):
-            column = np.flatnonzero(np.linalg.norm(relations[done:], axis=0) > 1e-6)[-1]
+            parts = np.linalg.norm(relations[done:], axis=0)
+            column = np.flatnonzero(parts > blur.clip(1e-6, parts.max() / 10))[-1]
             pivot = done + np.abs(relations[done:, column]).argmax()
             row = relations[pivot] / relations[pivot, column]
             relations[pivot] = relations[done]
@@ -91,7 +97,7 @@ def find_basis(
     given = np.sqrt(gram.diagonal())
     given[problem.intercept :] += np.abs(problem.centre) * given[0]
     kept, null, delicate = np.diag(1 / sizes), np.empty((0, len(sizes))), False
-    whole = whole / np.outer(sizes, sizes)
+    whole, residue = whole / np.outer(sizes, sizes), RESOLVED
     for _ in range(ROUNDS):
         values, vectors = np.linalg.eigh(whole)
         floor = WEAK * max(values[-1], 1)
@@ -105,12 +111,14 @@ def find_basis(
         vanishes = squares <= (ROUNDING * sizes_if_real) ** 2
         # A ridge is no rounding, however small it is beside the columns.
         vanishes &= ridge_along(suspects, ridge).diagonal() <= (RESOLVED * sizes_if_real) ** 2
+        left = np.sqrt(np.abs(squares)) / np.linalg.norm(suspects * sizes, axis=1)
+        residue = left[vanishes].max(initial=residue)
         null = np.concatenate([null, suspects[vanishes]])
         kept = np.concatenate([kept[~weak], suspects[~vanishes]])
         if vanishes.all():
             break
         whole, delicate = _measure(rows, ridge, kept), True
-    return Basis(kept, null, delicate, sizes)
+    return Basis(kept, null, delicate, sizes, residue)
 
 
 def _measure(rows: Blocks[Curved], ridge: Array, combinations: Array) -> Array:

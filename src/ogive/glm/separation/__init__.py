@@ -8,10 +8,10 @@ A fit near the optimum shows most margins to be tied (`overlap`). A linear progr
 others (`program`), and `guard` asks this before every fit that has unpenalised columns.
 """
 
-from ogive.glm.separation.guard import ADVICE, FIRST_LOOK, NO_PART, separated_columns
+from ogive.glm.separation.guard import ADVICE, FIRST_LOOK, separated_columns
 from ogive.glm.separation.margins import Separation
 from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
-from ogive.glm.separation.program import find_separation
+from ogive.glm.separation.program import NO_PART, find_separation
 
 __all__ = [
     "ADVICE",

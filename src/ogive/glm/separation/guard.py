@@ -20,7 +20,7 @@ from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
 from ogive.glm.separation.margins import tally
 from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
-from ogive.glm.separation.program import find_separation, separates_completely
+from ogive.glm.separation.program import NO_PART, find_separation, separates_completely
 from ogive.glm.starts import near_optimum
 from ogive.sources import Batch
 
@@ -36,8 +36,6 @@ MOST_COEFFICIENTS, MOST_LOOKS = 2_000, 10
 # A sample of this many rows, and this many for each coefficient, nearly always overlaps if the
 # whole does.
 FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 5_000, 200
-# A column's share of a direction of unit length, below which it takes no part in it.
-NO_PART = 1e-6
 
 
 def separated_columns(problem: Problem, penalty: Terms) -> tuple[Array | None, Array | None]:

@@ -22,6 +22,8 @@ from ogive.sources import Batch
 PAIRS_PER_DIMENSION = 8
 # Newton's method multiplies the odds of a separated pair by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
+# A column's share of a direction of unit length, below which it takes no part in it.
+NO_PART = 1e-6
 # Bounds on the program's variables, to be tried in turn.
 REACHES = None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
 
@@ -55,6 +57,7 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
     """
     sizes = column_sizes(problem)
     unit = np.linalg.qr((directions * sizes).reshape(len(directions), -1).T)[0].T
+    unit[:, np.linalg.norm(unit, axis=0) < NO_PART] = 0
     directions = unit.reshape(directions.shape) / sizes
     mix = unit @ ((coef - coef[0] * problem.coupled) * sizes).ravel()
     program = np.empty((0, len(mix)))
