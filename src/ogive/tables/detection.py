@@ -23,6 +23,7 @@ _MANY_VALUES = 20  # More distinct numbers than this are measurements, not label
 _DISTINCT_SHARE = 0.9  # Text that repeats less than this names rows, and cannot generalise.
 # Numbers that rise from row to row may be a dose or a grid, but hardly so many of them.
 _FEWEST_FOR_A_RUN, _LONGEST_GRID = 20, 200
+_YEARS = 1500, 2100
 _ROUNDING = 16  # Numbers within this many units in the last place of each other are one number.
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^index$)|[a-z](Id|ID)$")
 _ROW_NAME = re.compile(r"(?i)row_?(names?|num(ber)?)|unnamed(_1|: 0[.\d]*)|\.\.\.1")
@@ -86,8 +87,8 @@ def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B
         return _identifier(name)
     if ID_NAME.search(name) and said.fill and not (present % 1).any():
         return _category(table, name, said._replace(wanted=True))
-    alone = len(table.columns) <= 2
-    if alone or _TIME_NAME.search(name) or not _counts_rows(table, values, high - low):
+    timed = _TIME_NAME.search(name) or _YEARS[0] <= low < high <= _YEARS[1]
+    if timed or len(table.columns) <= 2 or not _counts_rows(table, values, high - low):
         return found
     run = f"Column {name!r} counts the rows from {low:.0f} to {high:.0f}"
     if _COUNTER_NAME.search(name):

@@ -73,18 +73,24 @@ def read_numbers(table: Table, name: str, habit: Habit = Habit()) -> Quantities:
         values = cells.cast(pl.Float64).to_numpy()
         if habit.unit == "%" and table.names.find(name) in table.percent:
             return Quantities(100 * values, np.flatnonzero(np.isinf(values)), None, "%")
-        mark = "." if np.any(np.floor(head := values[: 5 * _HEAD]) < head) else None
+        mark = "." if np.any(np.floor(some := values[: 5 * _HEAD]) < some) else None
         return Quantities(values, np.flatnonzero(np.isinf(values)), mark)
     cells = cells.cast(pl.String)
-    mark = given or ("," if cells.head(_HEAD).str.contains(",", literal=True).any() else ".")
+    head = cells.head(_HEAD)
+    mark = given or ("," if head.str.contains(",", literal=True).any() else ".")
     if (plain := plain_numbers(cells, mark)) is not None:
-        alike = all(habit.holds_for(file.separator) for file in table.files)
-        known = mark == habit.mark and alike if habit.mark else shows_mark(cells, mark)
-        settled = bool(given) or known
-        if settled or not cells.str.contains(mark, literal=True).any():
+        whole = not any(part.str.contains(mark, literal=True).any() for part in (head, cells))
+        if given or whole or _is_decimal(mark, cells, table, habit):
             values = plain.to_numpy()
-            return Quantities(values, np.flatnonzero(np.isinf(values)), mark if settled else None)
+            return Quantities(values, np.flatnonzero(np.isinf(values)), given if whole else mark)
     return _read_each(table, name, habit)
+
+
+def _is_decimal(mark: str, cells: pl.Series, table: Table, habit: Habit) -> bool:
+    """Say whether a column's one mark is surely decimal: by training's word, or else its own."""
+    separators = {file.separator for file in table.files} or {habit.separator}
+    usual = [bool(habit.mark) and habit.holds_for(each) for each in separators]
+    return all(usual) and mark == habit.mark if any(usual) else shows_mark(cells, mark)
 
 
 def plain_numbers(cells: pl.Series, mark: str) -> pl.Series | None:
