@@ -17,6 +17,7 @@ from ogive.errors import listing
 from ogive.model import Evaluation, Model, Summary
 from ogive.model.contrasts import quoted
 from ogive.model.findings import Finding, judge
+from ogive.model.shapes import Effect, describe, effects
 from ogive.model.wording import METRICS, amount, figure, odds_ratio, penalty, title
 from ogive.tables.table import count
 
@@ -24,7 +25,7 @@ _MOST_NAMED = 5  # Past these sizes a list is too long to take in, and --json ha
 _MOST_EFFECTS = 10
 _MOST_CLASSES_ACROSS = 5
 _MOST_CLASSES_IN_MATRIX = 12
-_BAR = 12
+_BAR, _SKETCH, _HEIGHTS = 12, 8, "▁▂▃▄▅▆▇"
 
 
 def print_json(result: object) -> None:
@@ -89,7 +90,7 @@ def fit_sections(model: Model, columns: bool) -> Iterator[RenderableType]:
     fitted = None if rows is None else scorer.report(scorer.tally_table(rows)[0])
     yield from _cautions(judge(model.record, fitted, None))
     if model.record.encoder.order:
-        yield _effects(model)
+        yield _terms(model) if summary.lam is None else _effects(model)
     if summary.held_out:
         yield from _confusion(summary.held_out, "held-out rows")
     if columns:
@@ -182,14 +183,51 @@ def _effects(model: Model) -> RenderableType:
         header.append("odds ratio")
         for row, at in zip(cells, top, strict=True):
             row.append(odds_ratio(coef[0, at]) if alone[at] else "-")
-    block = "█" if "utf" in (sys.stdout.encoding or "utf-8").lower() else "#"
-    bars = [text(block * math.ceil(_BAR * sizes[at] / sizes[top[0]]), "cyan") for at in top]
+    bars = [_bar(sizes[at] / sizes[top[0]]) for at in top]
     rows = [(names[at], *row, bar) for at, row, bar in zip(top, cells, bars, strict=True)]
     unit = "log odds" if classes else record.outcome.name
     remark = f"in {unit}; bars compare one standard deviation of each"
     return section(
         "Largest effects", remark, grid(f"<{'>' * len(header)}<", ["", *header, ""], rows)
     )
+
+
+def _terms(model: Model) -> RenderableType:
+    """Show an additive model's terms, from the one that moves the score most."""
+    found, freedom = effects(model.record), model.summary.freedom
+    rows = [
+        (
+            each.term.name,
+            describe(each),
+            text(_sketch(each), "cyan"),
+            f"{freedom.get(each.term.name, 0):.1f}",
+            figure(each.size),
+            _bar(each.size / (found[0].size or 1)),
+        )
+        for each in found[:_MOST_EFFECTS]
+    ]
+    unit = "log odds" if model.classes.size else model.record.outcome.name
+    of = f"the {len(rows)} strongest of {len(found):,}; " * (len(found) > len(rows))
+    header = "", "shape", "", "df", "size", ""
+    return section("Terms", f"{of}size is the spread in {unit}", grid("<<<>><", header, rows))
+
+
+def _sketch(effect: Effect) -> str:
+    """Draw a curve in a few characters, from its first knot to its last."""
+    if not (effect.scale and len(effect.values) == 1 and _has_blocks()):
+        return ""
+    values = effect.values[0, : len(effect.scale.knots)]
+    heights = np.interp(np.linspace(0, len(values) - 1, _SKETCH), np.arange(len(values)), values)
+    steps = (len(_HEIGHTS) - 1) * (heights - heights.min()) / (np.ptp(heights) or 1)
+    return "".join(_HEIGHTS[round(step)] for step in steps)
+
+
+def _bar(share: float) -> Text:
+    return text(("█" if _has_blocks() else "#") * math.ceil(_BAR * share), "cyan")
+
+
+def _has_blocks() -> bool:
+    return "utf" in (sys.stdout.encoding or "utf-8").lower()
 
 
 def _metrics(evaluation: Evaluation) -> Table:

@@ -10,8 +10,17 @@ from ogive.cli.messages import note, progress
 from ogive.cli.options import option, passed
 from ogive.errors import InputError
 
+_SHAPING = {
+    "linear": passed(bool, "Fit straight lines only.", "", "--linear"),
+    "pairs": passed(list[str], "The most pairs of columns, or the pairs: a:b,c:d.", "N|PAIRS"),
+    "increasing": passed(list[str], "Let the effects of these only rise.", "COLUMNS"),
+    "decreasing": passed(list[str], "Let the effects of these only fall.", "COLUMNS"),
+    "text": passed(list[str], "Read these as words.", "COLUMNS"),
+    "group": passed(str, "Tune and report on unseen groups.", "COLUMN"),
+    "time": passed(str, "Tune and report on later rows.", "COLUMN"),
+}
 _FITTING = {
-    "lam": passed(float, "The penalty. [default: tuned]", "X", "--lambda"),
+    "lam": passed(float, "One penalty, on straight lines. [default: tuned]", "X", "--lambda"),
     "rule": passed(str, "Tune to the least loss (min, the default) or by 1se.", "NAME"),
     "l1_ratio": passed(float, "From 0 (ridge, the default) to 1 (lasso).", "X"),
     "standardize": passed(bool, "Penalise columns on a common scale. [default: yes]", ""),
@@ -23,7 +32,14 @@ _FITTING = {
 
 
 @shared.forwarding(
-    shared.COLUMNS, shared.EXPOSURE, shared.DEGREE, _FITTING, shared.RESOURCES, shared.READING
+    shared.COLUMNS,
+    shared.MISSING,
+    shared.EXPOSURE,
+    _SHAPING,
+    shared.DEGREE,
+    _FITTING,
+    shared.RESOURCES,
+    shared.READING,
 )
 def fit(
     data: shared.Data,
@@ -39,13 +55,14 @@ def fit(
 ) -> None:
     """Fit a model that predicts one column from the others.
 
-    It types each column, fills missing values, tunes the penalty, and reports quality on rows that
-    the fit did not see.
+    It types each column, gives it a curve or an effect for each level, adds the pairs of columns
+    that earn their place, and reports quality on rows that the fit did not see.
 
     \b
     Examples:
       ogive fit examples/penguins.csv --target species
       ogive fit loans.csv --target status --positive bad --cost fn=5,fp=1 -o model.json
+      ogive fit loans.csv --target status --decreasing income --group customer
       ogive fit loans.csv "status ~ log(amount) + spline(age, 4) + region * member"
       ogive fit exams.txt --target 3 --degree 6 --lambda 1
     """

@@ -29,7 +29,9 @@ _ESTIMATING = {
 }
 
 
-@shared.forwarding(_ESTIMATING, shared.COLUMNS, shared.EXPOSURE, shared.RESOURCES, shared.READING)
+@shared.forwarding(
+    _ESTIMATING, shared.COLUMNS, shared.MISSING, shared.EXPOSURE, shared.RESOURCES, shared.READING
+)
 def infer(
     data: shared.Data,
     target: shared.Target = None,

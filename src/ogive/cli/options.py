@@ -46,6 +46,7 @@ COLUMNS = {
     "merge_case": passed(list[str], "Merge levels that differ in letter case.", "COLUMNS"),
     "weights": passed(str, "Each row's weight.", "COLUMN"),
 }
+MISSING = {"missing": passed(list[str], "More codes for a gap: 999, or age=998,999.", "CODES")}
 EXPOSURE = {
     "trials": passed(str, "The target counts successes out of these.", "COLUMN"),
     "offset": passed(str, "Added to each score, with no coefficient.", "COLUMN"),

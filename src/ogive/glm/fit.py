@@ -217,11 +217,16 @@ def _smooth(
     for at, (penalty, coef) in enumerate(zip(penalties, duals or spanned or starts, strict=False)):
         if point is None and coef is None and settings.learning_rate is not None:
             coef = np.zeros((problem.outputs, problem.width))
+        given = point is None and shortcuts and not (duals or spanned)
         known = [] if point is None or duals else [point.under(penalty)]
         if coef is not None:
             balanced = coef - coef.mean(axis=0) if problem.coupled else coef
             known.append(Point(problem, penalty, balanced).checked())
         best = min(known, key=attrgetter("value"), default=None)
+        if given and best and (proved := if_proved(best, (), settings)):
+            point = best
+            yield proved
+            continue
         point, history, sampled, _ = find_start(problem, penalty, shortcuts, best)
         if (history or duals or spanned) and (proved := if_proved(point, history, settings)):
             yield proved

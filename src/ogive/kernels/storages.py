@@ -6,6 +6,7 @@ product of that tile's residuals with its rows to `out`. Both take the design's 
 
 from typing import Any
 
+from ogive.kernels.binned import binned_backward, binned_forward
 from ogive.kernels.jit import inlined
 from ogive.kernels.rowwise import Array
 from ogive.kernels.sparse import (
@@ -97,6 +98,7 @@ STORAGES = {
     "rows": (rows_forward, rows_backward),
     "columns": (columns_forward, columns_backward),
     "coded": (coded_forward, coded_backward),
+    "binned": (binned_forward, binned_backward),
     "sparse": (sparse_forward, sparse_backward),
     "sparse many": (sparse_many_forward, sparse_many_backward),
 }

@@ -39,12 +39,12 @@ def contrasts(record: Record) -> Contrasts:
     crossed = {
         name
         for term in encoder.terms
-        if encoder.fills and term.variables[1:]
+        if encoder.fills and term.variables[1:] and not term.axes
         if any(isinstance(encoder.by_name[each], Category) for each in term.variables)
         for name in term.variables
     }
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
-        alone[span] = crossed.isdisjoint(term.variables)
+        alone[span] = crossed.isdisjoint(term.variables) and not term.axes
         if term.factor and len(term.variables) == 1 and alone[span.start]:
             levels = encoder.category(term.variables[0]).levels
             absent = set(range(len(levels))).difference(term.factor.levels[0])

@@ -7,10 +7,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ogive.errors import OgiveWarning, listing, tell
-from ogive.tables.table import count, loss_notes
+from ogive.tables.table import Floats, count, loss_notes
 
 _MOST_NOTES = 100  # Each chunk may word its own.
+# A column may have another unit if this share of its values, and so many, have an unusual size.
+_UNUSUAL, _FEWEST_UNUSUAL, _SIZES_LOOKED_AT = 0.25, 5, 1_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Doubts:
         The rows with no score, and the columns that they lack.
     lost : dict
         By column, the rows that could not be measured for want of it.
+    sizes : dict
+        By column and "all", "larger" or "smaller", some of its values other than zero, and those
+        among them that are beyond the usual sizes.
     """
 
     unseen: Counter[str] = field(default_factory=Counter)
@@ -36,6 +43,7 @@ class Doubts:
     lacking: list[str] = field(default_factory=list)
     lost: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    sizes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def __add__(self, other: Doubts) -> Doubts:
         more = {name: _union(self.levels.get(name, []), new) for name, new in other.levels.items()}
@@ -47,7 +55,18 @@ class Doubts:
             _union(self.lacking, other.lacking),
             self.lost + other.lost,
             _union(self.notes, other.notes)[:_MOST_NOTES],
+            self.sizes + other.sizes,
         )
+
+    def count_unusual(self, name: str, values: Floats, usual: tuple[float, float]) -> None:
+        """Count some of a column's values by their size."""
+        if len(values) >= _FEWEST_UNUSUAL:
+            step = len(values) // _SIZES_LOOKED_AT + 1
+            sizes = np.abs(values[::step])
+            nonzero = np.count_nonzero(sizes > 0)
+            self.sizes[name, "all"] += step * nonzero
+            self.sizes[name, "larger"] += step * np.count_nonzero(sizes > usual[1])
+            self.sizes[name, "smaller"] += step * (nonzero - np.count_nonzero(sizes >= usual[0]))
 
     def changes(self) -> list[str]:
         """Say what was done to the rows."""
@@ -65,6 +84,16 @@ class Doubts:
                 f"Column {name!r} is missing in {count(rows, 'row')}, and never was in training. "
                 "It gets the median there."
             )
+        for way in ("larger", "smaller"):
+            if names := [
+                name
+                for (name, kind), rows in self.sizes.items()
+                if kind == way and rows >= max(_UNUSUAL * self.sizes[name, "all"], _FEWEST_UNUSUAL)
+            ]:
+                yield (
+                    f"Many values of {listing(names)} are far {way} than those in training. "
+                    "Has the unit changed?"
+                )
         if self.incomplete:
             rows_named = f"{count(self.incomplete, 'row')} with a missing value"
             yield f"No prediction for {rows_named} in {listing(self.lacking)}."

@@ -132,13 +132,26 @@ class _Ledger:
             return
         for at, feature in enumerate(encoder.features):
             self.feature(feature.expression, self.coef[:, at], encoded.numbers[:, at], values)
+        row = 0 if self.output is None else self.output
         blocks = zip(encoder.factors, self.scorer.effects, encoded.codes.T, strict=True)
         for factor, effect, codes in blocks:
             effect = self.contrast(effect)
             average = effect[:, -2]  # An unseen level gets the average effect.
-            row = 0 if self.output is None else self.output
             self.credit(factor.columns, (effect - average[:, None])[row, codes])
             self.average += average
+        grids = iter(encoded.grids)
+        for term, span in zip(encoder.terms, encoder.spans, strict=True):
+            if term.axes or term.words:
+                coef = self.coef[:, span]
+                self.average += (average := coef @ means[span])
+                if term.words:
+                    own = (term.words.encode(values[term.words.column]) @ coef.T).T
+                    amount = own[row, np.arange(own.shape[1])]
+                else:
+                    corners = next(grids).corners(encoded.positions)
+                    amount = sum(coef[row, node] * share for node, share in corners)
+                # A pair's functions each average zero, so Shapley's rule gives each column half.
+                self.credit(term.variables, amount - self.pick(average))
         if encoder.offset and self.output is None:
             for addend in _operands(encoder.offset, "+"):
                 self.credit(_columns(addend), addend.evaluate(values))

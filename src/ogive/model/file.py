@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from ogive.errors import InputError
 from ogive.model.record import FORMAT, FORMAT_VERSION, Record
 from ogive.tables import Encoder, Outcome
-from ogive.tables.columns import Category, Date
+from ogive.tables.axes import Axis, Scale
+from ogive.tables.calendar import CYCLES
+from ogive.tables.columns import Category, Date, Number, Text
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import Call, Expression, IsLevel, Piecewise, leaves
 from ogive.tables.writing import PathLike, check_suffix, replacing
@@ -81,7 +83,9 @@ def _faults(record: Record) -> Iterator[str]:
     outputs = len(classes) if len(classes) > 2 else 1
     if not len(record.coef) == len(record.intercept) == outputs:
         yield "the coefficients do not match the classes"
-    if {*map(len, (*record.coef, record.means, record.deviations))} != {len(encoder.order)}:
+    by_column = *record.coef, record.means, record.deviations, *(record.errors or ())
+    size = len(encoder.sparse) if encoder.sparse else sum(term.size for term in encoder.terms)
+    if {*map(len, by_column)} != {size} or len(record.errors or record.coef) != outputs:
         yield "the coefficients do not match the terms"
     if record.null_intercept is not None and len(record.null_intercept) != outputs:
         yield "the intercepts do not match the classes"
@@ -125,16 +129,26 @@ def _encoder_faults(encoder: Encoder) -> Iterator[str]:
         if isinstance(column, Category) and not 0 <= (column.missing or 0) < len(column.levels):
             yield f"column {column.name!r} lacks a level"
     for term in encoder.terms:
-        if bool(term.features) == bool(term.factor) or not all(
-            map(encoder.by_name.get, term.variables)
-        ):
+        kinds = sum(map(bool, (term.features, term.factor, term.axes, term.words)))
+        if kinds != 1 or not term.variables or not all(map(encoder.by_name.get, term.variables)):
             yield f"term {term.name!r} is incomplete"
+        if term.words and not isinstance(encoder.by_name.get(term.words.column), Text):
+            yield f"the words of term {term.name!r} have no column of text"
+        if term.axes[2:] or not all(_has_levels(axis, encoder) for axis in term.axes):
+            yield f"the axes of term {term.name!r} do not match its columns"
         if term.factor and not _is_sound(term.factor, encoder):
             yield f"the cells of term {term.name!r} do not match its columns"
-    for expression in filter(
-        None, (encoder.offset, *(each.expression for each in encoder.features))
-    ):
+    expressions = [each.expression for each in encoder.features]
+    expressions += [axis.argument for axis in encoder.axes if isinstance(axis, Scale)]
+    for expression in filter(None, (encoder.offset, *expressions)):
         yield from _expression_faults(expression, encoder)
+
+
+def _has_levels(axis: Axis, encoder: Encoder) -> bool:
+    if isinstance(axis, Scale):
+        return axis.cycle is None or set(axis.knots) <= set(CYCLES[axis.cycle])
+    column = encoder.by_name.get(axis.name)
+    return isinstance(column, Category) and set(axis.levels) <= set(range(len(column.levels)))
 
 
 def _is_sound(factor: Factor, encoder: Encoder) -> bool:
@@ -157,7 +171,8 @@ def _expression_faults(expression: Expression, encoder: Encoder) -> Iterator[str
         yield "an expression reads no column"
     for leaf in leaves(expression):
         column = encoder.by_name.get(leaf.column)
-        if column is None or isinstance(column, Category) != isinstance(leaf, IsLevel):
+        coded = isinstance(leaf, IsLevel)
+        if not isinstance(column, Category if coded else Number | Date):
             yield f"an expression reads column {leaf.column!r}, which is absent or of another type"
         elif isinstance(leaf, IsLevel) and leaf.level not in range(
             len(encoder.category(leaf.column).levels)

@@ -33,6 +33,9 @@ def judge(
     summary, found = record.summary, {}
     if not summary.converged:
         found["model"] = Finding("The fit did not converge.", summary.message, True)
+    for at, caution in enumerate(summary.cautions):
+        verdict, _, evidence = caution.rpartition(". ")
+        found[f"caution {at}"] = Finding(f"{verdict}.", evidence, True)
     if (judged := given or summary.held_out) is None:
         advice = "Any measure from the rows that it was fitted to flatters it."
         return found | {"untested": Finding("It was not tested on held-out rows.", advice, True)}

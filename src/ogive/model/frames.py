@@ -10,9 +10,10 @@ from ogive.model.contrasts import contrasts
 from ogive.model.explain import explain, reason_columns
 from ogive.model.record import Record
 from ogive.model.scoring import Scorer
+from ogive.model.shapes import in_pieces
 from ogive.tables import Table
 from ogive.tables.frames import joined
-from ogive.tables.sample import find_columns
+from ogive.tables.request import find_columns
 from ogive.tables.table import Floats
 
 INTERCEPT = "(intercept)"
@@ -20,6 +21,7 @@ INTERCEPT = "(intercept)"
 
 def coefficient_frame(record: Record) -> pl.DataFrame:
     """Return a row for each coefficient of each output, in the formula's order."""
+    record = in_pieces(record)
     order, names, classes = record.encoder.order, record.encoder.names, record.outcome.classes
     estimates = np.column_stack([record.intercept, np.array(record.coef)[:, order]])
     deviations = np.append(np.nan, np.array(record.deviations)[order])

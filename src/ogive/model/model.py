@@ -19,6 +19,7 @@ from ogive.model.parts import evaluate_parts, lazy_array, lazy_frame, score_part
 from ogive.model.record import Record, Summary
 from ogive.model.row import RowScorer
 from ogive.model.scoring import Scorer
+from ogive.model.shapes import find_effect, shape_frame
 from ogive.sources.dask import Partitions, is_dask
 from ogive.sources.parts import Parts
 from ogive.sources.stream import Stream
@@ -104,9 +105,25 @@ class Model:
 
         The columns are ``class`` (with three or more), ``term``, ``estimate``, ``odds_ratio``
         (with two classes) and ``per_sd``, the effect of one standard deviation of the term. A
-        level's odds ratio is against its category's first level, whose own is 1.
+        level's odds ratio is against its category's first level, whose own is 1. A curve has a
+        row for each piece, with its slope, and a pair has one for each node.
         """
         return coefficient_frame(self.record)
+
+    def shape(self, column: str, other: str | None = None) -> pl.DataFrame:
+        """Return what a column adds to the score, or what its pair with an `other` adds to both.
+
+        There is a row for each knot, level or word: its value, ``class`` (with three or more),
+        ``effect`` against the average row, the 95% interval from ``conf_low`` to ``conf_high``,
+        and the training ``rows`` there. A null value is the missing one.
+
+        Raises
+        ------
+        InputError
+            If the model has no such curve, category, text or pair.
+        """
+        names = [column] if other is None else [column, other]
+        return shape_frame(self.record, find_effect(self.record, names))
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
         """Return each row's predicted class, or its number for a linear model."""

@@ -2,22 +2,24 @@
 
 import json
 import math
-from functools import reduce
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ogive import __version__
-from ogive.errors import InputError, import_extra, listing
+from ogive.errors import InputError, listing
+from ogive.model.graph import Graph
 from ogive.model.portable import (
     BLANKS,
     INVISIBLES,
     cell_keys,
-    refuse_sparse,
+    cell_polynomials,
+    refuse_unportable,
     required_columns,
     spellings,
 )
 from ogive.model.scoring import Scorer
+from ogive.tables.axes import Axis, Levels
 from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
 from ogive.tables.encoder import NO_CELL, Factor
 from ogive.tables.expressions import (
@@ -29,9 +31,7 @@ from ogive.tables.expressions import (
     Piecewise,
     Variable,
 )
-
-# The oldest versions that can split and join text. onnxruntime has run them since 1.17.
-IR_VERSION, OPSETS = 9, {"": 20, "ai.onnx.ml": 4}
+from ogive.tables.table import Floats
 
 _MOST_PADDED = 10_000
 _OUTPUTS = ("prediction", "probabilities")
@@ -41,20 +41,20 @@ _INPUTS = {
     Category: "A level as text, or the empty text if it is missing.",
 }
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow"} | {
-    name: name.title() for name in ("log", "exp", "sqrt", "abs")
+    name: name.title() for name in ("log", "exp", "sqrt", "abs", "floor")
 }
 _COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
 
 
 def to_onnx(scorer: Scorer) -> Any:
     """Return the model as an ``onnx.ModelProto``."""
-    refuse_sparse(scorer, "ONNX")
+    refuse_unportable(scorer, "ONNX")
     columns, outcome = scorer.encoder.by_name, scorer.outcome
     if not columns:
         raise InputError("A model that reads no column cannot be exported to ONNX.")
     if clashes := [name for name in _OUTPUTS if name in columns]:
         raise InputError(f"ONNX cannot have an input named {listing(clashes)}, as an output is.")
-    graph = _Graph(prefix="_" * (1 + max(len(name) - len(name.lstrip("_")) for name in columns)))
+    graph = Graph(prefix="_" * (1 + max(len(name) - len(name.lstrip("_")) for name in columns)))
     for name, column in columns.items():
         kind = graph.types.STRING if isinstance(column, Category) else graph.types.DOUBLE
         graph.inputs.append(
@@ -68,76 +68,57 @@ def to_onnx(scorer: Scorer) -> Any:
     return graph.finish({"outcome": outcome.describe(), "classes": json.dumps(outcome.classes)})
 
 
-class _Graph:
-    """Nodes and constants, named so that none can clash with a column."""
-
-    def __init__(self, prefix: str) -> None:
-        self.onnx, self.prefix = import_extra("onnx", "onnx"), prefix
-        self.helper, self.types = self.onnx.helper, self.onnx.TensorProto
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.inputs: list[Any] = []
-        self.outputs: list[Any] = []
-
-    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        """Add a node and return its result's name. An input that is not a name is a constant."""
-        name = f"{self.prefix}{operator}{len(self.nodes)}"
-        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        results = [name, f"{name}.count"] if operator == "StringSplit" else [name]
-        domain = "ai.onnx.ml" if operator == "LabelEncoder" else ""
-        self.nodes.append(
-            self.helper.make_node(operator, names, results, domain=domain, **attributes)
-        )
-        return name
-
-    def constant(self, value: Any) -> str:
-        array, name = np.asarray(value), f"{self.prefix}constant{len(self.constants)}"
-        array = array.astype(object) if array.dtype.kind == "U" else array
-        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
-        return name
-
-    def look_up(self, key: str, table: dict[Any, int], default: int) -> str:
-        keys = {"keys_strings" if isinstance(next(iter(table)), str) else "keys_int64s": [*table]}
-        return self.add(
-            "LabelEncoder", key, **keys, values_int64s=[*table.values()], default_int64=default
-        )
-
-    def double(self, value: str) -> str:
-        return self.add("Cast", value, to=self.types.DOUBLE)
-
-    def column(self, value: str) -> str:
-        return self.add("Unsqueeze", value, [1])
-
-    def fold(self, operator: str, values: list[str]) -> str:
-        return reduce(lambda left, right: self.add(operator, left, right), values)
-
-    def output(self, name: str, value: str, kind: int, *shape: int) -> None:
-        self.nodes.append(self.helper.make_node("Identity", [value], [name]))
-        self.outputs.append(self.helper.make_tensor_value_info(name, kind, ["rows", *shape]))
-
-    def finish(self, facts: dict[str, str]) -> Any:
-        helper = self.helper
-        model = helper.make_model(
-            helper.make_graph(self.nodes, "ogive", self.inputs, self.outputs, self.constants),
-            ir_version=IR_VERSION,
-            opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],
-            producer_name="ogive",
-            producer_version=__version__,
-        )
-        helper.set_model_props(model, facts)
-        return model
-
-
 class _Scores:
     """Translates the encoder and the coefficients."""
 
-    def __init__(self, graph: _Graph, scorer: Scorer) -> None:
+    def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self.graph, self.add, self.scorer, self.encoder = graph, graph.add, scorer, scorer.encoder
         self.translated: dict[Expression, str] = {}
         self.columns = {
-            name: self.codes(column) if isinstance(column, Category) else name
+            name: self.codes(column)
+            if isinstance(column, Category)
+            else self.without(name, getattr(column, "blanks", ()))
             for name, column in self.encoder.by_name.items()
         }
+        self.places = {axis: self.place(axis) for axis in self.encoder.axes}
+
+    def without(self, number: str, codes: Iterable[float | str]) -> str:
+        """Return a number, or NaN where it is a code."""
+        for code in (each for each in codes if not isinstance(each, str)):
+            number = self.add("Where", self.add("Equal", number, float(code)), math.nan, number)
+        return number
+
+    def place(self, axis: Axis) -> tuple[str, str]:
+        """Return each row's node on an axis, and how far it is on the way to the next."""
+        graph, add = self.graph, self.add
+        if isinstance(axis, Levels):
+            nodes = {level: node for node, level in enumerate(axis.levels)}
+            found = graph.look_up(self.columns[axis.name], nodes, len(nodes))
+            return found, graph.constant([[0.0]])
+        x, knots = self.translate(axis.argument), axis.knots
+        rates = [0.0, *(1 / np.diff(knots)).tolist(), 0.0]
+        pieces = tuple((float(max(at - 1, 0)), rate) for at, rate in enumerate(rates))
+        position = self.translate(Piecewise(axis.argument, knots, (knots[0], *knots), pieces))
+        for node, code in enumerate(axis.codes, len(knots)):
+            position = add("Where", add("Equal", x, code), float(node), position)
+        position = add("Where", add("IsNaN", add("Mul", x, 0.0)), float(axis.gap), position)
+        whole = add("Floor", position)
+        return add("Cast", whole, to=graph.types.INT64), graph.column(add("Sub", position, whole))
+
+    def surface(self, axes: list[Axis], values: Floats) -> str:
+        """Return what a curve or a pair adds to each output."""
+        add, (node, down) = self.add, self.places[axes[0]]
+        parts = cell_polynomials(values.T.reshape(axes[0].size, -1, len(values)))
+        if axes[1:]:
+            other, across = self.places[axes[1]]
+            node = add("Add", add("Mul", node, axes[1].size), other)
+
+        def line(first: int) -> str:
+            own = (parts[..., first + k].reshape(-1, len(values)) for k in (0, 1))
+            height, slope = (add("Gather", each, node) for each in own)
+            return add("Add", height, add("Mul", slope, down))
+
+        return add("Add", line(0), add("Mul", line(2), across)) if axes[1:] else line(0)
 
     def codes(self, column: Category) -> str:
         """ONNX cannot trim text, so split it into words and join a fixed number of them again."""
@@ -171,6 +152,10 @@ class _Scores:
             terms.append(add("MatMul", add("Concat", *features, axis=1), slopes))
         for factor, effects in zip(encoder.factors, scorer.effects, strict=True):
             terms.append(add("Gather", effects.T, self.cells(factor)))
+        grids = zip(
+            (term.axes for term in encoder.terms if term.axes), scorer.surfaces, strict=True
+        )
+        terms += [self.surface(*each) for each in grids]
         if encoder.offset:
             terms.append(graph.column(self.translate(encoder.offset)))
         scores = graph.fold("Add", terms)
@@ -202,10 +187,13 @@ class _Scores:
         match node:
             case Constant(value):
                 return graph.constant(float(value))
-            case Variable(column, fill):
-                return column if fill is None else add("Where", add("IsNaN", column), fill, column)
+            case Variable(column, None):
+                return self.columns[column]
+            case Variable(column, fill, codes):
+                number = self.without(self.columns[column], codes)
+                return add("Where", add("IsNaN", number), fill, number)
             case IsMissing(column):
-                return graph.double(add("IsNaN", column))
+                return graph.double(add("IsNaN", self.columns[column]))
             case IsLevel(column, level, share):
                 codes = self.columns[column]
                 return add(
@@ -219,6 +207,9 @@ class _Scores:
         add = self.add
         if operator in _OPERATORS:
             return add(_OPERATORS[operator], *arguments)
+        if operator == "mod":
+            whole = add("Floor", add("Div", *arguments))
+            return add("Sub", arguments[0], add("Mul", arguments[1], whole))
         if operator == "log1p":
             return add("Log", add("Add", *arguments, 1.0))
         if operator in ("log2", "log10"):
@@ -238,7 +229,7 @@ class _Scores:
         return total
 
 
-def _classify(graph: _Graph, scorer: Scorer, scores: str) -> None:
+def _classify(graph: Graph, scorer: Scorer, scores: str) -> None:
     """Add the probabilities, and the predicted class: NaN or the empty text if there is none."""
     add, classes, positive = graph.add, scorer.outcome.classes, scorer.outcome.positive
     unscored = add("IsNaN", add("Gather", scores, 0, axis=1))

@@ -5,7 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ogive.errors import InputError
+import numpy as np
+
+from ogive.errors import InputError, listing
 from ogive.model.scoring import Scorer
 from ogive.tables import Encoder
 from ogive.tables.cells import MISSING_LEVELS
@@ -13,6 +15,7 @@ from ogive.tables.columns import UNSEEN, Category
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import leaves
 from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, as_number, ascii_key, level_key
+from ogive.tables.table import Floats
 
 # These count as spaces.
 BLANKS = "\t\n\r\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
@@ -29,8 +32,13 @@ _PLAIN_NUMBER, _MOST_PLACES = re.compile(r"-?\d+(\.\d+)?"), 4
 _EAST_ASIAN = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff01-\uff9f]")
 
 
-def refuse_sparse(scorer: Scorer, target: str) -> None:
-    """Refuse a model that has no named columns to read."""
+def refuse_unportable(scorer: Scorer, target: str) -> None:
+    """Refuse a model that has no named columns to read, or that splits text into words."""
+    if names := [text.column for text in scorer.encoder.texts]:
+        raise InputError(
+            f"The words of {listing(names)} cannot be exported, since {target} does not split text "
+            "as the model does. Fit it with --ignore for those columns."
+        )
     if scorer.encoder.sparse is not None:
         raise InputError(
             f"A model of an svmlight file cannot be exported to {target}: it has no named columns."
@@ -55,6 +63,7 @@ def spellings(column: Category) -> dict[str, int]:
         TRUE_WORDS | FALSE_WORDS | {"1.0", "0.0"} if column.boolean else set()
     )
     texts = {*seen, *(form for word in words for form in (word, word.upper(), word.title())), "NaN"}
+    texts |= {code if isinstance(code, str) else f"{code:.15g}" for code in column.blanks}
     texts |= {form for level in column.levels for form in _forms(level)}
     if _EAST_ASIAN.search("".join([*column.levels, *seen])):
         texts |= {text.translate(width) for text in texts for width in (_FULL_WIDTH, _HALF_WIDTH)}
@@ -86,3 +95,13 @@ def cell_keys(encoder: Encoder, factor: Factor) -> tuple[list[int], list[int]]:
     strides = [math.prod(sizes[:at]) for at in range(len(sizes))]
     cells = zip(*factor.levels, strict=True)
     return strides, [sum(map(math.prod, zip(strides, cell, strict=True))) for cell in cells]
+
+
+def cell_polynomials(values: Floats) -> Floats:
+    """Return a, b, c and d on a new last axis, for a grid whose axes are the first two.
+
+    From a node, u of the way along the first and v along the second, it is a + b·u + c·v + d·u·v.
+    """
+    down = np.diff(values, axis=0, append=values[-1:])
+    across = (np.diff(each, axis=1, append=each[:, -1:]) for each in (values, down))
+    return np.stack([values, down, *across], axis=-1)

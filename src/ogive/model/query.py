@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ogive.errors import InputError
 from ogive.model.dialects import Dialect
@@ -29,6 +29,8 @@ _CALLS = {
     "exp": "CASE WHEN {0} < -700 THEN 0e0 WHEN {0} > 709.78 THEN {infinity} ELSE exp({0}) END",
     "sqrt": "CASE WHEN {0} >= 0 THEN sqrt({0}) END",
     "abs": "abs({0})",
+    "floor": "floor({0})",
+    "mod": "({0} - {1} * floor({0} / {1}))",
 } | {
     operator: f"CASE {{0}} {sign} {{1}} WHEN TRUE THEN 1e0 WHEN FALSE THEN 0e0 END"
     for operator, sign in {
@@ -94,9 +96,12 @@ class Query:
             return parts[0]
         return self.write(f"{function}({separator.join(['{}'] * len(parts))})", *parts)
 
-    def look_up(self, key: Sql, pairs: Sequence[tuple[Label, Label]], default: Label) -> Sql:
-        """Find a key among sorted pairs."""
-        literal = self.dialect.literal
+    def look_up(self, key: Sql, pairs: Sequence[tuple[Label, Any]], default: Label) -> Sql:
+        """Find a key among sorted pairs. A value may be an expression that is ready when it is."""
+
+        def literal(value: Sql | Label) -> str:
+            return value.text if isinstance(value, Sql) else self.dialect.literal(value)
+
         if len(pairs) <= _BRANCHES:
             cases = "".join(f" WHEN {literal(a)} THEN {literal(b)}" for a, b in pairs)
             return Sql(f"CASE {key.text}{cases} ELSE {literal(default)} END", key.after)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from ogive import __version__
+from ogive.design import Nodes
 from ogive.errors import InputError, listing
 from ogive.model.evaluation import Evaluation
 from ogive.tables import ColumnNote, Encoded, Encoder, Outcome, Sample
@@ -31,8 +32,12 @@ class Summary(Struct, frozen=True, kw_only=True):
         What was done with each column.
     notes : list of str
         What was skipped or left out.
+    cautions : list of str
+        What in the data should make a reader doubt the model.
     lam, l1_ratio, standardized
-        The penalty.
+        The penalty. An additive model has one for each term, so its `lam` is None.
+    freedom : dict of str to float
+        The effective degrees of freedom of each of an additive model's terms.
     lambdas, losses : list of float
         The values of λ that were tried and the held-out loss of each. Empty if λ was given.
     converged, gap, iterations, message
@@ -48,7 +53,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     class_rows: list[float] = []
     columns: list[ColumnNote] = []
     notes: list[str] = []
-    lam: float = 0.0
+    cautions: list[str] = []
+    lam: float | None = 0.0
+    freedom: dict[str, float] = {}
     l1_ratio: float = 0.0
     standardized: bool = False
     lambdas: list[float] = []
@@ -80,6 +87,7 @@ class Record(Struct, frozen=True, kw_only=True):
 
     `coef` has a row for each output (one, or one for each of three or more classes) and an entry
     for each of the encoder's design columns, as have their training `means` and `deviations`.
+    An additive model has the standard `errors` of its coefficients too.
     """
 
     format: str = FORMAT
@@ -91,6 +99,7 @@ class Record(Struct, frozen=True, kw_only=True):
     intercept: list[float]
     means: list[float]
     deviations: list[float]
+    errors: list[list[float]] | None = None
     multi_class: Literal["multinomial", "ovr"] = "multinomial"
     threshold: float = 0.5
     null_intercept: list[float] | None = None
@@ -118,7 +127,12 @@ def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Flo
         deviations = np.sqrt(np.maximum(share @ numbers.power(2) - means**2, 0))
     pairs = zip(encoded.codes.T, encoded.sizes, strict=True)
     cells = [np.bincount(codes + 1, share, size + 1)[1:].clip(max=1) for codes, size in pairs]
+    if encoded.grids:  # A node is treated as a level, of which a row may have a part.
+        cells += [Nodes(encoded.positions, encoded.grids).adjoint(share[None])[0].clip(0, 1)]
     spreads = [np.sqrt(each * (1 - each)) for each in cells]
+    if encoded.words is not None:
+        cells.append(share @ encoded.words)
+        spreads.append(np.sqrt(np.maximum(share @ encoded.words.power(2) - cells[-1] ** 2, 0)))
     return np.concatenate([means, *cells]), np.concatenate([deviations, *spreads])
 
 

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ogive.model.doubts import Doubts
 from ogive.model.scoring import Scorer
 from ogive.tables.cells import date_readings
-from ogive.tables.columns import UNSEEN, Category, Column, Date
+from ogive.tables.columns import UNSEEN, Category, Column, Date, Text
 from ogive.tables.encoder import NO_CELL
 from ogive.tables.table import Floats
 
@@ -34,7 +35,9 @@ class RowScorer:
             blocks.insert(1, np.ones_like(blocks[1]))
             self.expressions.append(encoder.offset)
         self.leading = list(range(len(self.expressions) + 1))
-        self.weights = np.hstack([*blocks, *scorer.effects]).T.copy()
+        # A row at an axis's last node gives the nodes after it a share of zero.
+        spare = np.zeros((len(scorer.coef), 1 + max((a.size for a in encoder.axes), default=0)))
+        self.weights = np.hstack([*blocks, *scorer.effects, *scorer.surfaces, spare]).T.copy()
         self.factors = []
         start = len(self.leading)
         for factor in encoder.factors:
@@ -42,6 +45,14 @@ class RowScorer:
             start += len(factor.levels[0]) + 2
             self.factors.append((factor.columns, cells, start))
         self.ones = [1.0] * (len(self.factors) + 1)
+        self.placers = [axis.place_one for axis in encoder.axes]
+        self.curves, self.pairs = [], []
+        for axes, shape, _ in encoder.grids:
+            if axes[1:]:
+                self.pairs.append((*axes, start, shape[1]))
+            else:
+                self.curves.append((*axes, start))
+            start += math.prod(shape)
 
     def score(self, row: Mapping[str, Any]) -> Floats | None:
         """Return a row's scores, of shape (outputs, 1), or None to decline it."""
@@ -60,6 +71,7 @@ class RowScorer:
             return None
         with np.errstate(all="ignore"):
             numbers = [expression.evaluate(values) for expression in self.expressions]
+            positions = [place(values) for place in self.placers]
         if not all(map(math.isfinite, numbers)):
             return None
         rows = self.leading.copy()
@@ -69,7 +81,28 @@ class RowScorer:
         if unseen or filled:
             levels = {name: ["" if row[name] is None else str(row[name])] for name in unseen}
             Doubts(Counter(unseen), levels, Counter(filled)).tell()
-        return np.dot(numbers + self.ones, self.weights.take(rows, axis=0))[:, None]
+        numbers += self.ones
+        if positions:
+            self._add_corners(positions, rows, numbers)
+        return np.dot(numbers, self.weights.take(rows, axis=0))[:, None]
+
+    def _add_corners(self, positions: list[float], rows: list[int], shares: list[float]) -> None:
+        """Add the nodes around the row on each grid, as `Grid.corners` finds them for many."""
+        nodes = list(map(int, positions))
+        parts = list(map(sub, positions, nodes))
+        for axis, start in self.curves:
+            at, part = start + nodes[axis], parts[axis]
+            rows += at, at + 1
+            shares += 1 - part, part
+        for first, second, start, stride in self.pairs:
+            at, down, across = (
+                start + nodes[first] * stride + nodes[second],
+                parts[first],
+                parts[second],
+            )
+            rows += at, at + 1, at + stride, at + stride + 1
+            both = down * across
+            shares += 1 - down - across + both, across - both, down - both, both
 
     def _read(self, column: Column, cell: object) -> float | None:
         if isinstance(column, Category):
@@ -80,6 +113,8 @@ class RowScorer:
                 return code if code < 0 else None
             if cell is None or isinstance(cell, int):
                 return column.code("" if cell is None else str(cell))
+        elif isinstance(column, Text):
+            return None
         elif cell is None:
             return math.nan
         elif isinstance(column, Date):
@@ -89,5 +124,7 @@ class RowScorer:
             return next(iter(found.values()))
         elif isinstance(cell, _NUMBERS) and not (column.values or column.unit == "%"):
             number: Any = cell
+            if column.blanks and number in column.blanks:
+                return math.nan
             return None if abs(number) > sys.float_info.max else float(number)
         return None

@@ -22,7 +22,7 @@ from ogive.model.record import Record
 from ogive.model.tallies import ClassTally, NumberTally
 from ogive.tables import Encoded, Outcome, Table
 from ogive.tables.cells import distinct
-from ogive.tables.columns import Category
+from ogive.tables.columns import Category, Number
 from ogive.tables.encoder import lacking
 from ogive.tables.table import Floats, count_gaps
 
@@ -71,6 +71,12 @@ class Scorer:
             np.column_stack([coef, coef @ means, np.zeros(len(coef))]) for coef, means in blocks
         ]
 
+    @cached_property
+    def surfaces(self) -> list[Floats]:
+        """For each curve and pair, its value at each node."""
+        pairs = zip(self.encoder.terms, self.encoder.spans, strict=True)
+        return [self.coef[:, span] for term, span in pairs if term.axes]
+
     def score(self, table: Table) -> Floats:
         """Score a table, with a warning about each column that the model cannot fully use."""
         scores, doubts = self.score_quietly(table)
@@ -100,6 +106,8 @@ class Scorer:
                     doubts.levels[name] = distinct(table[name].filter(unseen))[0]
             elif name in self.encoder.never_missing and (rows := np.isnan(values[name]).sum()):
                 doubts.filled[name] = int(rows)
+            if isinstance(column, Number) and column.usual:
+                doubts.count_unusual(name, values[name], column.usual)
         return encoded, doubts
 
     def apply(self, encoded: Encoded) -> Floats:
@@ -109,6 +117,11 @@ class Scorer:
             scores = self.coef[:, : numbers.shape[1]] @ numbers.T + self.intercept[:, None]
         for effect, codes in zip(self.effects, encoded.codes.T, strict=True):
             scores += effect[:, codes]
+        for values, grid in zip(self.surfaces, encoded.grids, strict=True):
+            for node, share in grid.corners(encoded.positions):
+                scores += values.take(node, axis=1) * share
+        if encoded.words is not None:
+            scores += (encoded.words @ self.coef[:, -encoded.words.shape[1] :].T).T
         if encoded.offset is not None:
             scores += encoded.offset
         scores[:, encoded.incomplete] = np.nan

@@ -1,12 +1,23 @@
 """A whole model as one SQL query, from raw columns to the columns of ``ogive predict``."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
 
 from ogive.errors import InputError, check_choice, listing
 from ogive.model.dialects import DIALECTS
-from ogive.model.portable import cell_keys, refuse_sparse, required_columns, spellings
+from ogive.model.portable import (
+    cell_keys,
+    cell_polynomials,
+    refuse_unportable,
+    required_columns,
+    spellings,
+)
 from ogive.model.query import Query, Sql
 from ogive.model.scoring import Scorer
+from ogive.model.shapes import corners
+from ogive.tables.axes import Axis, Levels, Scale
 from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import (
@@ -25,7 +36,7 @@ def to_sql(scorer: Scorer, dialect: str, table: str | Sequence[str], keep: Itera
     """Return the query that scores each row of a table."""
     dialect = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
     check_choice("dialect", dialect, DIALECTS)
-    refuse_sparse(scorer, "SQL")
+    refuse_unportable(scorer, "SQL")
     parts = table.split(".") if isinstance(table, str) else table
     if not parts or not all(parts):
         raise InputError(f"table must be a name, such as 'loans' or 'bank.loans', not {table!r}.")
@@ -55,10 +66,14 @@ class _Scores:
             codes = query.look_up(text, list(spellings(column).items()), UNSEEN)
             return query.define(codes, "level")
         number = query.write(dialect.date if isinstance(column, Date) else dialect.number, cell)
+        blanks = column.blanks if isinstance(column, Number) else []
+        words = [code for code in blanks if isinstance(code, str)]
         if dialect.missing:
-            self.conditions.append(
-                query.write(f"({{1}} IS NOT NULL OR {dialect.missing})", cell, number)
-            )
+            text = query.write(dialect.lower, query.write(dialect.text, cell))
+            ways = [query.write("{} IS NOT NULL", number), query.write(dialect.missing, cell)]
+            ways += [query.write("coalesce({} = {}, FALSE)", text, word) for word in words]
+            self.conditions.append(query.join(ways, " OR "))
+        number = self.without(number, (code for code in blanks if not isinstance(code, str)))
         if isinstance(column, Number) and column.decimal == ",":
             # To this model the text 1.250 is over a thousand, and to a database it is under two.
             grouped = f"{dialect.is_text} AND coalesce(CAST({{0}} AS text), '') LIKE '%_.___'"
@@ -67,6 +82,12 @@ class _Scores:
             known = ", ".join(map(dialect.literal, column.values))
             self.conditions.append(query.write(f"coalesce({{}} IN ({known}), TRUE)", number))
         return query.define(number, "number")
+
+    def without(self, number: Sql, codes: Iterable[float]) -> Sql:
+        """Return a number, or NULL where it is a code."""
+        for code in codes:
+            number = self.query.write("nullif({}, {})", number, code)
+        return number
 
     def all(self) -> list[Sql]:
         """Return each output's score, which is NULL for a row that `predict` would not score."""
@@ -104,6 +125,8 @@ class _Scores:
         terms += [query.write("{} * {}", slope, feature) for slope, feature in slopes]
         blocks = zip(self.encoder.factors, scorer.effects, strict=True)
         terms += [self.effect(factor, effects[output]) for factor, effects in blocks]
+        grids = zip((t.axes for t in self.encoder.terms if t.axes), scorer.surfaces, strict=True)
+        terms += [self.surface(axes, values[output]) for axes, values in grids]
         if self.encoder.offset:
             terms.append(self.translate(self.encoder.offset))
         return query.define(query.join(terms, "\n      + "), "sum")
@@ -120,6 +143,49 @@ class _Scores:
             "CASE WHEN {} THEN {} ELSE {} END", unseen, float(effects[UNSEEN]), known
         )
 
+    def surface(self, axes: list[Axis], values: Floats) -> Sql:
+        """Return a curve, or a pair: in each cell of its grid, a + b·u + c·v + d·u·v."""
+        query = self.query
+        if len(axes) == 1:
+            return self.along(axes[0], values)
+        places = [query.define(self.along(a, np.arange(float(a.size))), "place") for a in axes]
+        nodes = [query.write("floor({})", place) for place in places]
+        u, v = (
+            query.define(query.write("{} - {}", *two), "share")
+            for two in zip(places, nodes, strict=True)
+        )
+        key = query.define(
+            query.write("CAST({} * {} + {} AS integer)", nodes[0], axes[1].size, nodes[1]), "cell"
+        )
+        polynomials = cell_polynomials(values.reshape(axes[0].size, -1)).reshape(-1, 4).tolist()
+        cells = []
+        for at, own in enumerate(polynomials):
+            node = divmod(at, axes[1].size)
+            first, second = (_has_piece(axis, k) for axis, k in zip(axes, node, strict=True))
+            parts = ["{0}"] + ["{1} * {4}"] * first + ["{2} * {5}"] * second
+            parts += ["{3} * {4} * {5}"] * (first and second)
+            cells.append((at, query.write(" + ".join(parts), *own, u, v)))
+        return Sql(query.look_up(key, cells, 0.0).text, max(each.after for each in (key, u, v)))
+
+    def along(self, axis: Axis, values: Floats) -> Sql:
+        """Return the function that has some values at an axis's nodes."""
+        query, heights = self.query, values.tolist()
+        if isinstance(axis, Levels):
+            pairs = sorted(zip(axis.levels, heights, strict=False))
+            return query.look_up(self.columns[axis.name], pairs, heights[-1])
+        x, knots = query.define(self.translate(axis.argument)), axis.knots
+        gap = float(np.interp(axis.gap, np.arange(axis.size), values))
+        cases = [query.write("WHEN {0} IS NULL OR abs({0}) = {infinity} THEN {1}", x, gap)]
+        codes = zip(axis.codes, heights[len(knots) :], strict=False)
+        cases += [query.write("WHEN {} = {} THEN {}", x, *pair) for pair in codes]
+        cases.append(query.write("WHEN {} <= {} THEN {}", x, knots[0], heights[0]))
+        for first, last in pairwise(corners(axis, values[None]).tolist()):
+            slope = (heights[last] - heights[first]) / (knots[last] - knots[first])
+            piece = x, knots[last], heights[first], slope, knots[first]
+            cases.append(query.write("WHEN {0} < {1} THEN {2} + {3} * ({0} - {4})", *piece))
+        cases.append(query.write("ELSE {} END", heights[len(knots) - 1]))
+        return Sql("\n        ".join(["CASE", *(case.text for case in cases)]), x.after)
+
     def translate(self, node: Expression) -> Sql:
         write = self.query.write
         match node:
@@ -127,8 +193,8 @@ class _Scores:
                 return write("{}", value)
             case Variable(column, None):
                 return self.columns[column]
-            case Variable(column, float(fill)):
-                return write("coalesce({}, {})", self.columns[column], fill)
+            case Variable(column, float(fill), codes):
+                return write("coalesce({}, {})", self.without(self.columns[column], codes), fill)
             case IsMissing(column):
                 return write("CASE WHEN {} IS NULL THEN 1e0 ELSE 0e0 END", self.columns[column])
             case IsLevel(column, level, share):
@@ -158,6 +224,11 @@ class _Scores:
             for pair in zip(node.knots, pieces, strict=False)
         ]
         return Sql("\n        ".join(["CASE", *cases, f"ELSE {pieces[-1].text} END"]), x.after)
+
+
+def _has_piece(axis: Axis, node: int) -> bool:
+    """Say whether a row can lie between a node and the next."""
+    return isinstance(axis, Scale) and node < len(axis.knots) - 1
 
 
 def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:

@@ -51,6 +51,9 @@ def title(record: Record) -> str:
 
 def penalty(summary: Summary) -> str:
     """Say which penalty was used, and where its strength came from."""
+    if summary.lam is None:
+        freedom = sum(summary.freedom.values())
+        return f"one for each term, by marginal likelihood; {freedom:,.1f} effective df in all"
     kind = {0.0: "L2", 1.0: "L1"}.get(summary.l1_ratio, f"elastic net ({summary.l1_ratio:g} L1)")
     loss = "log loss" if summary.class_rows else "squared error"
     source = f"tuned on held-out {loss}" if summary.lambdas else "as given"

@@ -9,6 +9,7 @@ from ogive.plot.descent import convergence
 from ogive.plot.effects import odds_ratios
 from ogive.plot.quality import calibration, confusion, precision_recall, residuals, roc, thresholds
 from ogive.plot.regions import boundary
+from ogive.plot.shapes import shapes
 
 __all__ = [
     "boundary",
@@ -21,6 +22,7 @@ __all__ = [
     "precision_recall",
     "residuals",
     "roc",
+    "shapes",
     "thresholds",
     "validation_curve",
 ]

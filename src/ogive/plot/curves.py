@@ -12,6 +12,7 @@ from ogive.model.record import Summary
 from ogive.model.wording import figure
 from ogive.plot import folds, style
 from ogive.plot.inputs import subject_of, table_model
+from ogive.plot.model_subject import ONE_PENALTY
 from ogive.plot.style import GREY
 from ogive.plot.subject import Refit, Rows, Subject
 from ogive.tables.table import Floats
@@ -29,7 +30,7 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
     Parameters
     ----------
     model : estimator, pipeline or Model
-        Copies of it are fitted, at its own λ.
+        Copies of it are fitted, at its own λ. An additive model chooses its penalties anew.
     X, y : optional
         An estimator's X and y, or a Model's data. With none, a Model uses its training rows.
     ax : matplotlib.axes.Axes, optional
@@ -89,6 +90,8 @@ def validation_curve(
 
 def tuning_curve(summary: Summary, classes: bool, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out losses by which a Model's λ was chosen."""
+    if summary.lam is None:
+        raise InputError(ONE_PENALTY)
     if not summary.lambdas:
         raise InputError("This figure needs data, because the model's λ was not tuned.")
     ax, losses = style.axes(ax), np.array(summary.losses, float)

@@ -12,6 +12,7 @@ from ogive.errors import InputError
 from ogive.model.contrasts import quoted
 from ogive.model.frames import INTERCEPT
 from ogive.model.record import Record
+from ogive.model.shapes import in_pieces
 from ogive.model.wording import odds_ratio
 from ogive.plot import style
 from ogive.plot.inputs import table_model
@@ -91,7 +92,7 @@ def _estimates(model: Any) -> pl.DataFrame:
     """Return ``term`` and ``estimate``, and perhaps ``class`` and the interval, in log odds."""
     found = table_model(model)
     if found is not None and found.family == "logistic":
-        return _by_round_steps(found.record) if model is found else model.table
+        return _by_round_steps(in_pieces(found.record)) if model is found else model.table
     if found is not None or not hasattr(model, "predict_proba"):
         raise InputError("Only a logistic model has odds ratios.")
     from ogive.plot.estimator_subject import coefficient_names, last_step

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ogive import additive
 from ogive.errors import InputError
-from ogive.glm import Fit, Penalty, Problem, Settings, fit_path, strength_range
+from ogive.glm import Fit, Penalty, Problem, Settings, fit_path, numerics, strength_range
 from ogive.glm.selection import fit_scores
 from ogive.model.evaluation import Evaluation
 from ogive.model.record import Record, penalty_scales
@@ -22,6 +23,7 @@ from ogive.tables.table import Floats, count
 # Finer than a figure can show. The limit ends the refits of few rows that have no optimum.
 _ROUGHLY = Settings(tol=1e-6, max_iter=200)
 _LASSO_DECADES, _RIDGE_DECADES = 3, 7
+ONE_PENALTY = "An additive model has no one λ to vary. For this figure, fit it with linear=True."
 
 
 class TableModel(Protocol):
@@ -108,19 +110,32 @@ class ModelSubject(Subject):
         return scores
 
     def penalty(self) -> float:
-        return self.record.summary.lam
+        if (strength := self.record.summary.lam) is None:
+            raise InputError(ONE_PENALTY)
+        return strength
 
     def strengths(self, count: int) -> Floats:
-        top, _ = strength_range(self._problem(self._batch), self._penalty)
+        own, (top, _) = self.penalty(), strength_range(self._problem(self._batch), self._penalty)
         bottom = top / 10 ** (_LASSO_DECADES if self._penalty.l1_ratio else _RIDGE_DECADES)
-        return np.geomspace(
-            max(top, self.penalty()), min(bottom, self.penalty() / 10 or top), count
-        )
+        return np.geomspace(max(top, own), min(bottom, own / 10 or top), count)
 
     def refit(self, rows: Rows, lambdas: Floats | None = None) -> Iterator[Refit]:
-        problem = self._problem(self._batch.take(rows))
-        strengths = [self.penalty()] if lambdas is None else lambdas
+        if self.record.summary.lam is None and lambdas is None:
+            return iter([self._additive(rows)])
+        own, problem = self.penalty(), self._problem(self._batch.take(rows))
+        strengths = [own] if lambdas is None else lambdas
         return map(self._refit, fit_path(problem, self._penalty, strengths, _ROUGHLY))
+
+    def _additive(self, rows: Rows) -> Refit:
+        """Choose the penalties anew for some rows, and at most as many pairs as the model has."""
+        mains = [term for term in self.encoder.terms if not term.axes[1:]]
+        own = self.encoder, self.values, self.encoded, self.target, self.weight, self.scorer.loss
+        whole = additive.Rows(*own, any(self.record.intercept)).with_terms(mains)
+        with numerics():
+            found = additive.refit(
+                whole.take(rows), additive.Wishes(len(self.encoder.terms) - len(mains))
+            )
+        return Refit(lambda some: self._finish(found.scores(whole.take(some))), None)
 
     def _refit(self, fit: Fit) -> Refit:
         return Refit(lambda rows: self._finish(fit_scores(self._batch.take(rows), fit)), fit.coef)
@@ -144,6 +159,8 @@ class ModelSubject(Subject):
 
 def _typical(cells: Any) -> Any:
     """Return the median of numbers, or the commonest of a category's codes."""
+    if cells.dtype == object:
+        return np.array("", object)
     if cells.dtype.kind != "f":
         return np.bincount(cells - cells.min()).argmax() + cells.min()
     present = cells[~np.isnan(cells)]

@@ -14,10 +14,11 @@ from ogive.model.evaluation import Evaluation
 from ogive.model.explain import explain
 from ogive.model.findings import Finding, per_thousand
 from ogive.model.record import Record
+from ogive.model.shapes import describe, effects
 from ogive.plot import page
 from ogive.plot.model_subject import ModelSubject, TableModel
 
-_MOST_BARS = 12
+_MOST_BARS, _MOST_SHAPES = 12, 9
 _ROWS_FOR_DRIVERS = 20_000  # Enough for a mean size to three digits.
 _THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _MEANINGS = {
@@ -68,6 +69,7 @@ def report(model: TableModel, data: Any = None, template: str = "model.html", **
         findings=_with_drivers(findings.judge(record, fitted, judged if given else None), drivers),
         drivers=drivers,
         figures=_figures(record, judged, subject),
+        shapes=_shapes(record) if record.summary.lam is None else [],
         thresholds=list(_thresholds(judged)) if judged and judged.curve else [],
         comparison=[
             (name, each[findings.loss_name(each)], findings.skill(each))
@@ -95,7 +97,7 @@ def _facts(record: Record, judged: Evaluation | None) -> dict[str, Any]:
         "judged": judged,
         "measures": measures,
         "headlines": _headlines(judged),
-        "effects": list(_effects(record)),
+        "effects": list(_effects(record) if record.summary.lam is not None else _terms(record)),
     }
 
 
@@ -113,7 +115,8 @@ def _with_drivers(found: dict[str, Finding], drivers: list[Bar]) -> dict[str, Fi
         return found
     rest = " and ".join(bar.name for bar in drivers[1:3])
     leaning = Finding(f"It leans most on {drivers[0].name}.", rest and f"Then on {rest}.")
-    first = {name: found[name] for name in ("model", "untested", "quality") if name in found}
+    leading = ("model", "caution", "untested", "quality")
+    first = {name: found[name] for name in found if name.startswith(leading)}
     return first | {"drivers": leaning} | found
 
 
@@ -149,6 +152,24 @@ def _effects(record: Record) -> Iterator[Bar]:
             if len(classes) == 2:
                 cells.append(wording.odds_ratio(coef[0, term]) if alone[term] else "-")
             yield Bar(names[term], moves[output, term] / np.abs(moves).max(), cells)
+
+
+def _terms(record: Record) -> Iterator[Bar]:
+    """Yield an additive model's terms, from the one that moves the score most."""
+    found = effects(record)[:_MOST_BARS]
+    for each in found:
+        freedom = f"{record.summary.freedom.get(each.term.name, 0):.1f}"
+        cells = [describe(each), freedom, wording.figure(each.size)]
+        yield Bar(each.term.name, each.size / (found[0].size or 1), cells)
+
+
+def _shapes(record: Record) -> list[tuple[str, str]]:
+    """Draw the strongest of those terms."""
+    from ogive.plot import files
+    from ogive.plot.shapes import PANEL, draw
+
+    found = [each for each in effects(record) if not each.term.features][:_MOST_SHAPES]
+    return [(each.term.name, files.embed(partial(draw, record, each), PANEL)) for each in found]
 
 
 def _thresholds(judged: Evaluation) -> Iterator[tuple[float, list[str], bool]]:

@@ -9,7 +9,8 @@ from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoder import Encoded, Encoder
 from ogive.tables.outcome import Outcome
 from ogive.tables.reading import read
-from ogive.tables.sample import Request, Sample, prepare
+from ogive.tables.request import Request
+from ogive.tables.sample import Sample, prepare
 from ogive.tables.table import Table
 
 __all__ = [

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 from msgspec import Struct
 
-from ogive.tables.columns import Category, Date
+from ogive.tables.columns import Category, Date, Text, show_value
 from ogive.tables.detection import Detected
 from ogive.tables.encoder import Encoder
 from ogive.tables.learning import level_counts
@@ -52,17 +52,13 @@ def _describe(found: Detected, table: Table) -> ColumnNote:
             details.append(f"{gaps:,} missing, as their own level")
         role = "boolean" if column.boolean else "category"
         return ColumnNote(column.name, role, "; ".join(details))
+    if isinstance(column, Text):
+        return ColumnNote(column.name, "text", "read as words")
     dated = isinstance(column, Date)
-    low, high = (_show(end(values), dated) for end in (np.nanmin, np.nanmax))
+    low, high = (show_value(end(values), dated) for end in (np.nanmin, np.nanmax))
     details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
     details += ["decimal comma"] * (getattr(column, "decimal", None) == ",")
     gaps = table.census.gaps(column.name, values) if table.census else np.isnan(values).sum()
     if gaps:
         details.append(f"{gaps:,} missing, filled and flagged")
     return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))
-
-
-def _show(value: float, dated: bool) -> str:
-    if dated:
-        return str(np.datetime64(int(value // 1), "D"))
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"

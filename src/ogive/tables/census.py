@@ -29,14 +29,9 @@ from ogive.tables.dialect import ReadOptions
 from ogive.tables.formula import mentioned
 from ogive.tables.gathering import Reservoir, Varieties
 from ogive.tables.packing import Packed, join, pack
+from ogive.tables.request import Request, find_columns
 from ogive.tables.resources import Resources
-from ogive.tables.sample import (
-    Request,
-    Sample,
-    expecting,
-    find_columns,
-    prepare,
-)
+from ogive.tables.sample import Sample, expecting, prepare
 from ogive.tables.table import Floats, Table, loss_notes, name_key
 
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 100_000, 1_000

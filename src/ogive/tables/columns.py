@@ -1,13 +1,16 @@
 """The types of column. A model stores them, and reads every later table by them."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing, suggestion
 from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, distinct
+from ogive.tables.codes import Code, as_code, blanked
 from ogive.tables.levels import Matching, as_number, level_key
 from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers
 from ogive.tables.table import Codes, Floats, Table, count
@@ -25,6 +28,10 @@ class Number(Struct, frozen=True, tag="number", omit_defaults=True):
         The decimal mark and the unit that it had in training, and the separator of that file.
     values : list of float
         If a formula takes it as a factor too, the only values that it may have.
+    blanks : list of float or str
+        The user's own codes for a missing value.
+    usual : (float, float) or None
+        The sizes between which nearly all its values, apart from zeros, lay in training.
     """
 
     name: str
@@ -32,9 +39,12 @@ class Number(Struct, frozen=True, tag="number", omit_defaults=True):
     unit: str = ""
     separator: str | None = None
     values: list[float] = []
+    blanks: list[Code] = []
+    usual: tuple[float, float] | None = None
 
     def read(self, table: Table, notes: list[str] | None = None) -> Floats:
         """Return the column's values, with NaN for the missing, and add to `notes`."""
+        table = blanked(table, self.name, self.blanks)
         found = read_numbers(table, self.name, Habit(self.unit, self.decimal, self.separator))
         kind = f"a number in {self.unit}" if self.unit else "a plain, finite number"
         values = refuse_strays(table, self.name, found, kind)
@@ -83,6 +93,8 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         cannot work out every such form, so it is told these.
     matching : {"words", "exact", "version 1"}
         Whether letter case and a last full stop are passed over, or count.
+    blanks : list of float or str
+        The user's own codes for a missing value.
     """
 
     name: str
@@ -91,6 +103,7 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
     boolean: bool = False
     spellings: list[str] = []
     matching: Matching = "words"
+    blanks: list[Code] = []
 
     @cached_property
     def exact(self) -> dict[str, int]:
@@ -114,7 +127,8 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         for each in (key, as_number(key))[: 1 + (self.matching != "version 1")]:
             if each in self._codes:
                 return self._codes[each]
-        if key.lower() in (MISSING_BOOLEANS if self.boolean else MISSING_LEVELS):
+        blank = self.blanks and as_code(text) in self.blanks
+        if blank or key.lower() in (MISSING_BOOLEANS if self.boolean else MISSING_LEVELS):
             return MISSING if self.missing is None else self.missing
         return UNSEEN
 
@@ -143,7 +157,17 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         return np.array(codes, dtype=np.int32)[rows]
 
 
-Column = Number | Date | Category
+class Text(Struct, frozen=True, tag="text"):
+    """A column of free text."""
+
+    name: str
+
+    def read(self, table: Table, notes: list[str] | None = None) -> NDArray[Any]:
+        """Return the cells as Python strings, which are empty where they are missing."""
+        return table[self.name].cast(pl.String).fill_null("").to_numpy()
+
+
+Column = Number | Date | Category | Text
 
 
 def as_factor(column: Column | None) -> Category | None:
@@ -151,6 +175,13 @@ def as_factor(column: Column | None) -> Category | None:
     if isinstance(column, Number) and column.values:
         return Category(column.name, [f"{value:.15g}" for value in column.values])
     return column if isinstance(column, Category) else None
+
+
+def show_value(value: float, dated: bool) -> str:
+    """Write a number briefly, or the date that it stands for."""
+    if dated:
+        return str(np.datetime64(int(value // 1), "D"))
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
 
 
 def describe_merges(name: str, pairs: list[tuple[str, str]]) -> list[str]:

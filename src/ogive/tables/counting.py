@@ -20,7 +20,8 @@ from ogive.tables.formula import Atom
 from ogive.tables.gathering import Bracket, Counts, Middle, Witnesses
 from ogive.tables.outcome import MOST_CLASSES
 from ogive.tables.packing import Packed
-from ogive.tables.sample import Request, detect_all, outcome_said, resolve, without_useless
+from ogive.tables.request import Request, resolve
+from ogive.tables.sample import detect_all, outcome_said, without_useless
 from ogive.tables.table import Floats, Table
 
 Mask = NDArray[np.bool_]
@@ -171,7 +172,7 @@ def make_plan(
     quantities = [
         (each.column, Bracket.around(each.values, rows_each, most))
         for each in known.values()
-        if not isinstance(each.column, Category)
+        if isinstance(each.column, Number | Date)
     ]
     plan = Plan(sieve, formula.target, categories, crossings, quantities, blanks)
     return plan, sieve(table)[0]

@@ -1,7 +1,7 @@
 """Learning a column's type from its training cells."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,20 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.cells import date_readings, distinct, glimpse, is_month, numeral
-from ogive.tables.columns import Category, Column, Date, Number, describe_merges, refuse_strays
+from ogive.tables.codes import Code, blanked
+from ogive.tables.columns import (
+    Category,
+    Column,
+    Date,
+    Number,
+    Text,
+    describe_merges,
+    refuse_strays,
+)
 from ogive.tables.levels import Matching, ascii_key, find_levels
 from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers, years_of
 from ogive.tables.table import Floats, Table, count
+from ogive.tables.words import is_prose
 
 MOST_LEVELS = 1_000_000
 
@@ -46,6 +56,10 @@ class Said(NamedTuple):
         Whether a doubt about letter case is a question, and not a note.
     peers : collection of str, or None
         The decimal marks of the other columns, if those have been read.
+    prose : bool or None
+        Whether it is read as words, or None to do so if its cells are sentences.
+    codes : list of float or str
+        The user's own codes for a missing value.
     """
 
     categorical: bool = False
@@ -54,6 +68,8 @@ class Said(NamedTuple):
     matching: Matching | None = None
     asks: bool = False
     peers: Collection[str] | None = ()
+    prose: bool | None = False
+    codes: Sequence[Code] = ()
 
 
 class Detected(NamedTuple):
@@ -63,10 +79,29 @@ class Detected(NamedTuple):
     values: NDArray[Any]
     notes: tuple[str, ...] = ()
     useless: str | None = None  # "identifier", "constant" or "empty"
+    codes: tuple[float, ...] = ()  # Values that mean "missing", and each get an effect.
 
 
 def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B008
     """Learn a column's type."""
+    if said.prose or (said.prose is None and not said.categorical and _is_prose(table[name])):
+        return Detected(Text(name), Text(name).read(table))
+    if not said.codes:
+        return _typed(table, name, said)
+    # Where gaps are filled, a number or a level that is a code stays, to have an effect of its own.
+    numbers = [code for code in said.codes if said.fill and not isinstance(code, str)]
+    blanks = [code for code in said.codes if code not in numbers]
+    found = _typed(blanked(table, name, blanks), name, said)
+    if isinstance(found.column, Date | Text) or (said.fill and isinstance(found.column, Category)):
+        return _typed(table, name, said)
+    return found._replace(column=replace(found.column, blanks=blanks), codes=tuple(numbers))
+
+
+def _is_prose(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and is_prose(glimpse(cells))
+
+
+def _typed(table: Table, name: str, said: Said) -> Detected:
     said = said._replace(wanted=said.wanted or said.categorical)
     if table.is_index(name) and not said.wanted:
         return _identifier(name)

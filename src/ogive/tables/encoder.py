@@ -1,20 +1,22 @@
 """Encoding rows as a design, by what was learnt in training. Nothing here learns."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import accumulate, product
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from ogive.design import BinnedDesign, CodedDesign, DenseDesign, Design, Grid, Nodes, SparseDesign
 from ogive.errors import InputError, listing
-from ogive.tables.columns import MISSING, UNSEEN, Category, Column
+from ogive.tables.axes import Axis, Levels, Scale
+from ogive.tables.columns import MISSING, UNSEEN, Category, Column, Date, show_value
 from ogive.tables.expressions import Expression, IsMissing, Values, evaluate_sharing, leaves
-from ogive.tables.table import Codes, Floats, Table
-
-if TYPE_CHECKING:
-    from ogive.design import Design
+from ogive.tables.table import Codes, Floats, Table, in_threads
+from ogive.tables.words import Words
 
 NO_CELL = -1  # A factor's code for a reference level, or a combination that has no coefficient.
 
@@ -37,21 +39,35 @@ class Factor(Struct, frozen=True):
 
 
 class Term(Struct, frozen=True, omit_defaults=True):
-    """One term of the formula: the `variables` that it reads, and its features or its factor."""
+    """One term of the formula: the `variables` that it reads, and one of four kinds of column.
+
+    A curve has one of `axes` and a pair has two, with a design column for each node of their grid.
+    """
 
     name: str
     variables: list[str]
     features: list[Feature] = []
     factor: Factor | None = None
+    axes: list[Axis] = []
+    words: Words | None = None
 
     @property
     def size(self) -> int:
         """The number of design columns."""
+        if self.axes:
+            return math.prod(axis.size for axis in self.axes)
+        if self.words:
+            return len(self.words.words)
         return len(self.factor.levels[0]) if self.factor else len(self.features)
+
+    @property
+    def block(self) -> int:
+        """Where its columns stand in the design: among the features, cells, nodes or words."""
+        return 3 if self.words else 2 if self.axes else 1 if self.factor else 0
 
 
 class Encoded(NamedTuple):
-    """Rows of a design: the features, then each factor's cells.
+    """Rows of a design: the features, then each factor's cells, each grid's nodes, and words.
 
     Attributes
     ----------
@@ -62,6 +78,9 @@ class Encoded(NamedTuple):
         Each factor's number of cells.
     incomplete : ndarray of bool
         The rows with a missing value that nothing fills. Their numbers mean nothing.
+    positions : ndarray of shape (axes, rows)
+        Each row's place along the axes of the `grids`.
+    words : sparse array of shape (rows, words), or None
     """
 
     numbers: Any
@@ -69,11 +88,52 @@ class Encoded(NamedTuple):
     sizes: tuple[int, ...]
     offset: Floats | None
     incomplete: NDArray[np.bool_]
+    positions: Floats = np.empty((0, 0))
+    grids: tuple[Grid, ...] = ()
+    words: Any = None
 
-    def design(self) -> "Design":
+    def take(self, rows: NDArray[Any]) -> "Encoded":
+        """Return some rows."""
+        return self._replace(
+            numbers=self.numbers[rows],
+            codes=self.codes[rows],
+            offset=None if self.offset is None else self.offset[rows],
+            incomplete=self.incomplete[rows],
+            positions=self.positions[:, rows] if len(self.positions) else self.positions,
+            words=None if self.words is None else self.words[rows],
+        )
+
+    @staticmethod
+    def joined(parts: Sequence["Encoded"]) -> "Encoded":
+        """Put together the rows of several."""
+        from scipy.sparse import vstack
+
+        first = parts[0]
+        return first._replace(
+            numbers=np.hstack([part.numbers.T for part in parts]).T,
+            codes=np.hstack([part.codes.T for part in parts]).T,
+            offset=None if first.offset is None else np.hstack([part.offset for part in parts]),
+            incomplete=np.hstack([part.incomplete for part in parts]),
+            positions=np.hstack([part.positions for part in parts]),
+            words=None if first.words is None else vstack([part.words for part in parts], "csr"),
+        )
+
+    def nodes(self) -> Nodes:
+        """Return the rows with each factor as one more grid."""
+        count = len(self.positions)
+        factors = [Grid((at,), (size,), True) for at, size in enumerate(self.sizes, count)]
+        positions = np.empty((count + len(factors), len(self.codes)))
+        positions[:count], positions[count:] = self.positions if count else 0, self.codes.T
+        return Nodes(positions, [*factors, *self.grids], self.numbers, self.words)
+
+    def design(self) -> Design:
         """Return the rows as the solvers take them."""
-        from ogive.design import CodedDesign, DenseDesign, SparseDesign
+        if self.grids:
+            from scipy.sparse import eye_array
 
+            return BinnedDesign(nodes := self.nodes(), eye_array(nodes.shape[1], format="csc"))
+        if self.words is not None:
+            return SparseDesign(self.nodes().matrix)
         if not isinstance(self.numbers, np.ndarray):
             return SparseDesign(self.numbers)
         if not self.sizes:
@@ -86,10 +146,10 @@ class Encoder(Struct, frozen=True, dict=True):
 
     Attributes
     ----------
-    columns : list of Number, Date or Category
+    columns : list of Number, Date, Category or Text
         The columns that a table must have.
     terms : list of Term
-        In the formula's order. The design has all their features first, then their factors.
+        In the formula's order. The design has them by `Term.block`.
     offset : Expression or None
         What is added to every score, with no coefficient.
     fills : bool
@@ -120,20 +180,47 @@ class Encoder(Struct, frozen=True, dict=True):
         return [term.factor for term in self.terms if term.factor]
 
     @cached_property
+    def axes(self) -> list[Axis]:
+        """The axes of the curves and pairs, each once."""
+        return list(dict.fromkeys(axis for term in self.terms for axis in term.axes))
+
+    @cached_property
+    def grids(self) -> tuple[Grid, ...]:
+        """The grid of each curve and pair."""
+        places = {axis: at for at, axis in enumerate(self.axes)}
+        return tuple(
+            Grid(tuple(places[axis] for axis in term.axes), tuple(axis.size for axis in term.axes))
+            for term in self.terms
+            if term.axes
+        )
+
+    @cached_property
+    def texts(self) -> list[Words]:
+        """The words of each column of text."""
+        return [term.words for term in self.terms if term.words]
+
+    @cached_property
+    def straight(self) -> set[str]:
+        """The columns that some feature reads."""
+        return {name for term in self.terms if term.features for name in term.variables}
+
+    @cached_property
     def never_missing(self) -> set[str]:
         """The columns of numbers whose gaps are filled, though training had none to learn from."""
         nodes = [leaf for feature in self.features for leaf in leaves(feature.expression)]
         filled = {leaf.column for leaf in nodes if getattr(leaf, "fill", None) is not None}
+        scales = (axis for axis in self.axes if isinstance(axis, Scale) and axis.fill is not None)
+        filled |= {name for axis in scales for name in axis.columns}
         return filled - {leaf.column for leaf in nodes if isinstance(leaf, IsMissing)}
 
     @cached_property
     def spans(self) -> list[slice]:
         """Each term's design columns."""
-        ends, spans = [0, len(self.features)], []
+        sizes = (sum(term.size for term in self.terms if term.block == k) for k in range(3))
+        ends, spans = [0, *accumulate(sizes)], []
         for term in self.terms:
-            block = term.factor is not None
-            spans.append(slice(ends[block], ends[block] + term.size))
-            ends[block] += term.size
+            spans.append(slice(ends[term.block], ends[term.block] + term.size))
+            ends[term.block] += term.size
         return spans
 
     @cached_property
@@ -149,7 +236,22 @@ class Encoder(Struct, frozen=True, dict=True):
         if self.sparse is not None:
             return [str(index) for index in self.sparse]
         cells = (name for factor in self.factors for name in self._cell_names(factor))
-        return [*(feature.name for feature in self.features), *cells]
+        nodes = (
+            ":".join(f"{axis.name}[{label}]" for axis, label in zip(term.axes, labels, strict=True))
+            for term in self.terms
+            if term.axes
+            for labels in product(*map(self.labels, term.axes))
+        )
+        words = (f"{text.column}[{word}]" for text in self.texts for word in text.words)
+        return [*(feature.name for feature in self.features), *cells, *nodes, *words]
+
+    def labels(self, axis: Axis) -> list[str]:
+        """Return what each node of an axis stands for."""
+        if isinstance(axis, Levels):
+            return [*(self.category(axis.name).levels[at] for at in axis.levels), "(other)"]
+        dated = isinstance(self.by_name.get(axis.name), Date)
+        knots = [show_value(knot, dated) for knot in axis.knots]
+        return [*knots, *(f"{code:.15g}" for code in axis.codes), "(missing)"][: axis.size]
 
     def category(self, name: str) -> Category:
         """Return a column that must be a category."""
@@ -191,7 +293,12 @@ class Encoder(Struct, frozen=True, dict=True):
         if self.offset:
             offset = finite("The offset", self.offset, values, table, incomplete)
         sizes = tuple(len(factor.levels[0]) for factor in self.factors)
-        return Encoded(numbers, codes, sizes, offset, incomplete)
+        placed, words = place(self.axes, values, len(table)), None
+        if self.texts:
+            from scipy.sparse import hstack
+
+            words = hstack([text.encode(values[text.column]) for text in self.texts], "csr")
+        return Encoded(numbers, codes, sizes, offset, incomplete, placed, self.grids, words)
 
     def _incomplete(self, values: Values, rows: int) -> NDArray[np.bool_]:
         """Find the rows that lack a value which nothing fills."""
@@ -224,6 +331,13 @@ class Encoder(Struct, frozen=True, dict=True):
         starts = np.append(0, np.cumsum(keep))[matrix.indptr]
         parts = (matrix.data[keep], columns[keep], starts)
         return type(matrix)(parts, shape=(len(table), len(known)))
+
+
+def place(axes: list[Axis], values: Values, rows: int) -> Floats:
+    """Return each row's position along each axis."""
+    found = np.empty((len(axes), rows))
+    in_threads(lambda at: np.copyto(found[at], axes[at].place(values)), range(len(axes)), rows)
+    return found
 
 
 def positions(keys: NDArray[Any], known: NDArray[Any]) -> NDArray[np.intp]:

@@ -13,8 +13,8 @@ from ogive.tables.columns import MISSING, UNSEEN
 
 Values = Mapping[str, Any]  # By column: floats with NaN for the missing, or a category's codes.
 Operator = Literal[
-    "+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=",
-    "log", "log2", "log10", "log1p", "exp", "sqrt", "abs",
+    "+", "-", "*", "/", "^", "mod", "<", "<=", ">", ">=", "==", "!=",
+    "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor",
 ]  # fmt: skip
 
 
@@ -24,7 +24,8 @@ def _comparison(test: np.ufunc) -> Callable[[Any, Any], Any]:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
+    name: getattr(np, name)
+    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor")
 }
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": np.add,
@@ -32,6 +33,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "*": np.multiply,
     "/": np.divide,
     "^": np.power,
+    "mod": lambda left, right: left - right * np.floor(left / right),
     "<": _comparison(np.less),
     "<=": _comparison(np.less_equal),
     ">": _comparison(np.greater),
@@ -50,19 +52,20 @@ class Constant(Struct, frozen=True, tag="constant"):
         return self.value
 
 
-class Variable(Struct, frozen=True, tag="variable"):
-    """A number or date column's value, with `fill` in place of a missing one."""
+class Variable(Struct, frozen=True, tag="variable", omit_defaults=True):
+    """A number or date column's value, with `fill` in place of a missing one and of any `codes`."""
 
     column: str
     fill: float | None = None
+    codes: tuple[float, ...] = ()
 
     def evaluate(self, values: Values) -> Any:
         value = values[self.column]
         if self.fill is None:
             return value
         if isinstance(value, float):
-            return value if value == value else self.fill
-        missing = np.isnan(value)
+            return value if value == value and value not in self.codes else self.fill
+        missing = np.isnan(value) | np.isin(value, self.codes) if self.codes else np.isnan(value)
         return np.where(missing, self.fill, value) if missing.any() else value
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 from ogive.errors import InputError, suggestion
 from ogive.tables.expressions import (
@@ -40,7 +40,9 @@ _TOKEN = re.compile(
     r"|(?P<name>\w[\w.]*)|(?P<symbol>\*\*|[<>=!]=|\S))"
 )
 _SYNONYMS = {"ns": "spline", "factor": "C"}
-_WRAPPERS = ("I", "C", "poly", "spline", "center", "scale", "offset")
+# The terms whose penalty the additive model chooses. A column's own type decides what "any" is.
+SMOOTHED = ("smooth", "text", "hour", "weekday", "month")
+_WRAPPERS = ("I", "C", "poly", "spline", "center", "scale", "offset", *SMOOTHED)
 _PRECEDENCE = (("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/"))
 
 
@@ -50,7 +52,7 @@ class Atom:
 
     name: str = field(compare=False)
     expression: Expression
-    kind: Literal["value", "C", "poly", "powers", "spline", "center", "scale", "offset"] = "value"
+    kind: str = "value"  # Or "powers", "any", or the function that wraps it.
     size: int = 1
 
     def __hash__(self) -> int:
@@ -89,9 +91,9 @@ class Formula:
     named: frozenset[str] = frozenset()
 
 
-def column_atom(name: str) -> Atom:
+def column_atom(name: str, kind: str = "value") -> Atom:
     """Return the atom that is just a column."""
-    return Atom(name, Variable(name))
+    return Atom(name, Variable(name), kind)
 
 
 def check_size(columns: float) -> None:
@@ -279,7 +281,8 @@ class _Parser:
             kind, expression = "I", self.operand()
         name = " ".join(self.text[first.start : self.tokens[self.at].start].split())
         atom = Atom(name, expression, "value" if kind == "I" else kind, size)
-        if not atom.columns or (kind == "C" and not isinstance(expression, Variable)):
+        whole = kind in ("C", *SMOOTHED) and kind != "smooth"
+        if not atom.columns or (whole and not isinstance(expression, Variable)):
             raise InputError(f"{name} must be given a column.")
         return atom
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -161,3 +162,10 @@ def _is_plain(cells: pl.Series) -> bool:
     """Say whether a column holds numbers, times, booleans or text."""
     labels = (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null)
     return cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype in labels
+
+
+def is_matrix(data: Any) -> bool:
+    """Say whether data is a matrix of numbers, which needs no typing and no copy."""
+    if isinstance(data, list):
+        return not (data and isinstance(data[0], Mapping | str | PathLike))
+    return hasattr(data, "tocsr") or (isinstance(data, np.ndarray) and data.dtype.kind in "fiub")

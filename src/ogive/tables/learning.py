@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import combinations_with_replacement, groupby, product
 from typing import Any
 
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError
 from ogive.tables.bases import natural_splines, orthogonal_polynomials
-from ogive.tables.columns import Category, Column, Date, Number, as_factor
+from ogive.tables.calendar import CYCLES
+from ogive.tables.columns import Category, Column, Date, Number, Text, as_factor
 from ogive.tables.encoder import Encoder, Factor, Feature, Term, finite
 from ogive.tables.expressions import (
     Call,
@@ -24,8 +25,12 @@ from ogive.tables.expressions import (
     Values,
     Variable,
 )
-from ogive.tables.formula import MOST_DEGREE, Atom, Formula, Product, check_size
+from ogive.tables.formula import MOST_DEGREE, SMOOTHED, Atom, Formula, Product, check_size
+from ogive.tables.knots import learn_cycle, learn_scale, varying_cycles
 from ogive.tables.table import Floats, Table
+from ogive.tables.words import Words
+
+_ROWS_FOR_KNOTS = 20_000
 
 
 def learn_encoder(
@@ -37,6 +42,7 @@ def learn_encoder(
     fill: bool = True,
     references: Mapping[str, object] | None = None,
     degree: int = 1,
+    codes: Mapping[str, tuple[float, ...]] | None = None,
 ) -> Encoder:
     """Learn how to encode a formula's terms.
 
@@ -51,15 +57,20 @@ def learn_encoder(
         Otherwise every level has a column.
     degree : int
         Adds every product of the numeric main effects up to this degree.
+    codes : mapping, optional
+        By column, values that mean "missing". Each gets an effect of its own.
     """
     columns = _with_values(table, formula, columns)
-    learner = _Learner(table, columns, values, fill)
+    learner = _Learner(table, columns, values, fill, codes or {})
     baselines = None if references is None else _baselines(table, columns, references)
     terms: list[Term] = []
     known = {frozenset(term) for term in formula.terms}
     spanned = formula.intercept  # Whether some columns already add up to a constant.
     size = 0
     for atoms in formula.terms:
+        if (smoothed := learner.smoothed(atoms)) is not None:
+            terms += smoothed
+            continue
         dropped = {}
         for atom in (each for each in atoms if each.kind == "C" or learner.is_category(each)):
             # As in R: a level can be left out only if the term without this category is there.
@@ -72,7 +83,8 @@ def learn_encoder(
     terms = [term for term in terms if term.size]
     terms += _powers([term for term in terms if _is_numeric_effect(term, columns)], degree)
     used = dict.fromkeys(name for term in terms for name in term.variables)
-    terms += [_indicator(name) for name in used if fill and learner.has_gaps(name)]
+    straight = dict.fromkeys(name for term in terms if term.features for name in term.variables)
+    terms += [term for name in straight if fill for term in learner.gaps(name)]
     offsets = [learner.bind(atom.expression, fill=False) for atom in formula.offsets]
     used |= dict.fromkeys(name for atom in formula.offsets for name in atom.columns)
     offset = reduce(lambda left, right: Call("+", (left, right)), offsets) if offsets else None
@@ -125,18 +137,75 @@ class _Learner:
     """Turns atoms into features, by what the training values show."""
 
     def __init__(
-        self, table: Table, columns: Mapping[str, Column], values: Values, fill: bool
+        self,
+        table: Table,
+        columns: Mapping[str, Column],
+        values: Values,
+        fill: bool,
+        codes: Mapping[str, tuple[float, ...]],
     ) -> None:
+        self.codes = {
+            name: tuple(code for code in own if table.census or code in values[name])
+            for name, own in codes.items()
+        }
         self.table, self.columns, self.values, self.fill = table, columns, values, fill
         self.medians: dict[str, float] = dict(table.census.medians) if table.census else {}
         self.learnt: dict[Atom, list[Feature]] = {}
 
     def is_category(self, atom: Atom) -> bool:
-        plain = atom.kind in ("value", "C") and isinstance(atom.expression, Variable)
+        plain = atom.kind in ("value", "C", "any") and isinstance(atom.expression, Variable)
         return plain and isinstance(self.columns[atom.columns[0]], Category)
 
-    def has_gaps(self, name: str) -> bool:
-        return bool(np.isnan(self.values[name]).any())
+    def gaps(self, name: str) -> list[Term]:
+        """Return an indicator for a column's missing numbers, if it has any, and for each code."""
+        tests: dict[str, Expression] = {}
+        if np.isnan(self.values[name]).any():
+            tests[f"missing({name})"] = IsMissing(name)
+        for code in self.codes.get(name, ()):
+            value = Variable(name, self.medians[name])
+            tests[f"{name}[{code:.15g}]"] = Call("==", (value, Constant(code)))
+        return [Term(label, [name], [Feature(label, test)]) for label, test in tests.items()]
+
+    def smoothed(self, atoms: Product) -> list[Term] | None:
+        """Learn the curves or the words that a term asks for, if it does."""
+        atom, column = atoms[0], self.columns[atoms[0].columns[0]]
+        if any(isinstance(self.columns[name], Text) for each in atoms for name in each.columns):
+            if (
+                atoms[1:]
+                or atom.kind not in ("text", "any", "value")
+                or atom.expression != Variable(column.name)
+            ):
+                raise InputError(f"Words can only be a term by themselves, unlike {atom.name}.")
+            words = Words.learn(column.name, self.values[column.name])
+            return [Term(atom.name, [column.name], words=words)] if words else []
+        if atom.kind not in ("any", *SMOOTHED) or self.is_category(atom):
+            return None
+        argument, cycles = self.bind(atom.expression, fill=False), {}
+        if atom.kind in CYCLES:
+            if not isinstance(column, Date):
+                raise InputError(f"{atom.name} needs dates, and {column.name!r} is not a date.")
+            cycles = {atom.name: atom.kind}
+        elif atom.kind == "any" and isinstance(column, Date):
+            cycles = {f"{c}({atom.name})": c for c in varying_cycles(argument, self.some(atom))}
+        scales = [learn_cycle(name, argument, c, self.some(atom)) for name, c in cycles.items()]
+        if atom.kind not in CYCLES:
+            plain = isinstance(argument, Variable)
+            name, codes = (
+                (column.name, self.codes.get(column.name, ())) if plain else (atom.name, ())
+            )
+            scales.insert(
+                0, learn_scale(name, argument, self.some(atom), self.table.all_rows, codes)
+            )
+        return [Term(scale.name, atom.columns, axes=[scale]) for scale in scales]
+
+    def some(self, atom: Atom) -> Values:
+        """Return enough of an atom's rows to place knots by, with its extremes and any gap."""
+        own = [self.values[name] for name in atom.columns]
+        if (rows := len(own[0])) < 2 * _ROWS_FOR_KNOTS:
+            return dict(zip(atom.columns, own, strict=True))
+        ends = [find(each) for each in own for find in (np.argmax, np.nanargmin, np.nanargmax)]
+        chosen = np.append(_scattered(rows), ends)
+        return {name: each[chosen] for name, each in zip(atom.columns, own, strict=True)}
 
     def term(self, atoms: Product, dropped: Mapping[str, int]) -> Term:
         """Learn one term, without the `dropped` level of each category."""
@@ -243,10 +312,13 @@ class _Learner:
                     f"Column {name!r} is a category, so it cannot be used as a number."
                 )
             return self.indicators(name, {})[column.code("true")].expression
-        if fill and name not in self.medians:
-            median = pl.Series(self.values[name], nan_to_null=True).median()
+        codes = self.codes.get(name, ())
+        if fill and (codes or name not in self.medians):
+            numbers = self.values[name]
+            numbers = numbers[~np.isin(numbers, codes)] if codes else numbers
+            median = pl.Series(numbers, nan_to_null=True).median()
             self.medians[name] = median if isinstance(median, float) else 0.0
-        return Variable(name, self.medians[name] if fill else None)
+        return Variable(name, self.medians[name], codes) if fill else Variable(name)
 
 
 def _multiply(features: Sequence[Feature], sign: str = ":") -> Feature:
@@ -261,9 +333,9 @@ def _power(base: Expression, exponent: int) -> Expression:
     return base if exponent == 1 else Call("^", (base, Constant(float(exponent))))
 
 
-def _indicator(name: str) -> Term:
-    label = f"missing({name})"
-    return Term(label, [name], [Feature(label, IsMissing(name))])
+@lru_cache(1)
+def _scattered(rows: int) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(0).choice(rows, _ROWS_FOR_KNOTS, replace=False))
 
 
 def _is_numeric_effect(term: Term, columns: Mapping[str, Column]) -> bool:

@@ -163,7 +163,7 @@ def learn_outcome(
     if family is not None:
         check_choice("family", family, ("logistic", "linear"))
     name = target.columns[0]
-    column, values, notes, useless = detect(table, name, said)
+    column, values, notes, useless, _ = detect(table, name, said)
     expression = None if isinstance(target.expression, Variable) else target.expression
     if useless == "empty":
         raise InputError(f"The outcome {name!r} has no values.")

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,10 @@ from ogive.errors import InputError, listing, suggestion
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_ROWS_FOR_THREADS = 20_000  # Below this, starting threads costs more than they save.
 
 
 def name_key(name: str) -> str:
@@ -160,6 +165,14 @@ class Table:
         value = self[name][int(index)]
         shown = "nothing" if value is None else repr(str(value)[:60])
         return f"Column {name!r} has {shown} in {self.where(index)}"
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], rows: int) -> list[Result]:
+    """Do the same to each of some columns of so many rows, side by side if they are long."""
+    if rows < _ROWS_FOR_THREADS:
+        return list(map(work, items))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(work, items))
 
 
 def count(number: int, noun: str) -> str:

@@ -1,6 +1,5 @@
-"""Fitting a model that predicts: a penalty tuned on held-out loss, then all the rows."""
+"""`ogive.fit`: from a table and its options to a model that predicts."""
 
-import math
 import warnings
 from collections.abc import Callable, Collection
 from functools import partial
@@ -9,17 +8,18 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ogive.design import Array
-from ogive.errors import InputError, OgiveWarning, check_choice, listing, tell
-from ogive.glm import HeldOut, Penalty, Problem, Settings, Tuning, tune
-from ogive.glm.selection import RULES
-from ogive.model import Model, Record, Summary
+from ogive.errors import InputError, OgiveWarning, check_choice, tell
+from ogive.glm import Settings
+from ogive.model import Model
+from ogive.model.cautions import with_cautions
 from ogive.model.decision import Cost, decision_threshold
-from ogive.model.record import penalty_scales
-from ogive.model.scoring import Scorer, loss_for, null_intercept
-from ogive.tables import ReadOptions, Request, Sample
+from ogive.model.scoring import Scorer
+from ogive.tables import ReadOptions, Request
+from ogive.tables.frames import is_matrix
 from ogive.tables.resources import Resources
-from ogive.workflows.training import learn, training_rows
+from ogive.workflows import wishes
+from ogive.workflows.job import Job, Lines
+from ogive.workflows.training import learn
 
 
 def fit(
@@ -29,12 +29,18 @@ def fit(
     formula: str | None = None,
     positive: object = None,
     family: str | None = None,
+    linear: bool | None = None,
+    pairs: int | str | Collection[str | tuple[str, str]] | None = None,
+    increasing: str | Collection[str] = (),
+    decreasing: str | Collection[str] = (),
+    group: str | None = None,
+    time: str | None = None,
     lam: float | None = None,
-    rule: str = "min",
-    l1_ratio: float = 0.0,
-    degree: int = 1,
+    rule: str | None = None,
+    l1_ratio: float | None = None,
+    degree: int | None = None,
     multi_class: str = "multinomial",
-    solver: str = "auto",
+    solver: str | None = None,
     learning_rate: float | None = None,
     max_iter: int | None = None,
     standardize: bool = True,
@@ -45,6 +51,8 @@ def fit(
     categorical: str | Collection[str] = (),
     case_sensitive: str | Collection[str] = (),
     merge_case: str | Collection[str] = (),
+    text: str | Collection[str] = (),
+    missing: Any = None,
     cost: Cost | None = None,
     threshold: float | None = None,
     memory: int | str | None = None,
@@ -60,6 +68,10 @@ def fit(
 ) -> Model:
     """Fit a logistic or linear model to a table.
 
+    By default it is additive: a curve for each number, a shrunken effect for each level, and the
+    pairs of columns that earn their place. Any of `lam`, `rule`, `l1_ratio`, `degree`, `solver`,
+    `learning_rate` and ``standardize=False`` asks for straight lines under one penalty instead.
+
     Parameters
     ----------
     data : path, list of paths, data frame, dict of columns, list of dicts or 2-D array
@@ -74,6 +86,15 @@ def fit(
         Which of two classes to model. By default true, yes, or 1 against 0 or −1; else the rarer.
     family : {"logistic", "linear"}, optional
         By default text and few whole numbers are classes, and other numbers are linear.
+    linear : bool, optional
+        Fit straight lines only. So does a 2-D array, an svmlight file, or a formula with no curve.
+    pairs : int, or list of pairs such as ``"age:sex"``, optional
+        The most pairs of columns to find, by default 30 and with a formula none; or the pairs.
+    increasing, decreasing : str or list of str
+        Columns whose effect may go only one way, whatever the other columns hold.
+    group, time : str, optional
+        Tune and report on unseen groups, such as customers, or on later rows. The groups are not
+        a predictor; the time is, unless it is ignored.
     lam : float, optional
         The penalty λ. By default it is tuned on held-out loss.
     rule : {"min", "1se"}
@@ -102,6 +123,11 @@ def fit(
     case_sensitive, merge_case : str or list of str
         Columns whose levels differ if their letter case does, and columns where they do not. By
         default words merge, and short codes such as AA and Aa do not.
+    text : str or list of str
+        Columns to read as words. The additive model finds those of sentences unasked.
+    missing : code, list of codes, or dict of column to codes, optional
+        More values that mean "missing", such as ``999`` or ``"age=999"``. A number or a level
+        among them gets an effect of its own.
     cost : str or dict, optional
         The costs of a false negative and a false positive, as ``"fn=5,fp=1"``. Sets the threshold.
     threshold : float, optional
@@ -128,6 +154,8 @@ def fit(
     -----
     DataWarning
         For each thing that was left out, merged or assumed. They are ``summary.notes`` too.
+    OgiveWarning
+        For each sign of a leak, repeated people or wild cells. They are ``summary.cautions`` too.
 
     Raises
     ------
@@ -135,20 +163,30 @@ def fit(
         If the data or an option cannot be used. The message names the cause.
     """
     check_choice("multi_class", multi_class, ("multinomial", "ovr"))
-    check_choice("rule", rule, RULES)
-    if lam is not None and rule != "min":
-        raise InputError(f"Give λ, or rule={rule!r} to choose it, but not both.")
-    penalty = Penalty(1.0 if lam is None else lam, l1_ratio)
+    straight = {
+        "lam": lam,
+        "rule": rule,
+        "l1_ratio": l1_ratio,
+        "degree": degree,
+        "solver": solver,
+        "learning_rate": learning_rate,
+        "standardize=False": None if standardize else True,
+    }
+    linear = _is_linear(
+        linear, pairs, [name for name in straight if straight[name] is not None], data
+    )
+    lines = Lines(lam, "min" if rule is None else rule, l1_ratio or 0.0, standardize).checked()
     show = progress or (lambda _: None)
     settings = Settings(
-        solver=solver,
+        solver="auto" if solver is None else solver,
         max_iter=max_iter,
         learning_rate=learning_rate,
         progress=partial(_tell_step, progress) if progress else None,
     )
     show("Reading")
-    columns = ignore, categorical, degree, case_sensitive, merge_case
-    request = Request(target, formula, positive, family, weights, trials, offset, *columns)
+    roles = target, formula, positive, family, weights, trials, offset, ignore, categorical
+    columns = 1 if degree is None else degree, case_sensitive, merge_case, text, missing
+    request = Request(*roles, *columns, group, time, additive=not linear)
     options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
     resources = Resources(memory, scheduler, threads, progress)
     sample = learn(data, request, options, resources)
@@ -156,83 +194,38 @@ def fit(
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
+    if formula is None:
+        sample = wishes.without_cycles(sample, increasing, decreasing)
+    signs = wishes.directions(sample, increasing, decreasing)
+    job = Job(sample, multi_class, settings, resources, signs, wishes.splits(sample, group, time))
     show("Fitting")
-    source, means, deviations, class_rows = training_rows(sample, resources)
-    loss = loss_for(sample.outcome, multi_class)
-    problem = Problem(source, loss, intercept=sample.intercept)
-    scales = penalty_scales(sample.encoder, deviations)
-    penalty = Penalty(penalty.strength, l1_ratio, scales=scales if standardize else None)
-    tuning = tune(problem, penalty, settings, None if lam is None else [lam], rule)
-    summary = _summary(sample, class_rows, tuning)
-    record = Record(
-        outcome=sample.outcome,
-        encoder=sample.encoder,
-        coef=tuning.fit.coef.tolist(),
-        intercept=tuning.fit.intercept.tolist(),
-        means=means.tolist(),
-        deviations=deviations.tolist(),
-        multi_class="ovr" if multi_class == "ovr" else "multinomial",
-        threshold=0.5 if chosen is None else chosen,
-        null_intercept=null_intercept(problem),
-        summary=replace(summary, l1_ratio=float(l1_ratio), standardized=bool(standardize)),
-    )
+    encoder = sample.encoder
+    asked = encoder.grids or encoder.texts or pairs or (formula is None and encoder.terms)
+    if asked and not linear:
+        usual = wishes.MOST_PAIRS if formula is None else 0
+        fitted = job.additive(wishes.wanted_pairs(sample, usual if pairs is None else pairs, signs))
+    else:
+        fitted = job.linear(lines)
     show("Measuring")
-    return Model(_with_held_out(record, tuning.held_out), sample.table)
+    record = replace(fitted, threshold=0.5 if chosen is None else chosen)
+    if job.held_out is not None and np.isfinite(job.held_out.score).all():
+        quality = Scorer(record).assess(*job.held_out[:5])
+        record = replace(record, summary=replace(record.summary, held_out=quality))
+    record = with_cautions(record, sample, grouped=group is not None)
+    for caution in [*job.warnings, *record.summary.cautions]:
+        warnings.warn(caution, OgiveWarning, stacklevel=2)
+    return Model(record, sample.table)
+
+
+def _is_linear(linear: bool | None, pairs: Any, straight: list[str], data: Any) -> bool:
+    """Say whether the options ask for straight lines, and refuse those that ask for both."""
+    if straight and (linear is False or pairs):
+        other = "pairs" if pairs else "linear=False"
+        raise InputError(f"{straight[0]} is for straight lines, so it cannot go with {other}.")
+    if linear and pairs:
+        raise InputError("Straight lines have no pairs. Write a formula, such as 'y ~ a * b'.")
+    return bool(straight or (is_matrix(data) and not pairs)) if linear is None else linear
 
 
 def _tell_step(progress: Callable[[str], None], step: int, gap: float) -> None:
     progress(f"Fitting: step {step}, gap {gap:.0e}")
-
-
-def _summary(sample: Sample, class_rows: list[float], tuning: Tuning) -> Summary:
-    """Record how the fit went, and warn of anything that it left unsettled."""
-    found, curve, names = tuning.fit, tuning.curve, sample.encoder.names
-    if not (np.isfinite(found.coef).all() and np.isfinite(found.intercept).all()):
-        raise InputError(found.message)
-    message = found.message
-    if len(found.separated):
-        message = (
-            f"{listing(names[at] for at in found.separated)} separate the classes, so there is no "
-            "finite optimum. Use a positive lambda."
-        )
-    if not found.converged:
-        warnings.warn(f"The fit did not converge. {message}", OgiveWarning, stacklevel=3)
-    if curve is not None:
-        _warn_of_folds(curve.scores["converged"], "the choice of λ")
-    if tuning.held_out is not None:
-        _warn_of_folds(tuning.held_out.converged, "the held-out quality")
-    return Summary.of(
-        sample,
-        class_rows=class_rows,
-        lam=float(tuning.strength),
-        lambdas=[] if curve is None else curve.lambdas.tolist(),
-        losses=[] if curve is None else [_finite(each) for each in curve.losses[:, 0]],
-        converged=bool(found.converged),
-        gap=_finite(found.gap),
-        iterations=int(found.iterations),
-        message=message,
-        history=[cost for cost in found.history.tolist() if math.isfinite(cost)],
-    )
-
-
-def _warn_of_folds(converged: Array, result: str) -> None:
-    if not converged.all():
-        warnings.warn(
-            f"{np.sum(~converged)} of the {converged.size} fits behind {result} did not converge, "
-            "so it describes fits that stopped short of an optimum.",
-            OgiveWarning,
-            stacklevel=4,
-        )
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def _with_held_out(record: Record, held_out: HeldOut | None) -> Record:
-    """Add the quality of the scores that rows got from fits that had not seen them."""
-    if held_out is None or not np.isfinite(held_out.score).all():
-        return record
-    scorer = Scorer(record)
-    quality = scorer.assess(*held_out[:5])
-    return replace(record, summary=replace(record.summary, held_out=quality))

@@ -11,10 +11,10 @@ from ogive.inference import Inference, Method, Study
 from ogive.sources.dask import is_dask
 from ogive.tables import ReadOptions, Request
 from ogive.tables.census import survey
-from ogive.tables.frames import check_indexes
+from ogive.tables.frames import check_indexes, is_matrix
 from ogive.tables.resources import Resources
 from ogive.workflows.parted_study import parted_study
-from ogive.workflows.studies import Plan, array_study, is_matrix, table_study
+from ogive.workflows.studies import Plan, array_study, table_study
 
 
 def infer(
@@ -38,6 +38,7 @@ def infer(
     categorical: str | Collection[str] = (),
     case_sensitive: str | Collection[str] = (),
     merge_case: str | Collection[str] = (),
+    missing: Any = None,
     memory: int | str | None = None,
     scheduler: str | None = None,
     threads: int | None = None,
@@ -119,7 +120,9 @@ def infer(
         roles["target"], formula = formula, None
     check_indexes({"the data": data} | {name.replace("target", "y"): roles[name] for name in roles})
     request = Request(target, formula, positive, family, ignore=ignore, categorical=categorical)
-    request = replace(request, case_sensitive=case_sensitive, merge_case=merge_case)
+    request = replace(
+        request, case_sensitive=case_sensitive, merge_case=merge_case, missing=missing
+    )
     plan = Plan(
         replace(request, fill=False, references=_references(reference), asks=True),
         {role: given for role, given in roles.items() if given is not None},
@@ -131,7 +134,7 @@ def infer(
     def estimated(study: Study) -> Inference:
         return Inference(study, _method(plan, firth, robust, intervals, level, study.sampled))
 
-    if "target" in roles and is_matrix(data) and not (ignore or categorical):
+    if "target" in roles and is_matrix(data) and not (ignore or categorical) and missing is None:
         try:
             result = estimated(array_study(data, plan))
         except UnusableColumn:  # Gaps show in the first pass, so clean data needs no other.

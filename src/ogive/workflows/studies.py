@@ -1,9 +1,8 @@
 """From a table or a matrix to the `Study` that inference works on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,8 @@ from ogive.tables.encoder import Feature, Term, lacking
 from ogive.tables.expressions import Variable
 from ogive.tables.formula import mentioned
 from ogive.tables.frames import from_memory
-from ogive.tables.sample import expecting, find_columns
+from ogive.tables.request import find_columns
+from ogive.tables.sample import expecting
 from ogive.tables.table import Floats
 from ogive.tables.totals import without_totals
 
@@ -45,13 +45,6 @@ class Plan:
     roles: dict[str, Any]
     frequency: bool | None
     threads: int | None
-
-
-def is_matrix(data: Any) -> bool:
-    """Say whether data is a matrix of numbers, which needs no typing and no copy."""
-    if isinstance(data, list):
-        return not (data and isinstance(data[0], Mapping | str | PathLike))
-    return issparse(data) or (isinstance(data, np.ndarray) and data.dtype.kind in "fiub")
 
 
 def table_study(data: Any, plan: Plan, options: ReadOptions) -> Study:

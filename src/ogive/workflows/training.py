@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.design import Design
 from ogive.model.record import class_totals, column_moments
 from ogive.model.scoring import loss_for
 from ogive.sources import Batch, MemorySource, Source
@@ -18,6 +20,8 @@ from ogive.tables.census import survey
 from ogive.tables.columns import UNSEEN
 from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
+
+Designer = Callable[[Encoded], Design]
 
 
 class Training(NamedTuple):
@@ -35,19 +39,22 @@ def learn(data: Any, request: Request, options: ReadOptions, resources: Resource
     return prepare(data, request, options) if found is None else found.prepare(request)
 
 
-def training_rows(sample: Sample, resources: Resources) -> Training:
-    """Return all the rows that a sample has or stands for."""
+def training_rows(
+    sample: Sample, resources: Resources, design: Designer = Encoded.design
+) -> Training:
+    """Return all the rows that a sample has or stands for, as some `design`."""
     if sample.table.census is not None:
-        return _encode_parts(sample, resources)
+        return _encode_parts(sample, resources, design)
     encoded, target, weight = sample.encoded, sample.target, sample.weight
-    source = MemorySource(_batch(encoded, target, weight), resources.threads)
+    source = MemorySource(Batch(design(encoded), target, weight, encoded.offset), resources.threads)
     totals = class_totals(sample.outcome, target, weight)
     return Training(source, *column_moments(encoded, weight), totals.tolist())
 
 
 def short_parts(sample: Sample) -> Parts[tuple[int, Table]]:
     """Return the census's parts, cut so that a wide design takes no more room than its cells."""
-    count = ceil((len(sample.encoder.features) + 1) / (2 * len(sample.table.columns)))
+    encoder = sample.encoder
+    count = ceil((len(encoder.features) + len(encoder.axes) + 1) / (2 * len(sample.table.columns)))
 
     def piece(part: tuple[int, Table], at: int) -> tuple[int, Table]:
         first, table = part
@@ -77,23 +84,23 @@ class _Moments:
         return _Moments(self.weight + other.weight, self.means + share * apart, variances)
 
 
-def _encode_parts(sample: Sample, resources: Resources) -> Training:
+def _encode_parts(sample: Sample, resources: Resources, design: Designer) -> Training:
     """Make the pass that stores each part's design, measures its columns and draws the pilot."""
     rows, encoder = sample.table.census.rows, sample.encoder
-    row_bytes = 8 * (len(encoder.features) + len(encoder.factors) + 4)
+    row_bytes = 8 * (len(encoder.features) + len(encoder.factors) + len(encoder.axes) + 4)
     rate = held_rate(rows, len(encoder.order), row_bytes, resources.sample_bytes)
-    visit = partial(_encode, encoder, sample.outcome, rate)
+    visit = partial(_encode, encoder, sample.outcome, design, rate)
     (moments, totals, drawn), batches = short_parts(sample).scan(visit)
-    numbers, codes, *others, luck, boost = (join(list(each)) for each in zip(*drawn, strict=True))
-    target, weight, offset = others
-    held = sample.encoded._replace(numbers=numbers.T, codes=codes.T, offset=offset)
-    pilot = _batch(held, target, weight)
+    held, *others = zip(*drawn, strict=True)
+    target, weight, luck, boost = (join(list(each)) for each in others)
+    encoded = Encoded.joined(held)
+    pilot = Batch(design(encoded), target, weight, encoded.offset)
     source = PartedSource(batches, rows, pilot, Draw(luck, boost), resources.threads)
     return Training(source, moments.means, np.sqrt(moments.variances), totals.tolist())
 
 
 def _encode(
-    encoder: Encoder, outcome: Outcome, rate: float, part: tuple[int, Table]
+    encoder: Encoder, outcome: Outcome, design: Designer, rate: float, part: tuple[int, Table]
 ) -> tuple[Any, Batch | None]:
     first, table = part
     if not len(table):
@@ -104,11 +111,6 @@ def _encode(
     classes = loss_for(outcome, "multinomial").strata(target)
     strata = [*(encoded.codes.T - UNSEEN), *([] if classes is None else [classes])]
     rows, drawn = draw(first, len(table), rate, strata)
-    by_row = (encoded.numbers.T, encoded.codes.T, target, weight, encoded.offset)
-    held = (*(None if each is None else each[..., rows] for each in by_row), *drawn)
+    held = encoded.take(rows), target[rows], None if weight is None else weight[rows], *drawn
     totals = class_totals(outcome, target, weight)
-    return (moments, totals, [held]), _batch(encoded, target, weight)
-
-
-def _batch(encoded: Encoded, target: Any, weight: Floats | None) -> Batch:
-    return Batch(encoded.design(), target, weight, encoded.offset)
+    return (moments, totals, [held]), Batch(design(encoded), target, weight, encoded.offset)

@@ -15,6 +15,7 @@ from ogive.glm.result import Fit, Settings
 from ogive.glm.selection.curve import Curve
 from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores, stratified_folds
 from ogive.glm.selection.search import search
+from ogive.glm.selection.splits import Splits
 from ogive.glm.selection.validation import cross_validation, leave_one_out
 from ogive.glm.strengths import strength_range
 
@@ -59,19 +60,22 @@ def tune(
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
     lambdas: Sequence[float] | None = None,
     rule: str = "min",
+    given: tuple[Problem, Splits] | None = None,
 ) -> Tuning:
     """Choose the penalty's strength, repeatably, and fit all the rows with it.
 
     Without `lambdas`, strengths are tried from one that flattens the model downwards, until the
-    held-out loss stops falling.
+    held-out loss stops falling. The rows to tune on, and their splits, may be `given`.
     """
     with numerics():
-        sample = _tuning_sample(problem)
-        folds, curve, start = stratified_folds(sample), None, None
+        sample, curve, start = given[0] if given else _tuning_sample(problem), None, None
+        folds = (
+            [Fold(sample, *rows) for rows in given[1].folds] if given else stratified_folds(sample)
+        )
         if lambdas is not None and len(lambdas) == 1:
             strength = float(lambdas[0])
         else:
-            curve = _search(sample, folds, penalty, settings, lambdas)
+            curve = _search(sample, folds, penalty, settings, lambdas, independent=not given)
             chosen = curve.choose(rule)[0]
             strength, near = float(curve.lambdas[chosen]), curve.scores["fit"][chosen, 0, 0]
             # Fixed steps are defined to start from zero, and a lost class's intercept is no start.
@@ -80,6 +84,8 @@ def tune(
         penalty = replace(penalty, strength=strength)
         fit = solve(problem, penalty, settings, start)
         held_out = _hold_out(sample, folds, penalty, settings) if folds else None
+    if given and held_out:
+        held_out = held_out._replace(method=given[1].method)
     return Tuning(strength, fit, curve, held_out)
 
 
@@ -99,11 +105,12 @@ def _search(
     penalty: Penalty,
     settings: Settings,
     lambdas: Sequence[float] | None,
+    independent: bool,
 ) -> Curve:
     """Compare the strengths at their optima, whichever solver is to make the last fit."""
     rough = Settings(tol=TUNING_TOL, progress=settings.progress)
     by_row = problem.width * problem.outputs <= LEAVE_ONE_OUT_SIZE and not penalty.l1_ratio
-    if by_row or not folds:
+    if (by_row and independent) or not folds:
         validate = leave_one_out(problem, rough)
     else:
         validate = cross_validation(folds, rough, pooled=True)

@@ -1,0 +1,11 @@
+"""The additive model: a curve or a shrunken effect for each column, and the pairs that earn one.
+
+`bases` gives each term its functions and prior, `selection` chooses their penalties and the pairs,
+and `fitting` has the engine fit and prove the result. See docs/additive.md.
+"""
+
+from ogive.additive.fitting import Additive, fit_additive, refit
+from ogive.additive.rows import Rows
+from ogive.additive.selection import Wishes
+
+__all__ = ["Additive", "Rows", "Wishes", "fit_additive", "refit"]

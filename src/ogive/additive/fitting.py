@@ -1,0 +1,164 @@
+"""Fitting the chosen model to all the rows, with its errors and its quality on rows held out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.additive import monotone
+from ogive.additive.rows import Rows, centred_nodes
+from ogive.additive.selection import Selection, Wishes, node_places
+from ogive.design import Array, BinnedDesign, Design
+from ogive.glm import Fit, HeldOut, Problem, Settings, numerics, solve
+from ogive.glm.selection import Splits
+from ogive.glm.selection.folds import FEWEST_ROWS
+from ogive.glm.selection.tuning import TUNING_TOL
+from ogive.glm.smoothing.uncertainty import Uncertainty
+from ogive.sources import Source
+from ogive.tables import Encoded, Encoder
+
+# So many rows measure a log loss to about one part in a hundred.
+LEFT_OUT_ROWS = 30_000
+# Where rows are not independent, so many may count as one. Each is tried until the loss rises.
+TEMPERINGS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
+
+# Gives all the rows that some stand for, from an encoder and a way to make a design of any.
+AllRows = Callable[[Encoder, Callable[[Encoded], Design]], Source]
+
+
+class Additive(NamedTuple):
+    """A fitted model, with `coef` and their `errors` for each of its encoder's columns.
+
+    Attributes
+    ----------
+    rows : Rows
+        Those that chose it, with its pairs among their terms.
+    freedom : ndarray
+        Each term's effective degrees of freedom.
+    """
+
+    rows: Rows
+    fit: Fit
+    coef: Array
+    intercept: Array
+    errors: Array | None = None
+    freedom: Array | None = None
+    held_out: HeldOut | None = None
+
+    def scores(self, rows: Rows) -> Array:
+        """Score rows that have the same main effects."""
+        nodes, centre = rows.with_terms(self.rows.encoder.terms).nodes, rows.centre
+        scores = (
+            nodes.apply(self.coef)
+            + (self.intercept + self.coef[:, : len(centre)] @ centre)[:, None]
+        )
+        return scores if rows.encoded.offset is None else scores + rows.encoded.offset
+
+
+def fit_additive(
+    rows: Rows,
+    wishes: Wishes,
+    settings: Settings,
+    splits: Splits | None = None,
+    all_rows: AllRows | None = None,
+) -> Additive:
+    """Choose a model by some rows, and fit it to them or to all that they stand for.
+
+    Its quality is measured by leave-one-out, or by `splits` if rows are not independent.
+    """
+    with numerics():
+        tempering, held_out = _validate(rows, wishes, splits) if splits else (1.0, None)
+        selection = Selection(rows, wishes, tempering)
+        # The errors allow for the bends that a straight line might have had.
+        errors, before = _errors(selection), selection.rows
+        selection.prune()
+        places = node_places(before, selection.rows)
+        smoother = selection.smoother
+        freedom = selection.by_term(smoother.evidence().freedom(smoother.prior.variances))
+        own = finish(selection, Settings(tol=TUNING_TOL) if all_rows else settings)
+        if not splits and len(rows) >= FEWEST_ROWS:
+            held_out = _leave_one_out(selection, own)
+        if all_rows:
+            own = finish(selection, settings, all_rows)
+            errors *= (len(rows) / smoother.whole_rows) ** 0.5
+    return own._replace(errors=errors[:, places >= 0], freedom=freedom, held_out=held_out)
+
+
+def finish(selection: Selection, settings: Settings, all_rows: AllRows | None = None) -> Additive:
+    """Have the engine find and prove the optimum under the chosen penalty."""
+    rows, smoother, directions = selection.rows, selection.smoother, selection.wishes.directions
+
+    def problem_in(matrix: Any) -> Problem:
+        if all_rows is None:
+            return rows.problem(BinnedDesign(rows.nodes, matrix))
+        source = all_rows(rows.encoder, partial(_design, rows.centre, matrix))
+        return Problem(source, rows.family, rows.intercept)
+
+    matrix = selection.basis.matrix
+    problem = smoother.problem if all_rows is None else problem_in(matrix)
+    near = smoother.start(problem, settings.tol)
+    fit = solve(problem, smoother.penalty, settings, problem.to_user(near.coef))
+    if not monotone.holds(selection, fit.coef, directions):
+        matrix, penalty, slopes = monotone.constrained(selection, directions)
+        fit = solve(problem_in(matrix), penalty, settings, (slopes, fit.intercept))
+    coef = monotone.straightened((matrix @ fit.coef.T).T, selection, directions)
+    return Additive(rows, fit, coef, fit.intercept - coef[:, : len(rows.centre)] @ rows.centre)
+
+
+def _design(centre: Array, matrix: Any, encoded: Encoded) -> Design:
+    return BinnedDesign(centred_nodes(encoded, centre), matrix)
+
+
+def _errors(selection: Selection) -> Array:
+    """Return the standard error of each node or level, against the mean of its term."""
+    from scipy.sparse import csr_array
+
+    rows, matrix = selection.rows, selection.basis.matrix.tocsr()
+    owners, masses = np.empty(matrix.shape[0], np.int32), rows.masses.copy()
+    for at, (term, span) in enumerate(zip(rows.encoder.terms, rows.encoder.spans, strict=True)):
+        owners[span] = at
+        masses[span] *= bool(term.axes or term.factor)
+    starts, shape = np.arange(len(owners) + 1), (len(owners), len(rows.encoder.terms))
+    centres = csr_array((masses, owners, starts), shape).T.tocsr() @ matrix
+    return Uncertainty(selection.smoother).errors(matrix, owners, centres)
+
+
+def _leave_one_out(selection: Selection, fitted: Additive) -> HeldOut:
+    """Score rows as if each had had no part in the fit, nor in the choice of its penalty."""
+    rows, chosen = selection.rows, np.arange(len(selection.rows))
+    if len(rows) > 1.5 * LEFT_OUT_ROWS:
+        chosen = np.sort(np.random.default_rng(0).choice(len(rows), LEFT_OUT_ROWS, replace=False))
+        rows = rows.take(chosen)
+    scores = fitted.scores(rows)
+    _, residual, curvature = rows.family.evaluate(scores.copy(), rows.target, rows.weight)
+    scores += Uncertainty(selection.smoother).left_out(chosen, residual, curvature.diagonal)
+    method = "approximate leave-one-out"
+    return HeldOut(scores, rows.target, rows.weight, rows.encoded.offset, method, np.ones(1, bool))
+
+
+def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOut]:
+    """Choose how far to trust the rows, by models that are chosen and fitted without some."""
+    tested = rows.take(np.concatenate([test for _, test in splits.folds]))
+    best: tuple[float, float, HeldOut] | None = None
+    for tempering in TEMPERINGS:
+        fits = [refit(rows.take(train), wishes, tempering) for train, _ in splits.folds]
+        pairs = zip(fits, splits.folds, strict=True)
+        scores = np.hstack([fit.scores(rows.take(test)) for fit, (_, test) in pairs])
+        loss = float(tested.shares[0] @ rows.family.held_out_losses(scores, tested.target))
+        if best is not None and not loss < best[0] * (1 - 1e-3):
+            break
+        converged = np.array([each.fit.converged for each in fits])
+        by_row = tested.target, tested.weight, tested.encoded.offset
+        best = loss, tempering, HeldOut(scores, *by_row, splits.method, converged)
+    assert best is not None
+    return best[1:]
+
+
+def refit(rows: Rows, wishes: Wishes, tempering: float = 1.0) -> Additive:
+    """Choose and fit a model only as closely as a held-out loss needs."""
+    selection = Selection(rows, wishes, tempering)
+    selection.prune()
+    return finish(selection, Settings(tol=TUNING_TOL))

@@ -1,0 +1,128 @@
+"""Finding the pairs of columns whose joint effect the model has missed.
+
+Each candidate is a product of two coarse axes. Its score test is one block of Uᵀ diag(r) U, for the
+residuals r and the axes' few smoothest functions U, so one product tests them all.
+"""
+
+from collections.abc import Iterator
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.additive.bases import ROUGH_PAIR, Basis, Part, principal_functions, surface
+from ogive.additive.rows import Rows
+from ogive.design import Array, BinnedDesign, Grid, Nodes
+from ogive.glm.smoothing import Smoother
+from ogive.tables.axes import Axis
+from ogive.tables.encoder import Term, place
+from ogive.tables.knots import coarse_levels, coarse_scale
+
+# A coarse axis has about this many times the fourth root of the rows as its knots, within limits.
+KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 0.75, 5, 16
+LEVELS_PER_KNOT = 1.5
+# Only the strongest columns are tried, by so many functions each, on at most so many rows.
+MOST_AXES, TESTED_FUNCTIONS, TESTED_ROWS, TESTED_CLASSES = 32, 5, 60_000, 6
+# The variances at which a pair is tried.
+TRIED_SCALES = np.array([0.003, 0.02, 0.15, 1.0])
+# A pair must add this to the log marginal likelihood, and so much for each log of the candidates.
+LEAST_GAIN, GAIN_PER_LOG = 1.0, 0.6
+
+
+class Side(NamedTuple):
+    """A coarse axis, and its functions with their variances."""
+
+    axis: Axis
+    functions: tuple[Array, Array]
+
+
+class Pair(NamedTuple):
+    """A term of two axes, its basis, and the variance that its test found."""
+
+    term: Term
+    part: Part
+    scale: float = ROUGH_PAIR.typical
+
+    @classmethod
+    def of(cls, first: Side, second: Side) -> "Pair":
+        """Cross two sides."""
+        axes = [first.axis, second.axis]
+        columns = list(dict.fromkeys(axes[0].columns + axes[1].columns))
+        term = Term(f"{axes[0].name}:{axes[1].name}", columns, axes=axes)
+        return cls(term, surface(first.functions, second.functions))
+
+
+class Screen:
+    """The coarse axes of some main effects, which are given by their numbers among the terms."""
+
+    def __init__(self, rows: Rows, effects: list[int]) -> None:
+        most = int(np.clip(KNOTS_PER_ROOT * len(rows) ** 0.25, FEWEST_KNOTS, MOST_KNOTS))
+        axes = [_coarse(rows, at, most) for at in effects]
+        self.rows = np.arange(len(rows))
+        if len(rows) > TESTED_ROWS:
+            self.rows = np.sort(np.random.default_rng(0).choice(len(rows), TESTED_ROWS, False))
+        names = {name for axis in axes for name in axis.columns}
+        values = {name: rows.values[name][self.rows] for name in names}
+        grids = [Grid((at,), (axis.size,)) for at, axis in enumerate(axes)]
+        self.nodes = Nodes(place(axes, values, len(self.rows)), grids)
+        shares = rows.shares[:, self.rows]
+        masses = np.split(self.nodes.adjoint(shares / shares.sum())[0], self.nodes.edges[1:-1])
+        self.sides = [
+            Side(axis, principal_functions(axis, own))
+            for axis, own in zip(axes, masses, strict=True)
+        ]
+        self.threshold = LEAST_GAIN + GAIN_PER_LOG * log(max(len(axes) * (len(axes) - 1) / 2, 1))
+        self._values: Array | None = None
+
+    def best(self, smoother: Smoother) -> Iterator[Pair]:
+        """Yield the pairs that pass their test, from the strongest."""
+        sides = [side for side in self.sides if len(side.functions[1])]
+        if len(sides) < 2:
+            return
+        spectra = [side.functions[1][:TESTED_FUNCTIONS] for side in sides]
+        edges = np.cumsum([0, *map(len, spectra[:-1])])
+        variances = np.outer(spectrum := np.concatenate(spectra), spectrum).astype(np.float32)
+        gains = np.zeros((len(TRIED_SCALES), *variances.shape), np.float32)
+        tried = TRIED_SCALES.astype(np.float32)[:, None, None] * variances
+        for pull, precision in self._scores(smoother):
+            signal = tried * precision
+            gains += (
+                tried * pull**2 / (1 + signal) - np.log1p(signal) / smoother.posterior.stiffness
+            )
+        gains = np.add.reduceat(np.add.reduceat(gains / 2, edges, 1), edges, 2)
+        best = np.triu(gains.max(axis=0), 1)
+        for flat in np.argsort(-best, axis=None, kind="stable"):
+            first, second = divmod(flat, len(sides))
+            if not best[first, second] > self.threshold:
+                return
+            scale = TRIED_SCALES[gains[:, first, second].argmax()]
+            yield Pair.of(sides[first], sides[second])._replace(scale=scale)
+
+    def _scores(self, smoother: Smoother) -> Iterator[tuple[Array, Array]]:
+        """Yield, for each class, the slope and the curvature along each product of functions."""
+        if self._values is None:
+            parts = [
+                (0, start, Part(side.functions[0][:TESTED_FUNCTIONS], [], []))
+                for side, start in zip(self.sides, self.nodes.edges.tolist(), strict=False)
+                if len(side.functions[1])
+            ]
+            matrix = Basis.columns(parts, self.nodes.shape[1])
+            self._values = BinnedDesign(self.nodes, matrix).to_dense(np.float32).T
+        values, scale = self._values, smoother.unit / smoother.dispersion
+        residuals = smoother.residuals()[:, self.rows] * (scale / smoother.unit**0.5)
+        curvatures = smoother.curvature().diagonal[:, self.rows] * (
+            scale * smoother.posterior.stiffness
+        )
+        # A curvature needs far fewer rows than a slope does.
+        stride = len(self.rows) // 8_000 + 1
+        squares = np.square(values[:, ::stride])
+        for k in np.argsort(-curvatures.sum(axis=1), kind="stable")[:TESTED_CLASSES]:
+            scaled = squares * np.sqrt(stride * curvatures[k, ::stride], dtype=np.float32)
+            yield (values * residuals[k].astype(np.float32)) @ values.T, scaled @ scaled.T
+
+
+def _coarse(rows: Rows, at: int, most: int) -> Axis:
+    term, masses = rows.encoder.terms[at], rows.masses[rows.encoder.spans[at]]
+    if term.factor:
+        return coarse_levels(term.factor.columns[0], masses, int(LEVELS_PER_KNOT * most))
+    return coarse_scale(term.axes[0], masses, most)  # type: ignore[arg-type]

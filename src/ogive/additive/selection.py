@@ -1,0 +1,179 @@
+"""Choosing the model: each term's smoothness, which curves bend, and which pairs join."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.additive.bases import BENDS, LEVEL, LINE, WORD, Basis, Part, curve, each_alone
+from ogive.additive.pairs import MOST_AXES, Pair, Screen
+from ogive.additive.rows import Rows
+from ogive.design import Array, BinnedDesign
+from ogive.glm.smoothing import Smoother
+from ogive.model.record import column_moments, penalty_scales
+from ogive.tables.axes import Scale
+
+# The most rounds for the main effects, and after each wave of pairs.
+FIRST_ROUNDS, LATER_ROUNDS = 5, 3
+WAVES, PAIRS_A_WAVE = 3, 12
+# A curve stays straight unless its bends add this to the log marginal likelihood.
+LEAST_BEND = 0.5
+# A pair that was let in by its test stays if it adds this share of what the test asked.
+STAYING_SHARE = 0.7
+# A function whose coefficient the data would leave under this share of its prior is left out.
+FAINT = 0.01
+
+
+class Wishes(NamedTuple):
+    """What the user asked of the model.
+
+    Attributes
+    ----------
+    pairs : int, or list of (int, int)
+        The most pairs to find, or the terms to cross, by their numbers.
+    directions : mapping of int to int
+        By term, 1 if it may only rise and −1 if it may only fall.
+    """
+
+    pairs: int | Sequence[tuple[int, int]] = 0
+    directions: Mapping[int, int] = {}
+
+
+class Selection:
+    """A `smoother` on some `rows`, whose encoder gains and loses pairs, and its `basis`."""
+
+    def __init__(self, rows: Rows, wishes: Wishes, tempering: float = 1.0) -> None:
+        self.rows, self.wishes, self.mains = rows, wishes, len(rows.encoder.terms)
+        self._threshold = -np.inf
+        self.basis = self._basis_of(dict(enumerate(_main_parts(rows))))
+        self.smoother = Smoother(rows.problem(self.design), self.basis.prior, tempering)
+        self.smoother.settle(FIRST_ROUNDS)
+        if isinstance(wishes.pairs, int):
+            self._find_pairs(wishes.pairs)
+        elif wishes.pairs:
+            effects = sorted({at for pair in wishes.pairs for at in pair})
+            sides = dict(zip(effects, Screen(rows, effects).sides, strict=True))
+            crossed = ([sides[at] for at in pair] for pair in wishes.pairs)
+            self._add([Pair.of(*two) for two in crossed if all(len(s.functions[1]) for s in two)])
+        self.smoother.approach()
+
+    @property
+    def design(self) -> BinnedDesign:
+        """The rows in the present basis."""
+        return BinnedDesign(self.rows.nodes, self.basis.matrix)
+
+    def by_term(self, values: Array) -> Array:
+        """Add up a number for each function."""
+        return np.bincount(self.basis.terms, values, len(self.rows.encoder.terms))
+
+    def prune(self) -> None:
+        """Leave out the bends and the pairs for which there is too little evidence."""
+        evidence, variances = self.smoother.evidence(), self.smoother.prior.variances
+        gains, terms, bends = evidence.gain(variances), self.basis.terms, self.basis.has(*BENDS)
+        straight = self.by_term(gains * bends) < LEAST_BEND
+        straight &= self.by_term(self.basis.has(LINE)) > 0
+        faint = (variances * evidence.precision).max(axis=0) < FAINT
+        faint &= (bends | (terms >= self.mains)) & (self.by_term(~faint)[terms] > 0)
+        self._keep(~(faint | (bends & straight[terms])), self._earning())
+        self.smoother.approach()
+
+    def _earning(self) -> Array:
+        """Say which terms stay: every main effect, and the pairs that earn their place."""
+        gains = self.by_term(self.smoother.evidence().gain(self.smoother.prior.variances))
+        return (np.arange(len(gains)) < self.mains) | (gains > STAYING_SHARE * self._threshold)
+
+    def _find_pairs(self, most: int) -> None:
+        terms, smoother = self.rows.encoder.terms, self.smoother
+        if not most:
+            return
+        # A pair could undo a direction, so a column that has one joins none.
+        held = {name for at in self.wishes.directions for name in terms[at].variables}
+        sizes = self.by_term(np.square(smoother.slopes).sum(axis=0) * self._mean_squares())
+        effects = [
+            at
+            for at in np.argsort(-sizes, kind="stable").tolist()
+            if (terms[at].axes or terms[at].factor) and held.isdisjoint(terms[at].variables)
+        ]
+        if len(effects) < 2:
+            return
+        screen = Screen(self.rows, sorted(effects[:MOST_AXES]))
+        tried: set[str] = set()
+        self._threshold = screen.threshold
+        for _ in range(WAVES):
+            room = min(PAIRS_A_WAVE, most + self.mains - len(self.rows.encoder.terms))
+            new = (pair for pair in screen.best(smoother) if pair.term.name not in tried)
+            if not (pairs := list(islice(new, room))):
+                return
+            tried.update(pair.term.name for pair in pairs)
+            self._add(pairs)
+            if not (earning := self._earning()).all():
+                self._keep(np.ones(len(self.basis.terms), bool), earning)
+            if len(pairs) < PAIRS_A_WAVE:
+                return
+
+    def _mean_squares(self) -> Array:
+        return self.design.squares.adjoint(self.rows.shares)[0]
+
+    def _add(self, pairs: list[Pair]) -> None:
+        if not pairs:
+            return
+        terms, smoother = self.rows.encoder.terms, self.smoother
+        self._move_to(self.rows.with_terms([*terms, *(pair.term for pair in pairs)]))
+        new = self._basis_of({at: [pair.part] for at, pair in enumerate(pairs, len(terms))})
+        scales = np.repeat([pair.scale / 2 for pair in pairs], 2)
+        self.basis = self.basis._replace(prior=smoother.prior).joined(
+            new._replace(prior=replace(new.prior, scales=scales))
+        )
+        slopes = np.pad(smoother.slopes, ((0, 0), (0, len(new.terms))))
+        smoother.change(self.design, self.basis.prior, slopes)
+        smoother.settle(LATER_ROUNDS)
+
+    def _keep(self, functions: Array, terms: Array) -> None:
+        columns = np.flatnonzero(functions & terms[self.basis.terms])
+        self.basis = self.basis._replace(prior=self.smoother.prior).on(columns)
+        if not terms.all():
+            kept = [
+                term for term, stays in zip(self.rows.encoder.terms, terms, strict=True) if stays
+            ]
+            self.basis = self.basis._replace(terms=(np.cumsum(terms) - 1)[self.basis.terms])
+            self._move_to(self.rows.with_terms(kept))
+        self.smoother.change(self.design, self.basis.prior, self.smoother.slopes[:, columns])
+
+    def _move_to(self, rows: Rows) -> None:
+        """Take rows with other terms, among which the basis's own may have other nodes."""
+        places = node_places(self.rows, rows)
+        self.rows, self.basis = rows, self.basis.moved(places, rows.nodes.shape[1])
+
+    def _basis_of(self, parts: Mapping[int, list[Part]]) -> Basis:
+        spans = self.rows.encoder.spans
+        placed = [(at, spans[at].start, part) for at, own in parts.items() for part in own]
+        return Basis.of(placed, self.rows.nodes.shape[1])
+
+
+def node_places(old: Rows, new: Rows) -> Array:
+    """Return where each of one encoder's columns stands in another's, or −1."""
+    places = np.full(old.nodes.shape[1], -1, np.int32)
+    spans = dict(zip(map(id, new.encoder.terms), new.encoder.spans, strict=True))
+    for term, span in zip(old.encoder.terms, old.encoder.spans, strict=True):
+        if there := spans.get(id(term)):
+            places[span] = np.arange(there.start, there.stop)
+    return places
+
+
+def _main_parts(rows: Rows) -> list[list[Part]]:
+    encoder, parts = rows.encoder, []
+    if encoder.features:
+        scales = penalty_scales(encoder, column_moments(rows.encoded, rows.weight)[1])
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        if term.axes:
+            assert isinstance(axis := term.axes[0], Scale)
+            parts.append(curve(axis, rows.masses[span]))
+        elif term.features:
+            parts.append([each_alone(1 / scales[span], LINE)])
+        else:
+            parts.append([each_alone(np.ones(term.size), WORD if term.words else LEVEL)])
+    return parts

@@ -1,0 +1,168 @@
+"""The search for a prior's variances, with a few of the engine's steps after each update.
+
+This is the performance iteration of Gu (1992). It only chooses a penalty and finds a start: the
+fit that follows is proved like any other.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ogive.design import Array, BinnedDesign
+from ogive.glm.curvature import Curvature, joined
+from ogive.glm.objective import Point
+from ogive.glm.penalty import Penalty, Terms
+from ogive.glm.problem import Problem
+from ogive.glm.smoothing.posterior import Posterior
+from ogive.glm.smoothing.prior import Evidence, Prior
+from ogive.optimize import METHODS, drive
+
+# A round's steps end when they could gain less than this in log likelihood, or after so many.
+ROUGH_GAIN, MOST_STEPS = 1.0, 12
+# The rounds end when one gains less than this share of the deviance in marginal likelihood.
+SETTLED = 3e-4
+MOST_FINAL_STEPS = 150
+
+
+class Smoother:
+    """A problem in memory with a `prior`, and a `point` near the mode of its `posterior`.
+
+    Parameters
+    ----------
+    tempering : float
+        How many rows count as one, as when each person has several.
+
+    Attributes
+    ----------
+    dispersion : float
+        How noisy the rows are, beside what their family and weights would make them.
+    unit : float
+        That of the prior's variances: 1 for log odds, and else the variance of the target.
+    """
+
+    def __init__(self, problem: Problem, prior: Prior, tempering: float = 1.0) -> None:
+        self.problem, self.prior, self.tempering = problem, prior, tempering
+        problem.centre = np.zeros(problem.columns)  # The posterior reads the design itself.
+        self.point = Point(problem, Terms(np.zeros(problem.width)), problem.null_start()).checked()
+        total = float(self.curvature().diagonal.sum())
+        self.unit = 1.0 if problem.family.concordance else 2 * self.point.value / total or 1.0
+        self.dispersion = self._least = 0.0
+        self.dispersion = self._dispersion(0.0) or 1.0
+        self._least = 1e-12 * self.dispersion
+
+    @property
+    def design(self) -> BinnedDesign:
+        """The columns of the problem."""
+        design = self.problem.source.held.design
+        assert isinstance(design, BinnedDesign)
+        return design
+
+    @property
+    def penalty(self) -> Penalty:
+        """The prior as a ridge."""
+        return Penalty(1.0, factors=self.dispersion / self.unit / self.prior.variances)
+
+    @property
+    def slopes(self) -> Array:
+        """The coefficients without the intercept."""
+        return self.point.coef[:, self.problem.intercept :]
+
+    def evidence(self) -> Evidence:
+        """Return what the data say of each coefficient, in the prior's unit."""
+        return self.posterior.evidence(
+            self.point.coef / self.unit**0.5, self.dispersion / self.unit
+        )
+
+    def curvature(self) -> Curvature:
+        """Return that of every row."""
+        return joined([block.curvature for block in self.point.rows.items])  # type: ignore[attr-defined]
+
+    def scores(self) -> Array:
+        """Return those of every row."""
+        scores = self.problem.source.held.scores(self.slopes)
+        return scores + self.point.coef[:, :1] if self.problem.intercept else scores
+
+    def residuals(self) -> Array:
+        """Return the slope of every row's loss."""
+        _, target, weight, _ = self.problem.source.held
+        return self.problem.family.evaluate(self.scores(), target, weight).residual
+
+    def change(self, design: BinnedDesign, prior: Prior, slopes: Array) -> None:
+        """Go on with other columns."""
+        old = self.problem
+        source = old.source.map(lambda batch: batch._replace(design=design))
+        self.problem, self.prior = Problem(source, old.family, old.intercept), prior
+        self.problem.centre = np.zeros(self.problem.columns)
+        coef = np.hstack([self.point.coef[:, : old.intercept], slopes])
+        self.point = Point(self.problem, Terms(np.zeros(self.problem.width)), coef)
+
+    def settle(self, most: int) -> None:
+        """Update the prior until it gains little, in at most so many rounds."""
+        for turn in range(most):
+            self.approach()
+            evidence, variances = self.evidence(), self.prior.variances
+            self.prior = self.prior.updated(evidence)
+            last, self.dispersion = (
+                self.dispersion,
+                self._dispersion(evidence.freedom(variances).sum()),
+            )
+            gain = np.abs(evidence.gain(self.prior.variances) - evidence.gain(variances)).sum()
+            small = gain * last < SETTLED * self.point.deviance.sum() + ROUGH_GAIN * last
+            if turn and small and self.dispersion > last / 1.5:
+                break
+
+    def approach(self, boost: float = 1.0) -> None:
+        """Measure the posterior under the present prior, and step to near its mode."""
+        terms = self.penalty.terms(self.problem.columns, self.problem.intercept)
+        self.posterior = Posterior(self.design, self.curvature(), terms.ridge, self._rarity, boost)
+        if boost == 1:
+            self.point = self._descend(self.point.under(terms), MOST_STEPS)
+
+    def start(self, whole: Problem, tol: float) -> Point:
+        """Return a point of the same model on all the rows that the penalty alone should prove."""
+        if whole is self.problem:
+            return self._descend(self.point, MOST_FINAL_STEPS, tol)
+        whole.centre, own = self.problem.centre, self.posterior
+        self.approach(whole.rows / self.problem.rows)
+        point = self._descend(
+            Point(whole, self.point.penalty, self.point.coef), MOST_FINAL_STEPS, tol
+        )
+        self.whole_rows, self.posterior = whole.rows, own
+        return point
+
+    def _descend(self, point: Point, most: int, tol: float | None = None) -> Point:
+        def watch(step: int, reached: Point) -> None:
+            if tol is None:
+                done = reached.gain.sum() < ROUGH_GAIN * self.dispersion
+            else:
+                least = (reached.deviance + reached.problem.negligible).min()
+                done = reached.penalty.looseness(reached.gradient) < tol * least / 2
+            if done:
+                raise StopIteration
+
+        return drive(METHODS["lbfgs"], point.using(self.posterior), None, most, watch).point
+
+    @cached_property
+    def _rarity(self) -> Array:
+        """Each row's total, over the terms, of one over the rows at its nodes."""
+        nodes = self.design.nodes.squared()
+        return nodes.apply(1 / (nodes.adjoint(np.ones((1, self.problem.rows))) + 1))[0] + 1e-12
+
+    def _dispersion(self, freedom: float) -> float:
+        """Return the variance of the rows' slopes over their curvature (Wedderburn 1974).
+
+        For plain classes that is 1. With weights it is Kish's factor, so their scale is no matter.
+        """
+        problem, weight = self.problem, self.problem.source.held.weight
+        plain = problem.family.classifies and not problem.saturated
+        if plain and weight is None:
+            return self.tempering
+        curvature = self.curvature().diagonal.sum(axis=0)
+        if plain:
+            squares = curvature @ weight
+        else:
+            left = max(1 - (freedom + problem.intercept) / problem.rows, 1 / problem.rows)
+            squares = np.square(self.residuals()).sum() / left
+        return max(self.tempering * float(squares / (curvature.sum() + 1e-300)), self._least)

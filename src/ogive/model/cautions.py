@@ -1,0 +1,92 @@
+"""The mistakes that a good score hides: a leak, repeated people, and wild cells."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from ogive.model.findings import skill
+from ogive.model.record import Record
+from ogive.tables import Sample
+from ogive.tables.columns import Category, Number
+from ogive.tables.detection import ID_NAME
+from ogive.tables.outliers import far_values, usual_sizes
+from ogive.tables.table import Floats
+
+# A column gives the outcome away if alone it removes this share of the squared error of guessing:
+# for classes, and for a number. That is looked for only in a model with this much skill.
+_LEAK, _LEAK_OF_NUMBER, _SUSPECT_SKILL = 0.96, 0.999, 0.7
+_ROWS_LOOKED_AT, _FEWEST_ROWS = 5_000, 50
+# A category may name people if it has this many levels, and is named like a key; or if it has
+# that many, with few rows each, and its effects are this large.
+_KEYS, _MANY_LEVELS, _ROWS_EACH, _LARGE_EFFECT = 20, 100, 30, 0.7
+
+
+def with_cautions(record: Record, sample: Sample, grouped: bool) -> Record:
+    """Add what should worry a reader, and the usual sizes by which later rows are checked."""
+    columns, found = [], []
+    for column in record.encoder.columns:
+        if isinstance(column, Number):
+            values = sample.values[column.name]
+            column = replace(column, usual=usual_sizes(values))
+            found += _far_values(record, sample, column.name)
+        columns.append(column)
+    found += _leaks(record, sample)
+    found += [] if grouped else _people(record)
+    summary = replace(record.summary, cautions=found)
+    return replace(record, encoder=replace(record.encoder, columns=columns), summary=summary)
+
+
+def _far_values(record: Record, sample: Sample, name: str) -> list[str]:
+    curved = record.summary.lam is None and name not in record.encoder.straight
+    return far_values(sample.table, name, sample.values[name], sample.codes.get(name, ()), curved)
+
+
+def _leaks(record: Record, sample: Sample) -> Iterator[str]:
+    """Name each column that all but decides the outcome by itself."""
+    held_out, rows = record.summary.held_out, len(sample.target)
+    if rows < _FEWEST_ROWS or held_out is None or skill(held_out) < _SUSPECT_SKILL:
+        return
+    some = slice(None, None, rows // _ROWS_LOOKED_AT + 1)
+    target, classes = sample.target[some], len(record.outcome.classes)
+    outcomes = np.eye(classes)[target] if classes > 2 else target[:, None]
+    for name, values in sample.values.items():
+        if values.dtype != object and _explained(values[some], outcomes) > (
+            _LEAK if classes else _LEAK_OF_NUMBER
+        ):
+            yield (
+                f"Column {name!r} alone all but gives {record.outcome.name!r} away. If it is known "
+                "only afterwards, that is a leak: leave it out with --ignore."
+            )
+
+
+def _explained(values: Floats, outcomes: Floats) -> float:
+    """Return the share of the outcomes' variance that neighbours in a column have in common.
+
+    Half the mean square of successive differences is what is left (von Neumann 1941).
+    """
+    shuffled = np.random.default_rng(0).permutation(len(values))  # Ties may be sorted by outcome.
+    ordered = outcomes[shuffled[np.argsort(values[shuffled], kind="stable")]]
+    left = np.square(np.diff(ordered, axis=0)).mean(axis=0).sum() / 2
+    return 1 - left / (outcomes.var(axis=0).sum() or left or 1)
+
+
+def _people(record: Record) -> Iterator[str]:
+    """Name each category whose levels seem to be individuals, who will not be met again."""
+    encoder = record.encoder
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        if not term.factor or term.variables[1:] or term.size < _KEYS:
+            continue
+        column = encoder.by_name[name := term.variables[0]]
+        assert isinstance(column, Category)
+        each = record.summary.rows / term.size
+        spread = max(np.std(coef[span]) for coef in record.coef)
+        held_out = record.summary.held_out
+        unit = 1.0 if record.outcome.classes or not held_out else held_out.baseline["rmse"] or 1.0
+        nameless = term.size >= _MANY_LEVELS and spread > _LARGE_EFFECT * unit
+        if each <= _ROWS_EACH and (nameless or ID_NAME.search(name)):
+            yield (
+                f"Column {name!r} seems to name {term.size:,} individuals, with about {each:.0f} "
+                "rows each, so the held-out quality is for those already seen. For new ones, "
+                f"pass --group {name!r}."
+            )

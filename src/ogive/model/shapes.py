@@ -1,0 +1,200 @@
+"""An additive model's terms as a person reads them: shapes, pieces, and an order of importance."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from ogive.errors import InputError, listing, suggestion
+from ogive.model.record import Record
+from ogive.tables import Encoder
+from ogive.tables.axes import Axis, Levels, Scale
+from ogive.tables.cells import SECONDS_A_DAY
+from ogive.tables.columns import Date
+from ogive.tables.encoder import Feature, Term
+from ogive.tables.expressions import IsMissing
+from ogive.tables.table import Floats, Names
+
+_NORMAL_95 = 1.959963984540054
+_RESULTS = ("class", "effect", "conf_low", "conf_high", "rows")
+
+
+class Effect(NamedTuple):
+    """One term, against its average over the training rows.
+
+    Attributes
+    ----------
+    values, errors : ndarray of shape (outputs, design columns)
+    shares : ndarray
+        The share of the rows at each node or level.
+    size : float
+        Its standard deviation over the rows, in the output that it moves most.
+    """
+
+    term: Term
+    values: Floats
+    errors: Floats
+    shares: Floats
+    size: float
+
+    @property
+    def scale(self) -> Scale | None:
+        """The axis of a curve. Other terms have none."""
+        axes = self.term.axes
+        return axes[0] if len(axes) == 1 and isinstance(axes[0], Scale) else None
+
+
+def effects(record: Record) -> list[Effect]:
+    """Return every term, from the one that moves the score most."""
+    coef, means, deviations = map(np.array, (record.coef, record.means, record.deviations))
+    errors = np.full(coef.shape, np.nan) if record.errors is None else np.array(record.errors)
+    found = []
+    for term, span in zip(record.encoder.terms, record.encoder.spans, strict=True):
+        values = coef[:, span]
+        if term.axes or term.factor:
+            values = values - (values @ means[span])[:, None]
+        squares = means[span] if term.axes or term.factor else deviations[span] ** 2
+        size = float(np.sqrt(values**2 @ squares).max())
+        found.append(Effect(term, values, errors[:, span], means[span], size))
+    return sorted(found, key=lambda effect: -effect.size)
+
+
+def find_effect(record: Record, names: Sequence[object]) -> Effect:
+    """Return the curve, category or words with one name, or the pair with two."""
+    known = {frozenset(_sides(e.term)): e for e in effects(record) if not e.term.features}
+    sides = Names({name for key in known for name in key})
+    wanted = frozenset(sides.get(str(name)) or str(name) for name in names)
+    if wanted in known:
+        return known[wanted]
+    if len(wanted) > 1:
+        pairs = [each.term.name for each in known.values() if len(_sides(each.term)) > 1]
+        there = f"It has {listing(pairs)}." if pairs else "It has none."
+        raise InputError(f"The model has no pair of {listing(names)}. {there}")
+    if Names(record.encoder.straight).get(str(names[0])):
+        raise InputError(f"{names[0]!r} has no curve in this model. See its `coefficients`.")
+    singles = [name for key in known if len(key) == 1 for name in key]
+    hint = suggestion(names[0], singles) or f" It has {listing(singles) or 'none'}."
+    raise InputError(f"The model has no shape for {names[0]!r}.{hint}")
+
+
+def _sides(term: Term) -> list[str]:
+    return [axis.name for axis in term.axes] or term.variables
+
+
+def shape_frame(record: Record, effect: Effect) -> pl.DataFrame:
+    """Return a row for each node, level or word of a term, and for each class if there are many."""
+    term, encoder, outputs = effect.term, record.encoder, len(effect.values)
+    if term.axes:
+        nodes = np.unravel_index(np.arange(term.size), [axis.size for axis in term.axes])
+        places = [_places(encoder, axis)[at] for axis, at in zip(term.axes, nodes, strict=True)]
+    elif term.factor:
+        cells = zip(term.factor.columns, term.factor.levels, strict=True)
+        places = [pl.Series(encoder.category(name).levels)[at] for name, at in cells]
+    else:
+        places = [pl.Series(term.words.words if term.words else [])]
+    names = (f"{name}_value" if name in _RESULTS else name for name in _sides(term))
+    columns = {name: pl.concat([own] * outputs) for name, own in zip(names, places, strict=True)}
+    if outputs > 1:
+        columns["class"] = pl.Series(np.repeat(record.outcome.classes, term.size))
+    reach = _NORMAL_95 * effect.errors
+    rows = np.tile(effect.shares * record.summary.rows, outputs)
+    numbers = effect.values, effect.values - reach, effect.values + reach
+    if term.words:  # A word's weight is a function of the rows that have it.
+        rows = np.tile(
+            (1 + record.summary.rows) / np.exp(np.array(term.words.weights) - 1), outputs
+        )
+    for name, own in zip(_RESULTS[1:], (*numbers, rows), strict=True):
+        columns[name] = pl.Series(own.ravel(), nan_to_null=True)
+    return pl.DataFrame(columns)
+
+
+def _places(encoder: Encoder, axis: Axis) -> pl.Series:
+    if isinstance(axis, Levels):
+        return pl.Series(encoder.labels(axis))
+    numbers = pl.Series([*axis.knots, *axis.codes, None][: axis.size], dtype=pl.Float64)
+    if isinstance(encoder.by_name.get(axis.name), Date):
+        return (numbers * SECONDS_A_DAY * 1e3).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+    return numbers
+
+
+def corners(scale: Scale, values: Floats) -> NDArray[np.intp]:
+    """Return a curve's first and last knots, and those at which its slope changes."""
+    knots = np.array(scale.knots)
+    if len(knots) < 3:
+        return np.arange(len(knots))
+    heights, widths = values[:, : len(knots)], np.diff(knots)
+    straight = heights[:, :-2] + (heights[:, 2:] - heights[:, :-2]) * (
+        widths[:-1] / (widths[:-1] + widths[1:])
+    )
+    bent = np.abs(heights[:, 1:-1] - straight).max(axis=0) > 1e-14 * np.abs(heights).max()
+    return np.flatnonzero([True, *bent, True])
+
+
+def in_pieces(record: Record) -> Record:
+    """Return a record to show, in which each curve is a straight feature for each of its pieces.
+
+    The first is the column itself, held within that piece, as the only one of a line is.
+    """
+    if not record.encoder.grids:
+        return record
+    coef, intercept = np.array(record.coef), np.array(record.intercept)
+    facts = np.vstack([coef, record.means, record.deviations])
+    terms, blocks = [], []
+    for term, span in zip(record.encoder.terms, record.encoder.spans, strict=True):
+        scale, own = term.axes[0] if len(term.axes) == 1 else None, facts[:, span]
+        if isinstance(scale, Scale) and not scale.cycle:
+            features, columns = zip(*_pieces(record.encoder, scale, own), strict=True)
+            term, own = Term(term.name, term.variables, list(features)), np.array(columns).T
+            slope = own[:-2, 0] * (len(scale.knots) > 1)
+            intercept += coef[:, span.start] - slope * scale.knots[0]
+        terms.append(term)
+        blocks.append(own)
+    order = sorted(range(len(terms)), key=lambda at: terms[at].block)
+    *slopes, means, deviations = np.hstack([blocks[at] for at in order]).tolist()
+    return replace(
+        record,
+        encoder=replace(record.encoder, terms=terms),
+        coef=slopes,
+        intercept=intercept.tolist(),
+        means=means,
+        deviations=deviations,
+    )
+
+
+def _pieces(encoder: Encoder, scale: Scale, facts: Floats) -> Iterator[tuple[Feature, Any]]:
+    """Yield a feature for each piece, code and gap, with its coefficients, mean and deviation."""
+    values, labels, knots = facts[:-2], encoder.labels(scale), np.array(scale.knots)
+    shares = facts[-2, : len(knots)] / (facts[-2, : len(knots)].sum() or 1)
+    ends = corners(scale, values)
+    for first, last in zip(ends, ends[1:], strict=False):
+        name = scale.name if len(ends) == 2 else f"{scale.name}[{labels[first]} to {labels[last]}]"
+        held = knots.clip(knots[first], knots[last])
+        slope = (values[:, last] - values[:, first]) / (knots[last] - knots[first])
+        spread = np.sqrt(shares @ (held - shares @ held) ** 2)
+        yield Feature(name, scale.argument), np.r_[slope, shares @ held, spread]
+    for node in range(len(knots), scale.size):
+        gap = node == scale.size - 1 and scale.fill is None
+        name = f"missing({scale.name})" if gap else f"{scale.name}[{labels[node]}]"
+        against = values[:, node] - values[:, : len(knots)] @ shares
+        yield Feature(name, IsMissing(scale.columns[0])), np.r_[against, facts[-2:, node]]
+    if scale.size == 1:
+        yield Feature(scale.name, scale.argument), np.r_[0 * values[:, 0], knots[0], 0]
+
+
+def describe(effect: Effect) -> str:
+    """Say in a word or two what kind of term it is, and for a curve which way it goes."""
+    term, scale = effect.term, effect.scale
+    if scale is None or scale.cycle:
+        kinds = {"pair": term.axes[1:], "cycle": scale, f"{term.size:,} words": term.words}
+        kinds |= {f"{term.size:,} levels": term.factor}
+        return next((kind for kind, holds in kinds.items() if holds), "as written")
+    if len(scale.knots) == 1:
+        return "missing or not"
+    kind = "straight" if len(corners(scale, effect.values)) == 2 else "curve"
+    steps = np.diff(effect.values[0, : len(scale.knots)])
+    # A dip of under a twentieth of the whole change is not worth a word.
+    way = abs(steps.sum()) >= 0.9 * np.abs(steps).sum() > 0 and len(effect.values) == 1
+    return f"{kind}, {'rising' if steps.sum() > 0 else 'falling'}" if way else kind

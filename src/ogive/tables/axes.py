@@ -1,0 +1,116 @@
+"""The axes of curves and pairs. Each gives every row a position among its nodes."""
+
+from bisect import bisect_right
+from functools import cached_property
+from itertools import pairwise
+from math import isfinite
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+from ogive.tables.expressions import Expression, Values, leaves
+from ogive.tables.table import Floats
+
+Cycle = Literal["hour", "weekday", "month"]
+
+
+class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
+    """An axis for a number, with a node at each knot, then for each code, then for a gap.
+
+    A value between two knots lies between their nodes, and one beyond an end is at that end.
+
+    Attributes
+    ----------
+    codes : tuple of float
+        Values that stand for no quantity, such as 999 for "refused".
+    fill : float or None
+        What a missing value is taken to be. If None, it has the last node to itself.
+    cycle : {"hour", "weekday", "month"} or None
+        What the number is, if its last knot is a neighbour of its first.
+    """
+
+    name: str
+    argument: Expression
+    knots: tuple[float, ...]
+    codes: tuple[float, ...] = ()
+    fill: float | None = None
+    cycle: Cycle | None = None
+
+    def __post_init__(self) -> None:
+        if not self.knots or any(not low < high for low, high in pairwise(self.knots)):
+            raise ValueError("the knots do not increase")
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return len(self.knots) + len(self.codes) + (self.fill is None)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return list(dict.fromkeys(leaf.column for leaf in leaves(self.argument)))
+
+    def place(self, values: Values) -> Floats:
+        """Return each row's position."""
+        with np.errstate(all="ignore"):
+            numbers = self.argument.evaluate(values)
+        positions = np.interp(numbers, self.knots, np.arange(len(self.knots)))
+        for node, code in enumerate(self.codes, len(self.knots)):
+            positions[numbers == code] = node
+        if not (known := np.isfinite(numbers)).all():
+            positions[~known] = self.gap
+        return positions
+
+    def place_one(self, values: Values) -> float:
+        """Return the position of one row, without the cost of an array."""
+        return self._position(self.argument.evaluate(values))
+
+    @cached_property
+    def gap(self) -> float:
+        """The position of a missing value."""
+        return self.size - 1 if self.fill is None else self._position(self.fill)
+
+    def _position(self, number: float) -> float:
+        knots = self.knots
+        if not isfinite(number):
+            return self.gap
+        if number in self.codes:
+            return len(knots) + self.codes.index(number)
+        if not 0 <= (at := bisect_right(knots, number) - 1) < len(knots) - 1:
+            return max(at, 0)
+        return at + (number - knots[at]) / (knots[at + 1] - knots[at])
+
+
+class Levels(Struct, frozen=True, dict=True, tag="levels"):
+    """An axis for a category, with a node for each of some `levels`, and one for all others."""
+
+    name: str
+    levels: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return len(self.levels) + 1
+
+    @property
+    def columns(self) -> list[str]:
+        """The column that it reads."""
+        return [self.name]
+
+    def place(self, values: Values) -> Any:
+        """Return each row's node."""
+        nodes = np.full(max(self.levels, default=0) + 3, float(len(self.levels)))
+        nodes[np.add(self.levels, 1)] = np.arange(len(self.levels))
+        return nodes.take(values[self.name] + 1, mode="clip")
+
+    def place_one(self, values: Values) -> float:
+        """Return the node of one row."""
+        return self._nodes.get(values[self.name], len(self.levels))
+
+    @cached_property
+    def _nodes(self) -> dict[int, int]:
+        return {level: node for node, level in enumerate(self.levels)}
+
+
+Axis = Scale | Levels

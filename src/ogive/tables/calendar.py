@@ -1,0 +1,34 @@
+"""The hour, weekday and month of a date, as arithmetic that any export can repeat."""
+
+from ogive.tables.axes import Cycle
+from ogive.tables.expressions import Call, Constant, Expression, Operator
+
+# The values of each. Monday is 1, as in ISO 8601.
+CYCLES: dict[Cycle, range] = {"hour": range(24), "weekday": range(1, 8), "month": range(1, 13)}
+
+_NUDGE = 2e-9  # In days. It keeps a time that is on the hour from being rounded to before it.
+_DAYS_FROM_YEAR_0 = 719_468  # From its first of March to 1970-01-01.
+_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1_461, 153
+
+
+def part_of(days: Expression, cycle: Cycle) -> Expression:
+    """Return a part of a date that is given as days since 1970-01-01, which was a Thursday."""
+    days = _call("+", days, _NUDGE)
+    if cycle == "hour":
+        return _call("mod", _whole(_call("*", days, 24)), 24)
+    if cycle == "weekday":
+        return _call("+", _call("mod", _whole(_call("+", days, 3)), 7), 1)
+    # The day in its century, then in a year that begins in March (Neri and Schneider 2023).
+    day = _whole(_call("+", days, _DAYS_FROM_YEAR_0))
+    for length in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):
+        day = _whole(_call("/", _call("mod", _call("+", _call("*", day, 4), 3), length), 4))
+    after_march = _whole(_call("/", _call("+", _call("*", day, 5), 2), _DAYS_IN_5_MONTHS))
+    return _call("+", _call("mod", _call("+", after_march, 2), 12), 1)
+
+
+def _call(operator: Operator, left: Expression, right: float) -> Expression:
+    return Call(operator, (left, Constant(float(right))))
+
+
+def _whole(number: Expression) -> Expression:
+    return Call("floor", (number,))

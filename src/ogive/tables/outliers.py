@@ -1,0 +1,89 @@
+"""Numbers that lie far apart from the rest of their column: wild cells, and codes for a gap."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.tables.table import Floats, Table, count
+
+# A number like 99, −999 or 9998 is a code if the gap to it is this many times the span of the
+# other values. Any number is wild if the gap is that many.
+_CODE_GAP, _WILD_GAP = 1.0, 20.0
+_NINES = re.compile(r"-?9+[789](\.9+)?")
+_MOST_AT_AN_END = 4
+_GLIMPSE = 1_000
+_IN_A_CURVE = "It has an effect of its own.", "It counts as the nearest of them."
+_IN_A_LINE = "If so, pass it as --missing.", "It may bend the whole fit."
+_MARGIN = 3  # Values may drift this far before they are taken for another unit.
+_FEWEST_OTHERS = 10  # Fewer distinct values than this say little of what is usual.
+
+
+class Outliers(NamedTuple):
+    """A column's codes and wild values."""
+
+    codes: list[float]
+    wild: list[float]
+
+
+def far_values(
+    table: Table, name: str, values: Floats, known: Collection[float] = (), curved: bool = False
+) -> list[str]:
+    """Name a column's codes that are not `known`, and its wild cells, and what becomes of them."""
+    advice = _IN_A_CURVE if curved else _IN_A_LINE
+    some = values[:: len(values) // _GLIMPSE + 1]
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if not (_is_code(low) or _is_code(high)) and _near(some, low, high):
+        return []
+    numbers = np.unique(values[np.isfinite(values)])
+    found, sentences = find_outliers(numbers[~np.isin(numbers, list(known))]), []
+    for own, kind, end in zip(found, ("a code for a missing value", "a slip"), advice, strict=True):
+        if len(rows := np.flatnonzero(np.isin(values, own))):
+            many = "some rows" if table.census else count(len(rows), "row")
+            place = many if rows[1:].size else table.where(rows[0])
+            shown = " or ".join(f"{value:.10g}" for value in own)
+            sentences.append(
+                f"Column {name!r} has {shown} in {place}, far from its other values, which may be "
+                f"{kind}. {end}"
+            )
+    return sentences
+
+
+def _near(some: Floats, low: float, high: float) -> bool:
+    """Say, without sorting a whole column, that its ends are too near its middle to be wild."""
+    inner = some[(low < some) & (some < high)]
+    return len(inner) > _FEWEST_OTHERS and high - low < _WILD_GAP * np.ptp(np.sort(inner)[4:-4])
+
+
+def _is_code(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.15g}"))
+
+
+def usual_sizes(values: Floats) -> tuple[float, float] | None:
+    """Return bounds well outside the sizes of nearly all of a column's values, apart from zeros."""
+    sizes = np.abs(values[:: len(values) // _GLIMPSE + 1])
+    if len(sizes := np.sort(sizes[sizes > 0])) < 2 * _FEWEST_OTHERS:
+        return None
+    edge = len(sizes) // 100
+    return float(f"{sizes[edge] / _MARGIN:.2g}"), float(f"{sizes[-1 - edge] * _MARGIN:.2g}")
+
+
+def find_outliers(distinct: Floats) -> Outliers:
+    """Find them among a column's distinct values, in order."""
+    found = Outliers([], [])
+    if len(distinct) <= _FEWEST_OTHERS:
+        return found
+    middle = len(distinct) // 2
+    for _ in range(2):  # Each end in turn, judged by the values that are not at either.
+        low = distinct[min(_MOST_AT_AN_END, middle // 2)]
+        for at in range(max(len(distinct) - _MOST_AT_AN_END, _FEWEST_OTHERS), len(distinct)):
+            gap, span = abs(distinct[at] - distinct[at - 1]), abs(distinct[at - 1] - low)
+            beyond = distinct[at:].tolist()
+            codes = [each for each in beyond if _is_code(each)]
+            if gap > span * (_CODE_GAP if codes == beyond else _WILD_GAP):
+                found.codes.extend(codes)
+                found.wild.extend(each for each in beyond if each not in codes)
+                break
+        distinct = distinct[::-1]
+    return Outliers(sorted(found.codes), sorted(found.wild))

@@ -1,0 +1,124 @@
+"""What the user asked to model, and the formula that it amounts to."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ogive.errors import InputError, listing
+from ogive.tables.codes import EVERY_COLUMN, parse_codes
+from ogive.tables.detection import Said
+from ogive.tables.formats import SVMLIGHT_TARGET
+from ogive.tables.formula import SMOOTHED, Formula, column_atom, parse
+from ogive.tables.levels import Matching
+from ogive.tables.table import Table
+
+_LISTS = ("ignore", "categorical", "case_sensitive", "merge_case", "text")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to model. All but the last four are the options of `ogive.fit`.
+
+    Attributes
+    ----------
+    additive : bool
+        Whether columns get curves when there is no formula, and whether a formula may ask for any.
+    fill : bool
+        Whether missing values are filled. If not, only complete rows are used.
+    references : mapping, optional
+        If given, even empty, categories are coded against a reference level: the one named here
+        for the column, or else its first.
+    asks : bool
+        Whether a doubt about what the study means is a question, as it is before a number is
+        published. If not, the likelier meaning is taken, with a note.
+    """
+
+    target: str | int | None = None
+    formula: str | None = None
+    positive: object = None
+    family: str | None = None
+    weights: str | None = None
+    trials: str | None = None
+    offset: str | None = None
+    ignore: str | Collection[str] = ()
+    categorical: str | Collection[str] = ()
+    degree: int = 1
+    case_sensitive: str | Collection[str] = ()
+    merge_case: str | Collection[str] = ()
+    text: str | Collection[str] = ()
+    missing: Any = None
+    group: str | None = None
+    time: str | None = None
+    additive: bool = False
+    fill: bool = True
+    references: Mapping[str, object] | None = None
+    asks: bool = False
+
+    def said(self, name: str, categorical: bool, wanted: bool, prose: bool | None = False) -> Said:
+        """Return what is known of a column, once the request is in the table's own names."""
+        matching: Matching | None = "words" if name in self.merge_case else None
+        matching = "exact" if name in self.case_sensitive else matching
+        codes = [code for key in (EVERY_COLUMN, name) for code in self.missing.get(key, ())]
+        return Said(categorical, wanted, self.fill, matching, self.asks, (), prose, codes)
+
+
+def find_columns(table: Table, names: str | Iterable[object] | None) -> list[str]:
+    """Find the columns in a list of names, each of which may be several joined by commas."""
+    given = [names] if isinstance(names, str | int) else names or ()
+    return [
+        table.names.find(part)
+        for name in map(str, given)
+        for part in ([name] if table.names.get(name) else name.split(","))
+    ]
+
+
+def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
+    """Return the formula that a request amounts to, and the request in the table's own names."""
+    roles: dict[str, Any] = {
+        role: table.names.find(name)
+        for role in ("weights", "trials", "offset", "group", "time")
+        if (name := getattr(request, role)) is not None
+    }
+    lists: dict[str, Any] = {
+        option: find_columns(table, getattr(request, option)) for option in _LISTS
+    }
+    if both := set(lists["case_sensitive"]) & set(lists["merge_case"]):
+        raise InputError(
+            f"{listing(sorted(both))} cannot be in both case_sensitive and merge_case."
+        )
+    ignore, categorical = lists["ignore"], lists["categorical"]
+    reserved = {*(name for role, name in roles.items() if role != "time"), *ignore}
+    if table.sparse is not None and (request.formula or request.degree != 1):
+        raise InputError("An svmlight file is fitted as it is, with no formula or degree.")
+    if request.formula is not None:
+        formula = parse(request.formula, table.columns, reserved)
+        _check_smoothed(formula, request)
+    elif request.target is not None or table.sparse is not None:
+        target = table.names.find(SVMLIGHT_TARGET if request.target is None else request.target)
+        others = (name for name in table.columns if name != target and name not in reserved)
+        kind = "any" if request.additive else "value"
+        formula = Formula(column_atom(target), tuple((column_atom(name, kind),) for name in others))
+    else:
+        raise InputError(
+            f"Name the outcome with --target. The columns are {listing(table.columns)}."
+        )
+    if (target := formula.target.columns[0]) in reserved:
+        raise InputError(f"The outcome {target!r} cannot also be ignored, or have another role.")
+    if target in categorical:
+        formula = replace(formula, target=replace(formula.target, kind="C"))
+    if "offset" in roles:
+        formula = replace(formula, offsets=(*formula.offsets, column_atom(roles["offset"])))
+    return formula, replace(request, **(roles | lists), missing=parse_codes(table, request.missing))
+
+
+def _check_smoothed(formula: Formula, request: Request) -> None:
+    """Refuse a curve or words where a formula cannot have them."""
+    for term in formula.terms:
+        for atom in (each for each in term if each.kind in SMOOTHED):
+            if term[1:]:
+                raise InputError(f"{atom.name} cannot be part of an interaction. Name it in pairs.")
+            if not (request.additive or (atom.kind == "text" and request.fill)):
+                raise InputError(
+                    f"{atom.name} has a penalty of its own, which only the additive model of "
+                    "`fit` chooses. For a fixed curve, write spline(x, 4)."
+                )

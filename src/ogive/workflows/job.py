@@ -1,0 +1,164 @@
+"""Fitting a sample's rows with either kind of model, and recording how it went."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.additive import Rows, Wishes, fit_additive
+from ogive.design import Array
+from ogive.errors import InputError, check_choice, listing
+from ogive.glm import Family, Fit, HeldOut, Penalty, Problem, Settings, tune
+from ogive.glm.selection import RULES, Splits
+from ogive.model import Record, Summary
+from ogive.model.record import penalty_scales
+from ogive.model.scoring import loss_for, null_intercept
+from ogive.sources import Batch, MemorySource, Source
+from ogive.tables import Encoder, Sample
+from ogive.tables.resources import Resources
+from ogive.workflows.training import Designer, Training, training_rows
+from ogive.workflows.wishes import slope_bounds
+
+
+class Lines(NamedTuple):
+    """The options of a model of straight lines."""
+
+    lam: float | None
+    rule: str
+    l1_ratio: float
+    standardize: bool
+
+    def checked(self) -> "Lines":
+        """Return these options, or name one that cannot be used."""
+        check_choice("rule", self.rule, RULES)
+        if self.lam is not None and self.rule != "min":
+            raise InputError(f"Give λ, or rule={self.rule!r} to choose it, but not both.")
+        Penalty(1.0 if self.lam is None else self.lam, self.l1_ratio)
+        return self
+
+
+@dataclass
+class Job:
+    """Rows to fit, and how. Fitting them leaves their `held_out` scores, and any `warnings`."""
+
+    sample: Sample
+    multi_class: str
+    settings: Settings
+    resources: Resources
+    directions: dict[int, int]
+    splits: Splits | None
+    held_out: HeldOut | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def family(self) -> Family:
+        """The loss."""
+        return loss_for(self.sample.outcome, self.multi_class)
+
+    def linear(self, lines: Lines) -> Record:
+        """Tune one penalty on held-out loss, and then fit all the rows."""
+        sample, given = self.sample, None
+        training = training_rows(sample, self.resources)
+        problem = Problem(training.source, self.family, sample.intercept)
+        scales = penalty_scales(sample.encoder, training.deviations)
+        bounds = slope_bounds(sample, self.directions)
+        penalty = Penalty(1.0, lines.l1_ratio, None, scales if lines.standardize else None, *bounds)
+        if self.splits:
+            held = Batch(
+                sample.encoded.design(), sample.target, sample.weight, sample.encoded.offset
+            )
+            given = problem.on(MemorySource(held, self.resources.threads)), self.splits
+        lambdas = None if lines.lam is None else [lines.lam]
+        tuning = tune(problem, penalty, self.settings, lambdas, lines.rule, given)
+        self.held_out, curve = tuning.held_out, tuning.curve
+        facts = {
+            "lam": float(tuning.strength),
+            "l1_ratio": float(lines.l1_ratio),
+            "standardized": bool(lines.standardize),
+            "lambdas": [] if curve is None else curve.lambdas.tolist(),
+            "losses": [] if curve is None else [_finite(each) for each in curve.losses[:, 0]],
+        }
+        summary = self._summary(tuning.fit, training, facts)
+        if curve is not None:
+            self._warn_of_folds(curve.scores["converged"], "the choice of λ")
+        return self._record(sample.encoder, tuning.fit, training, summary)
+
+    def additive(self, pairs: int | Sequence[tuple[int, int]]) -> Record:
+        """Choose a penalty for each term, and the pairs, and then fit all the rows."""
+        sample, passes = self.sample, []
+
+        def all_rows(encoder: Encoder, design: Designer) -> Source:
+            passes.append(training_rows(replace(sample, encoder=encoder), self.resources, design))
+            return passes[-1].source
+
+        found = fit_additive(
+            Rows.of(sample, self.family, self.resources.threads),
+            Wishes(pairs, self.directions),
+            self.settings,
+            self.splits,
+            all_rows if sample.table.census else None,
+        )
+        encoder, self.held_out = found.rows.encoder, found.held_out
+        paired = replace(sample, encoded=found.rows.encoded)
+        training = passes[-1] if passes else training_rows(paired, self.resources)
+        assert found.freedom is not None and found.errors is not None
+        names = (term.name for term in encoder.terms)
+        facts = {"lam": None, "freedom": dict(zip(names, found.freedom.tolist(), strict=True))}
+        fit = replace(found.fit, coef=found.coef, intercept=found.intercept)
+        summary = self._summary(fit, training, facts)
+        return self._record(encoder, fit, training, summary, found.errors.tolist())
+
+    def _record(
+        self, encoder: Encoder, fit: Fit, training: Training, summary: Summary, errors: Any = None
+    ) -> Record:
+        if self.held_out is not None:
+            self._warn_of_folds(self.held_out.converged, "the held-out quality")
+        return Record(
+            outcome=self.sample.outcome,
+            encoder=encoder,
+            coef=fit.coef.tolist(),
+            intercept=fit.intercept.tolist(),
+            means=training.means.tolist(),
+            deviations=training.deviations.tolist(),
+            errors=errors,
+            multi_class="ovr" if self.multi_class == "ovr" else "multinomial",
+            null_intercept=null_intercept(
+                Problem(training.source, self.family, self.sample.intercept)
+            ),
+            summary=summary,
+        )
+
+    def _summary(self, fit: Fit, training: Training, facts: dict[str, Any]) -> Summary:
+        if not (np.isfinite(fit.coef).all() and np.isfinite(fit.intercept).all()):
+            raise InputError(fit.message)
+        message, names = fit.message, self.sample.encoder.names if len(fit.separated) else []
+        if len(fit.separated):
+            message = (
+                f"{listing(names[at] for at in fit.separated)} separate the classes, so there is no "
+                "finite optimum. Use a positive lambda."
+            )
+        if not fit.converged:
+            self.warnings.append(f"The fit did not converge. {message}")
+        return Summary.of(
+            self.sample,
+            class_rows=training.class_rows,
+            converged=bool(fit.converged),
+            gap=_finite(fit.gap),
+            iterations=int(fit.iterations),
+            message=message,
+            history=[cost for cost in fit.history.tolist() if math.isfinite(cost)],
+            **facts,
+        )
+
+    def _warn_of_folds(self, converged: Array, result: str) -> None:
+        if not converged.all():
+            self.warnings.append(
+                f"{np.sum(~converged)} of the {converged.size} fits behind {result} did not "
+                "converge, so it describes fits that stopped short of an optimum."
+            )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
