@@ -29,9 +29,36 @@ def fitted(ogive):
 def test_fit_tells_what_it_did(ogive):
     status, out, err = ogive("fit", PENGUINS, "--target", "sex", "--columns")
     assert (status, err) == (0, "note: Left out 11 rows with no 'sex'.\n")
-    for words in ("P(sex = female)", "333 of 344", "λ =", "converged", "Adelie, Chinstrap, Gentoo"):
+    for words in (
+        "P(sex = female)",
+        "333 of 344",
+        "effective df",
+        "converged",
+        "Adelie, Chinstrap",
+    ):
         assert words in out
-    assert out.index("AUC") < out.index("Largest effects") < out.index("Columns")
+    assert out.index("AUC") < out.index("Terms") < out.index("Columns")
+    out = ogive("fit", PENGUINS, "--target", "sex", "--linear").out
+    assert "λ =" in out and out.index("AUC") < out.index("Largest effects")
+
+
+def test_the_options_that_shape_a_model(ogive):
+    options = [
+        "--increasing",
+        "body_mass_g",
+        "--pairs",
+        "species:bill_depth_mm",
+        "--group",
+        "island",
+    ]
+    facts = json.loads(
+        ogive("fit", PENGUINS, "-t", "sex", *options, "--missing", "year=2007", "--json").out
+    )
+    slopes = {each["term"]: each["estimate"] for each in facts["coefficients"]}
+    assert facts["lam"] is None and "species:bill_depth_mm" in facts["freedom"]
+    assert "year[2007]" in slopes and "unseen groups" in facts["held_out"]["method"]
+    assert max(slope for term, slope in slopes.items() if term.startswith("body_mass_g")) > 0
+    assert min(slope for term, slope in slopes.items() if term.startswith("body_mass_g")) >= 0
 
 
 @pytest.mark.parametrize(

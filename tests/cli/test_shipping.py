@@ -52,7 +52,7 @@ def test_onnx_is_chosen_by_the_files_name_and_tells_of_dates(ogive, saved):
 def test_reports_and_reasons(ogive, saved):
     ogive("fit", "loans.csv", "-t", "status", "--report", "fit.html")
     ogive("evaluate", "model.json", "loans.csv", "--threshold", 0.25, "--report", "test.html")
-    assert "5-fold cross-validation" in Path("fit.html").read_text(encoding="utf-8")
+    assert "approximate leave-one-out" in Path("fit.html").read_text(encoding="utf-8")
     assert "from a probability of 0.25" in Path("test.html").read_text(encoding="utf-8")
     ogive("infer", "loans.csv", "status ~ rate", "--positive", "bad", "--vif", "--report", "i.html")
     assert "Variance inflation" in Path("i.html").read_text(encoding="utf-8")

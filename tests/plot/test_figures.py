@@ -105,7 +105,7 @@ def test_each_of_several_classes_has_its_own_curve(ax):
 
 
 def test_with_no_data_a_model_shows_its_held_out_rows(ax):
-    model = pickle.loads(pickle.dumps(ogive.fit(loans(), "status")))
+    model = pickle.loads(pickle.dumps(ogive.fit(loans(), "status", linear=True)))
     held_out = model.summary.held_out
     plot.confusion(model, ax=ax)
     assert [int(text.get_text().split()[0]) for text in ax.texts[:4]] == np.ravel(

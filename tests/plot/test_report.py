@@ -58,7 +58,8 @@ def test_a_report_answers_a_managers_questions(report):
         "80 missing",
     ):
         assert words in page.words
-    assert len(page.figures) == 5
+    assert len(page.figures) == 4 + len(model.summary.freedom)
+    assert "straight, falling" in page.figures["The effect of credit_score"]
     assert page.tags.isdisjoint({"script", "link", "iframe"})
 
 

@@ -53,7 +53,7 @@ def test_lambda_is_tuned_on_the_same_rows_and_few_passes_follow(tmp_path, monkey
     ogive.fit(path, "y", lam=1, memory="45MB", progress=heard.append)
     assert 0 < passes(heard) <= 8
     monkeypatch.setattr("ogive.tables.resources.Resources.sample_bytes", 1 << 30)
-    found, expected = ogive.fit(path, "y", memory="10MB"), ogive.fit(path, "y")
+    found, expected = (ogive.fit(path, "y", linear=True, memory=m) for m in ("10MB", None))
     # The grid of λ starts from the columns' spread about a centre that a few rows choose.
     assert found.summary.lam == pytest.approx(expected.summary.lam, rel=0.1)
     assert found.summary.held_out.baseline == pytest.approx(expected.summary.held_out.baseline)

@@ -103,8 +103,9 @@ def test_held_out_quality_is_not_training_quality():
 
 
 def test_tuning_is_repeatable_and_keeps_its_curve():
-    model, again = (ogive.fit(FRAME, "status") for _ in range(2))
+    model, again = (ogive.fit(FRAME, "status", linear=True) for _ in range(2))
     assert model.record == again.record
+    assert ogive.fit(FRAME, "status").record == ogive.fit(FRAME, "status").record
     summary = model.summary
     assert summary.lam == summary.lambdas[np.argmin(summary.losses)]
     assert summary.converged

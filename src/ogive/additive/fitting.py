@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -83,7 +84,6 @@ def fit_additive(
             held_out = _leave_one_out(selection, own)
         if all_rows:
             own = finish(selection, settings, all_rows)
-            errors *= (len(rows) / smoother.whole_rows) ** 0.5
     return own._replace(errors=errors[:, places >= 0], freedom=freedom, held_out=held_out)
 
 
@@ -99,8 +99,10 @@ def finish(selection: Selection, settings: Settings, all_rows: AllRows | None = 
 
     matrix = selection.basis.matrix
     problem = smoother.problem if all_rows is None else problem_in(matrix)
-    near = smoother.start(problem, settings.tol)
-    fit = solve(problem, smoother.penalty, settings, problem.to_user(near.coef))
+    near, _, costs = smoother.start(problem, settings)
+    left = replace(settings, max_iter=max(settings.limit - len(costs) + 1, 1))
+    fit = solve(problem, smoother.penalty, left, problem.to_user(near.coef))
+    fit.history = np.append(np.divide(costs[:-1], problem.rows), fit.history)
     if not monotone.holds(selection, fit.coef, directions):
         matrix, penalty, slopes = monotone.constrained(selection, directions)
         fit = solve(problem_in(matrix), penalty, settings, (slopes, fit.intercept))
@@ -133,8 +135,10 @@ def _leave_one_out(selection: Selection, fitted: Additive) -> HeldOut:
         chosen = np.sort(np.random.default_rng(0).choice(len(rows), LEFT_OUT_ROWS, replace=False))
         rows = rows.take(chosen)
     scores = fitted.scores(rows)
-    _, residual, curvature = rows.family.evaluate(scores.copy(), rows.target, rows.weight)
-    scores += Uncertainty(selection.smoother).left_out(chosen, residual, curvature.diagonal)
+    residual = rows.family.evaluate(scores.copy(), rows.target, rows.weight).residual
+    moves = Uncertainty(selection.smoother).left_out(chosen, residual)
+    luck = selection.luck * selection.smoother.dispersion * len(chosen) / len(selection.rows)
+    scores += moves * (1 + luck / (np.vdot(moves, residual) + 1e-300))
     method = "approximate leave-one-out"
     return HeldOut(scores, rows.target, rows.weight, rows.encoded.offset, method, np.ones(1, bool))
 

@@ -5,7 +5,7 @@ residuals r and the axes' few smoothest functions U, so one product tests them a
 """
 
 from collections.abc import Iterator
-from math import log
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +19,14 @@ from ogive.tables.encoder import Term, place
 from ogive.tables.knots import coarse_levels, coarse_scale
 
 # A coarse axis has about this many times the fourth root of the rows as its knots, within limits.
-KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 0.75, 5, 16
+KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.3, 5, 24
 LEVELS_PER_KNOT = 1.5
 # Only the strongest columns are tried, by so many functions each, on at most so many rows.
 MOST_AXES, TESTED_FUNCTIONS, TESTED_ROWS, TESTED_CLASSES = 32, 5, 60_000, 6
 # The variances at which a pair is tried.
 TRIED_SCALES = np.array([0.003, 0.02, 0.15, 1.0])
 # A pair must add this to the log marginal likelihood, and so much for each log of the candidates.
-LEAST_GAIN, GAIN_PER_LOG = 1.0, 0.6
+LEAST_GAIN, GAIN_PER_LOG = 1.0, 1.0
 
 
 class Side(NamedTuple):
@@ -37,11 +37,12 @@ class Side(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """A term of two axes, its basis, and the variance that its test found."""
+    """A term of two axes, its basis, the variance that its test found, and by how much it passed."""
 
     term: Term
     part: Part
     scale: float = ROUGH_PAIR.typical
+    margin: float = inf
 
     @classmethod
     def of(cls, first: Side, second: Side) -> "Pair":
@@ -96,7 +97,8 @@ class Screen:
             if not best[first, second] > self.threshold:
                 return
             scale = TRIED_SCALES[gains[:, first, second].argmax()]
-            yield Pair.of(sides[first], sides[second])._replace(scale=scale)
+            margin = float(best[first, second]) - self.threshold
+            yield Pair.of(sides[first], sides[second])._replace(scale=scale, margin=margin)
 
     def _scores(self, smoother: Smoother) -> Iterator[tuple[Array, Array]]:
         """Yield, for each class, the slope and the curvature along each product of functions."""

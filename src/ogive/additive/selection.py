@@ -20,10 +20,9 @@ from ogive.tables.axes import Scale
 # The most rounds for the main effects, and after each wave of pairs.
 FIRST_ROUNDS, LATER_ROUNDS = 5, 3
 WAVES, PAIRS_A_WAVE = 3, 12
-# A curve stays straight unless its bends add this to the log marginal likelihood.
-LEAST_BEND = 0.5
-# A pair that was let in by its test stays if it adds this share of what the test asked.
-STAYING_SHARE = 0.7
+# A curve stays straight, and a pair is dropped, unless it adds so much to the log marginal
+# likelihood, or would add the last without the other such terms.
+LEAST_BEND, LEAST_GAIN, LEAST_GAIN_ALONE = 1.0, 0.5, 2.0
 # A function whose coefficient the data would leave under this share of its prior is left out.
 FAINT = 0.01
 
@@ -44,11 +43,14 @@ class Wishes(NamedTuple):
 
 
 class Selection:
-    """A `smoother` on some `rows`, whose encoder gains and loses pairs, and its `basis`."""
+    """A `smoother` on some `rows`, whose encoder gains and loses pairs, and its `basis`.
+
+    Once it is pruned, `luck` is the log likelihood by which its narrow choices flatter it.
+    """
 
     def __init__(self, rows: Rows, wishes: Wishes, tempering: float = 1.0) -> None:
         self.rows, self.wishes, self.mains = rows, wishes, len(rows.encoder.terms)
-        self._threshold = -np.inf
+        self._margins: list[float] = []
         self.basis = self._basis_of(dict(enumerate(_main_parts(rows))))
         self.smoother = Smoother(rows.problem(self.design), self.basis.prior, tempering)
         self.smoother.settle(FIRST_ROUNDS)
@@ -72,19 +74,25 @@ class Selection:
 
     def prune(self) -> None:
         """Leave out the bends and the pairs for which there is too little evidence."""
-        evidence, variances = self.smoother.evidence(), self.smoother.prior.variances
-        gains, terms, bends = evidence.gain(variances), self.basis.terms, self.basis.has(*BENDS)
-        straight = self.by_term(gains * bends) < LEAST_BEND
-        straight &= self.by_term(self.basis.has(LINE)) > 0
+        terms, variances = self.basis.terms, self.smoother.prior.variances
+        paired, evidence = terms >= self.mains, self.smoother.evidence()
+        bends = self.basis.has(*BENDS) & (self.by_term(self.basis.has(LINE)) > 0)[terms]
+        idle = bends | (paired & isinstance(self.wishes.pairs, int))
+        optional, gains = idle, self.by_term(evidence.gain(variances) * idle)
+        idle = optional & (gains[terms] < np.where(paired, LEAST_GAIN, LEAST_BEND))
+        # Of two columns that repeat each other, each seems idle beside the other.
+        alone = self.smoother.evidence(idle).gain(variances)
+        idle &= (self.by_term(alone * idle) < LEAST_GAIN_ALONE)[terms]
+        # By Stein's lemma (1981), a choice flatters a fit by the size of its jump times the density
+        # of the gain at the threshold. Past that, gains by chance thin out as exp(−margin), and
+        # 2·exp(−margin) has the mean of that density over them.
+        margins = np.append(np.abs(gains[: self.mains] - LEAST_BEND), self._margins)
+        sizes = self.by_term(evidence.explained(variances) * (optional > idle))
+        self.luck = float(sizes @ (2 * np.exp(-margins)))
         faint = (variances * evidence.precision).max(axis=0) < FAINT
-        faint &= (bends | (terms >= self.mains)) & (self.by_term(~faint)[terms] > 0)
-        self._keep(~(faint | (bends & straight[terms])), self._earning())
+        faint &= (bends | paired) & (self.by_term(~faint) > 0)[terms]
+        self._keep(~(faint | idle), self.by_term(paired & idle) == 0)
         self.smoother.approach()
-
-    def _earning(self) -> Array:
-        """Say which terms stay: every main effect, and the pairs that earn their place."""
-        gains = self.by_term(self.smoother.evidence().gain(self.smoother.prior.variances))
-        return (np.arange(len(gains)) < self.mains) | (gains > STAYING_SHARE * self._threshold)
 
     def _find_pairs(self, most: int) -> None:
         terms, smoother = self.rows.encoder.terms, self.smoother
@@ -102,7 +110,6 @@ class Selection:
             return
         screen = Screen(self.rows, sorted(effects[:MOST_AXES]))
         tried: set[str] = set()
-        self._threshold = screen.threshold
         for _ in range(WAVES):
             room = min(PAIRS_A_WAVE, most + self.mains - len(self.rows.encoder.terms))
             new = (pair for pair in screen.best(smoother) if pair.term.name not in tried)
@@ -110,8 +117,6 @@ class Selection:
                 return
             tried.update(pair.term.name for pair in pairs)
             self._add(pairs)
-            if not (earning := self._earning()).all():
-                self._keep(np.ones(len(self.basis.terms), bool), earning)
             if len(pairs) < PAIRS_A_WAVE:
                 return
 
@@ -122,6 +127,7 @@ class Selection:
         if not pairs:
             return
         terms, smoother = self.rows.encoder.terms, self.smoother
+        self._margins += [pair.margin for pair in pairs]
         self._move_to(self.rows.with_terms([*terms, *(pair.term for pair in pairs)]))
         new = self._basis_of({at: [pair.part] for at, pair in enumerate(pairs, len(terms))})
         scales = np.repeat([pair.scale / 2 for pair in pairs], 2)
@@ -170,7 +176,8 @@ def _main_parts(rows: Rows) -> list[list[Part]]:
         scales = penalty_scales(encoder, column_moments(rows.encoded, rows.weight)[1])
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
         if term.axes:
-            assert isinstance(axis := term.axes[0], Scale)
+            axis = term.axes[0]
+            assert isinstance(axis, Scale)
             parts.append(curve(axis, rows.masses[span]))
         elif term.features:
             parts.append([each_alone(1 / scales[span], LINE)])

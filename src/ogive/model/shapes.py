@@ -1,6 +1,7 @@
 """An additive model's terms as a person reads them: shapes, pieces, and an order of importance."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,7 +170,7 @@ def _pieces(encoder: Encoder, scale: Scale, facts: Floats) -> Iterator[tuple[Fea
     values, labels, knots = facts[:-2], encoder.labels(scale), np.array(scale.knots)
     shares = facts[-2, : len(knots)] / (facts[-2, : len(knots)].sum() or 1)
     ends = corners(scale, values)
-    for first, last in zip(ends, ends[1:], strict=False):
+    for first, last in pairwise(ends):
         name = scale.name if len(ends) == 2 else f"{scale.name}[{labels[first]} to {labels[last]}]"
         held = knots.clip(knots[first], knots[last])
         slope = (values[:, last] - values[:, first]) / (knots[last] - knots[first])

@@ -24,7 +24,7 @@ from ogive.tables.columns import (
 from ogive.tables.levels import Matching, ascii_key, find_levels
 from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers, years_of
 from ogive.tables.table import Floats, Table, count
-from ogive.tables.words import is_prose
+from ogive.tables.words import is_long, is_prose
 
 MOST_LEVELS = 1_000_000
 
@@ -98,7 +98,7 @@ def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B
 
 
 def _is_prose(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String and is_prose(glimpse(cells))
+    return cells.dtype == pl.String and is_long(cells) and is_prose(glimpse(cells))
 
 
 def _typed(table: Table, name: str, said: Said) -> Detected:

@@ -12,7 +12,7 @@ from ogive.tables.outliers import find_outliers
 from ogive.tables.table import Floats
 
 # A curve has about this many times the cube root of the rows as its knots, within these limits.
-KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.3, 10, 64
+KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.8, 10, 64
 # So many rows lie beyond the last knot but one, or this share of them if that is less.
 _TAIL_ROWS, _TAIL_SHARE = 10, 0.02
 _FEWEST_MONTHS = 3  # Fewer than this say no more than the trend does.

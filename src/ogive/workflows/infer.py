@@ -87,6 +87,8 @@ def infer(
         Other weights are taken as sampling weights, and each row as one observation.
     ignore, categorical, case_sensitive, merge_case : str or list of str
         As for `ogive.fit`.
+    missing : code, list of codes, or dict of column to codes, optional
+        More values that mean "missing", as for `ogive.fit`. Their rows are left out.
     memory, scheduler, progress : optional
         For data beyond memory, as for `ogive.fit`.
     threads : int, optional

@@ -136,8 +136,8 @@ class Job:
         message, names = fit.message, self.sample.encoder.names if len(fit.separated) else []
         if len(fit.separated):
             message = (
-                f"{listing(names[at] for at in fit.separated)} separate the classes, so there is no "
-                "finite optimum. Use a positive lambda."
+                f"{listing(names[at] for at in fit.separated)} separate the classes, so there is "
+                "no finite optimum. Use a positive lambda."
             )
         if not fit.converged:
             self.warnings.append(f"The fit did not converge. {message}")

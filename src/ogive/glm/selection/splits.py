@@ -1,5 +1,6 @@
 """Rows to hold out when they are not independent: whole groups, or the latest."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ def by_time(times: Array, name: str, groups: Array | None = None) -> Splits:
         np.unique([times[times < cuts[-1]].max(initial=-np.inf), *cuts]) if len(cuts) < 2 else cuts
     )
     folds = []
-    for last, end in zip(cuts, cuts[1:], strict=False):
+    for last, end in pairwise(cuts):
         train, test = times <= last, (last < times) & (times <= end)
         if groups is not None:
             unseen = (np.random.default_rng(0).permutation(groups.max() + 1) % 2 == 0)[groups]

@@ -19,8 +19,8 @@ from ogive.optimize import Operator, Vector
 from ogive.sources import thin
 
 # A column is strong if the data tell this share of what the prior does. At most so many are.
-STRONG, MOST_STRONG = 0.25, 1_100
-# The Hessian of the strong columns is measured on about so many rows for each, and at least so many.
+STRONG, MOST_STRONG = 0.4, 1_100
+# The Hessian of the strong columns is measured on so many rows for each, and at least so many.
 ROWS_PER_COLUMN, FEWEST_ROWS = 12, 2_500
 # With more classes than this, each has a sample of its own.
 FEW_CLASSES = 3
@@ -47,6 +47,8 @@ class Posterior:
         Matrices R for which RᵀR is the inverse Hessian of the strong columns.
     diagonal : ndarray of shape (outputs, width)
         That of the inverse Hessian.
+    counted : ndarray of shape (outputs, rows)
+        The curvature with which each row entered the roots, which is zero if it was not sampled.
     stiffness : float
         Under softmax, how much more curved the loss is than each class alone makes it seem.
     """
@@ -77,14 +79,15 @@ class Posterior:
         self.roots = np.empty((len(weights), len(self.strong), len(self.strong)))
         spare = _spare_share(own, ridge[self.first :], strong, weights, boost)
         self.diagonal[:, self.first :] = 1 / (spare[:, None] * own + ridge[self.first :])
-        self.spare = spare
+        self.counted = np.zeros(weights.shape, np.float32)
         count = max(FEWEST_ROWS, ROWS_PER_COLUMN * len(self.strong))
         apart = len(weights) > FEW_CLASSES and design.shape[0] > count
         for outputs in np.arange(len(weights)).reshape((-1, 1) if apart else (1, -1)):
             rows, times = _draw(weights[outputs].sum(axis=0) * rarity, count)
             values = self.written_out(rows)
             for k in outputs:
-                self.roots[k] = self._inverse_root(values, spare[k] * times * weights[k, rows])
+                self.counted[k, rows] = spare[k] * times * weights[k, rows]
+                self.roots[k] = self._inverse_root(values, self.counted[k, rows])
         self.diagonal[:, self.strong] = np.einsum("kij,kij->kj", self.roots, self.roots)
 
     def written_out(self, rows: Array | slice) -> Array:
@@ -127,13 +130,21 @@ class Posterior:
     def _solve(self) -> Operator:
         return self.solve
 
-    def evidence(self, coef: Array, dispersion: float) -> Evidence:
-        """Take each coefficient's own prior out of its posterior, whose mode is `coef`."""
-        slopes = slice(self.first, None)
-        precision = 1 / self.diagonal[:, slopes]
-        own = np.maximum(precision - self.ridge[slopes], 0)
-        share = 1 / self.stiffness
-        return Evidence(own / dispersion, coef[:, slopes] * precision / dispersion, share)
+    def evidence(self, coef: Array, dispersion: float, absent: Array | None = None) -> Evidence:
+        """Take each coefficient's own prior out of its posterior, whose mode is `coef`.
+
+        Each of the columns that are marked `absent` is judged with the others of those at zero.
+        """
+        precision = 1 / self.diagonal
+        pull = coef * precision
+        if absent is not None:
+            among = np.pad(absent, (self.first, 0))[self.strong]
+            roots, columns = self.roots[:, :, among], self.strong[among]
+            inverse = np.linalg.inv(roots.transpose(0, 2, 1) @ roots)
+            precision[:, columns] = np.einsum("kii->ki", inverse)
+            pull[:, columns] = (inverse @ coef[:, columns, None])[..., 0]
+        own = np.maximum(precision - self.ridge, 0)[:, self.first :]
+        return Evidence(own / dispersion, pull[:, self.first :] / dispersion, 1 / self.stiffness)
 
 
 def _stiffness(curvature: Curvature) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.design import Array
 
 # Updates that follow one look at the data, and the most that they may multiply a scale by.
-UPDATES, MOST_GROWTH = 8, 30.0
+UPDATES, MOST_GROWTH, MOST_FALL = 2, 30.0, 4.0
 # In log odds, or in the variance of a linear target. The greatest keeps a fit of classes that are
 # separated finite.
 LEAST_SCALE, GREATEST_SCALE = 1e-9, 100.0
@@ -82,7 +82,7 @@ class Prior:
         kinds = list(dict.fromkeys(self.kinds))
         kind = np.array([kinds.index(each) for each in self.kinds], np.intp)
         typical, pooling = np.array([each[1:] for each in kinds]).reshape(-1, 2).T
-        least = np.maximum(self.scales / MOST_GROWTH**2, LEAST_SCALE)
+        least = np.maximum(self.scales / MOST_FALL, LEAST_SCALE)
         greatest = np.minimum(self.scales * MOST_GROWTH, GREATEST_SCALE)
         (precision, pull, share), scales, pooling = evidence, self.scales, pooling[kind]
         for _ in range(UPDATES):
@@ -119,6 +119,11 @@ class Evidence(NamedTuple):
         """Return each column's effective degrees of freedom."""
         signal = variances * self.precision
         return self.share * (signal / (1 + signal)).sum(axis=0)
+
+    def explained(self, variances: Array) -> Array:
+        """Return each column's weighted sum of squares over the rows, times its coefficient's."""
+        coef = variances * self.pull / (1 + variances * self.precision)
+        return (self.precision * coef**2).sum(axis=0)
 
     def gain(self, variances: Array) -> Array:
         """Return what each column adds to the log marginal likelihood."""

@@ -15,15 +15,19 @@ from ogive.glm.curvature import Curvature, joined
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Penalty, Terms
 from ogive.glm.problem import Problem
+from ogive.glm.result import Settings
 from ogive.glm.smoothing.posterior import Posterior
 from ogive.glm.smoothing.prior import Evidence, Prior
 from ogive.optimize import METHODS, drive
+from ogive.optimize.driver import Outcome
 
 # A round's steps end when they could gain less than this in log likelihood, or after so many.
 ROUGH_GAIN, MOST_STEPS = 1.0, 12
 # The rounds end when one gains less than this share of the deviance in marginal likelihood.
 SETTLED = 3e-4
 MOST_FINAL_STEPS = 150
+# Noise is taken to be at least this share of the target's variance, even in an exact fit.
+EXACT = 1e-8
 
 
 class Smoother:
@@ -50,7 +54,7 @@ class Smoother:
         self.unit = 1.0 if problem.family.concordance else 2 * self.point.value / total or 1.0
         self.dispersion = self._least = 0.0
         self.dispersion = self._dispersion(0.0) or 1.0
-        self._least = 1e-12 * self.dispersion
+        self._least = EXACT * self.dispersion
 
     @property
     def design(self) -> BinnedDesign:
@@ -69,11 +73,10 @@ class Smoother:
         """The coefficients without the intercept."""
         return self.point.coef[:, self.problem.intercept :]
 
-    def evidence(self) -> Evidence:
-        """Return what the data say of each coefficient, in the prior's unit."""
-        return self.posterior.evidence(
-            self.point.coef / self.unit**0.5, self.dispersion / self.unit
-        )
+    def evidence(self, absent: Array | None = None) -> Evidence:
+        """Return `Posterior.evidence`, in the prior's unit."""
+        coef = self.point.coef / self.unit**0.5
+        return self.posterior.evidence(coef, self.dispersion / self.unit, absent)
 
     def curvature(self) -> Curvature:
         """Return that of every row."""
@@ -113,26 +116,26 @@ class Smoother:
             if turn and small and self.dispersion > last / 1.5:
                 break
 
-    def approach(self, boost: float = 1.0) -> None:
+    def approach(self) -> None:
         """Measure the posterior under the present prior, and step to near its mode."""
         terms = self.penalty.terms(self.problem.columns, self.problem.intercept)
-        self.posterior = Posterior(self.design, self.curvature(), terms.ridge, self._rarity, boost)
-        if boost == 1:
-            self.point = self._descend(self.point.under(terms), MOST_STEPS)
+        self.posterior = self._measure(terms)
+        self.point = self._descend(self.point.under(terms).using(self.posterior), MOST_STEPS).point
 
-    def start(self, whole: Problem, tol: float) -> Point:
-        """Return a point of the same model on all the rows that the penalty alone should prove."""
-        if whole is self.problem:
-            return self._descend(self.point, MOST_FINAL_STEPS, tol)
-        whole.centre, own = self.problem.centre, self.posterior
-        self.approach(whole.rows / self.problem.rows)
-        point = self._descend(
-            Point(whole, self.point.penalty, self.point.coef), MOST_FINAL_STEPS, tol
-        )
-        self.whole_rows, self.posterior = whole.rows, own
-        return point
+    def start(self, whole: Problem, settings: Settings) -> Outcome[Point]:
+        """Step on all the rows, of which these may be a sample, to where a proof should be easy."""
+        point, posterior = self.point, self.posterior
+        if whole is not self.problem:
+            whole.centre = self.problem.centre
+            point = Point(whole, point.penalty, point.coef)
+            posterior = self._measure(point.penalty, whole.rows / self.problem.rows)
+        most = min(MOST_FINAL_STEPS, settings.limit - 1)
+        return self._descend(point.using(posterior), most, settings.tol)
 
-    def _descend(self, point: Point, most: int, tol: float | None = None) -> Point:
+    def _measure(self, terms: Terms, boost: float = 1.0) -> Posterior:
+        return Posterior(self.design, self.curvature(), terms.ridge, self._rarity, boost)
+
+    def _descend(self, point: Point, most: int, tol: float | None = None) -> Outcome[Point]:
         def watch(step: int, reached: Point) -> None:
             if tol is None:
                 done = reached.gain.sum() < ROUGH_GAIN * self.dispersion
@@ -142,7 +145,7 @@ class Smoother:
             if done:
                 raise StopIteration
 
-        return drive(METHODS["lbfgs"], point.using(self.posterior), None, most, watch).point
+        return drive(METHODS["lbfgs"], point, None, most, watch)
 
     @cached_property
     def _rarity(self) -> Array:
@@ -153,16 +156,25 @@ class Smoother:
     def _dispersion(self, freedom: float) -> float:
         """Return the variance of the rows' slopes over their curvature (Wedderburn 1974).
 
-        For plain classes that is 1. With weights it is Kish's factor, so their scale is no matter.
+        For plain classes that is 1. With weights, rows that are alike in every column are taken
+        together. Then counts give about 1 too, and sampling weights give Kish's design effect.
         """
         problem, weight = self.problem, self.problem.source.held.weight
         plain = problem.family.classifies and not problem.saturated
         if plain and weight is None:
             return self.tempering
-        curvature = self.curvature().diagonal.sum(axis=0)
-        if plain:
-            squares = curvature @ weight
-        else:
-            left = max(1 - (freedom + problem.intercept) / problem.rows, 1 / problem.rows)
-            squares = np.square(self.residuals()).sum() / left
-        return max(self.tempering * float(squares / (curvature.sum() + 1e-300)), self._least)
+        residuals, least = self.residuals(), self._least
+        if plain and weight is not None:
+            residuals = np.array([np.bincount(self._patterns, each) for each in residuals])
+            least = float(weight[weight > 0].min())
+        left = max(1 - (freedom / problem.outputs + problem.intercept) / residuals.shape[1], 0.01)
+        spread = np.square(residuals).sum() / left / (self.curvature().diagonal.sum() + 1e-300)
+        return self.tempering * max(float(spread), least)
+
+    @cached_property
+    def _patterns(self) -> Array:
+        """A number for each row, which it shares with those that equal it in every column."""
+        marks = self.design.nodes.apply(
+            np.random.default_rng(0).random((1, self.design.nodes.shape[1]))
+        )
+        return np.unique(marks[0], return_inverse=True)[1]

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.least_squares.leave_one_out import LEAST_FREEDOM
 from ogive.glm.smoothing.search import Smoother
 
 _ROWS_AT_ONCE = 4_096
-CHARGE = 1.0
+_LEAST_FREEDOM = 1e-4  # One less a leverage, in single precision.
 
 
 class Uncertainty:
@@ -30,16 +29,24 @@ class Uncertainty:
         """J times a root of the variance of δρ, as (outputs, components, strong columns)."""
         prior, posterior = self.prior, self.posterior
         shares = prior.scales[prior.components] * prior.spectra / prior.variances
+        # The marginal likelihood's curvature in each log scale. Components that share columns move
+        # together, so each is held by all that those columns tell.
         signal = prior.variances * self.evidence.precision
-        squares = self.evidence.share * np.square(signal / (1 + signal)).sum(axis=0)
-        # Components that share columns move together, so each is held by the others too.
-        information = (prior.by_component(shares * squares) + [k.pooling for k in prior.kinds]) / 2
+        freedom = signal / (1 + signal)
+        surprise = prior.variances * np.square(self.evidence.pull / (1 + signal))
+        surprise -= self.evidence.share * freedom
+        expected = prior.by_component(shares * self.evidence.share * np.square(freedom).sum(axis=0))
+        expected += [kind.pooling for kind in prior.kinds]
+        observed = expected - 2 * prior.by_component(
+            shares * (surprise * (1 - freedom)).sum(axis=0)
+        )
+        information = np.maximum(observed, expected / 4) / 2
         strong = posterior.strong[self.first :] - self.first
         used, places = np.unique(prior.components[:, strong], return_inverse=True)
         members = np.zeros((len(used), len(posterior.strong)))
         for place, share in zip(places.reshape(2, -1), shares[:, strong], strict=True):
             members[place, np.arange(self.first, len(posterior.strong))] += share
-        members /= np.sqrt(information[used, None] * self.dispersion / CHARGE)
+        members /= np.sqrt(information[used, None] * self.dispersion)
         pulls = members * (self.coef * posterior.ridge)[:, None, posterior.strong]
         return pulls @ posterior.roots.transpose(0, 2, 1) @ posterior.roots
 
@@ -69,7 +76,7 @@ class Uncertainty:
                 variance[some] += np.vecdot(centred, centred)
         return np.sqrt(self.dispersion * variances)
 
-    def left_out(self, rows: Array, residual: Array, curvature: Array) -> Array:
+    def left_out(self, rows: Array, residual: Array) -> Array:
         """Return how the scores of some rows would move, each in a fit without it.
 
         One Newton step stands in for each refit (Rahnama Rad and Maleki 2020).
@@ -78,16 +85,14 @@ class Uncertainty:
         roots = posterior.roots.astype(np.float32)
         sensitivities = self._sensitivities.astype(np.float32)
         weak = posterior.design.squares.take(rows).apply(self._weak)
-        weights = curvature * (posterior.stiffness * posterior.spare[:, None])
+        weights = posterior.counted[:, rows]
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
             values = posterior.written_out(rows[some])
             reach = np.array([np.einsum("jn,jn->n", *[root @ values] * 2) for root in roots])
-            freedom = np.maximum(1 - weights[:, some] * reach, max(LEAST_FREEDOM, 0.01))
+            freedom = np.maximum(1 - weights[:, some] * reach, _LEAST_FREEDOM)
             moves[:, some] = residual[:, some] * (weak[:, some] + reach / freedom)
             turns = sensitivities @ values
-            change = np.einsum(
-                "kcn,kn->cn", turns, (residual[:, some] / freedom).astype(np.float32)
-            )
+            change = np.einsum("kcn,kn->cn", turns, residual[:, some].astype(np.float32))
             moves[:, some] += np.einsum("kcn,cn->kn", turns, change)
         return moves
