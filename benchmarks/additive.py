@@ -163,11 +163,11 @@ def measure(table, kept, path):
     return {"rows": len(frame), **means, **kept[name]}
 
 
-def report(results):
+def report(results, rows):
     models = ["ogive", "linear", "hgb", "ebm", "catboost"]
     print("| table | rows | ogive | reported | linear | HGB | EBM | CatBoost | time | HGB's |")
     print("| --- " * 10 + "|")
-    for name, found in results.items():
+    for name, found in results.items() if rows else ():
         losses = [f"{found[model][0]:.4f}" for model in models]
         times = [f"{found[model][1]:.3f} s" for model in ("ogive", "hgb")]
         cells = [name, f"{found['rows']:,}", losses[0], f"{found['ogive'][2]:.4f}", *losses[1:]]
@@ -196,7 +196,9 @@ def main():
             results[table[0]] = measure(table, kept, Path(folder, "train.csv"))
             if file:
                 file.write_text(json.dumps(kept))
-    report(results)
+    for group in (SEEN, UNSEEN, SEEN + UNSEEN):
+        if own := {name: results[name] for name, *_ in group if name in results}:
+            report(own, rows=group in (SEEN, UNSEEN))
 
 
 if __name__ == "__main__":

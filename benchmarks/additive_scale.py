@@ -35,7 +35,7 @@ def simulated(rows, columns, classes, seed=0):
     loadings = rng.normal(size=(classes, len(parts) + 1)) * 0.7
     scores = loadings @ [*parts, 0.5 * X[0] * X[1]] + rng.gumbel(size=(classes, rows))
     frame = pl.DataFrame({f"x{at}": x for at, x in enumerate(X)})
-    return frame.with_columns(y=pl.Series(scores.argmax(axis=0)).cast(str) + "c")
+    return frame.with_columns(y="class " + pl.Series(scores.argmax(axis=0)).cast(str))
 
 
 def measure(size, peer):

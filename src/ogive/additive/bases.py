@@ -168,9 +168,8 @@ class Basis(NamedTuple):
 
 def _waves(masses: Array, cyclic: bool) -> tuple[Array, Array]:
     """Return a random walk's eigenfunctions, orthonormal under the masses, and their variances."""
-    steps = np.diff(
-        np.eye(len(masses)), axis=0, **{"append": np.eye(len(masses))[:1]} if cyclic else {}
-    )
+    nodes = np.eye(len(masses))
+    steps = np.diff(np.vstack([nodes, nodes[: int(cyclic)]]), axis=0)
     scaled = steps / np.sqrt(masses)
     rates, vectors, _ = lapack.dsyev(scaled.T @ scaled)
     return vectors.T[1:] / np.sqrt(masses), rates[1] / rates[1:]

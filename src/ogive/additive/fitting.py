@@ -18,11 +18,14 @@ from ogive.glm.selection import Splits
 from ogive.glm.selection.folds import FEWEST_ROWS
 from ogive.glm.selection.tuning import TUNING_TOL
 from ogive.glm.smoothing.uncertainty import Uncertainty
+from ogive.kernels import compiled
 from ogive.sources import Source
 from ogive.tables import Encoded, Encoder
 
 # So many rows measure a log loss to about one part in a hundred.
 LEFT_OUT_ROWS = 30_000
+# The seconds that compiled passes save.
+SAVED_A_FIT, SAVED_AN_ENTRY = 0.02, 3e-7
 # Where rows are not independent, so many may count as one. Each is tried until the loss rises.
 TEMPERINGS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 
@@ -70,13 +73,14 @@ def fit_additive(
 
     Its quality is measured by leave-one-out, or by `splits` if rows are not independent.
     """
+    compiled.consider(SAVED_A_FIT + SAVED_AN_ENTRY * rows.nodes.size * rows.family.outputs)
     with numerics():
         tempering, held_out = _validate(rows, wishes, splits) if splits else (1.0, None)
         selection = Selection(rows, wishes, tempering)
         # The errors allow for the bends that a straight line might have had.
-        errors, before = _errors(selection), selection.rows
+        errors, before = _errors(selection), selection.rows.encoder
         selection.prune()
-        places = node_places(before, selection.rows)
+        places = node_places(before, selection.rows.encoder)
         smoother = selection.smoother
         freedom = selection.by_term(smoother.evidence().freedom(smoother.prior.variances))
         own = finish(selection, Settings(tol=TUNING_TOL) if all_rows else settings)
@@ -84,7 +88,8 @@ def fit_additive(
             held_out = _leave_one_out(selection, own)
         if all_rows:
             own = finish(selection, settings, all_rows)
-    return own._replace(errors=errors[:, places >= 0], freedom=freedom, held_out=held_out)
+    errors = monotone.narrowed(errors[:, places >= 0], own.coef, selection)
+    return own._replace(errors=errors, freedom=freedom, held_out=held_out)
 
 
 def finish(selection: Selection, settings: Settings, all_rows: AllRows | None = None) -> Additive:

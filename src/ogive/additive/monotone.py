@@ -70,6 +70,17 @@ def straightened(values: Array, selection: Selection, directions: Mapping[int, i
     return values
 
 
+def narrowed(errors: Array, values: Array, selection: Selection) -> Array:
+    """Shorten the errors of a free fit: a rising curve is below every later upper limit."""
+    for at, sign in selection.wishes.directions.items():
+        knots = _knots(selection, at)
+        own, reach = sign * values[:, knots], 2 * errors[:, knots]
+        upper = np.minimum.accumulate((own + reach)[:, ::-1], axis=1)[:, ::-1]
+        lower = np.maximum.accumulate(own - reach, axis=1)
+        errors[:, knots] = np.maximum(upper - own, own - lower) / 2
+    return errors
+
+
 def _knots(selection: Selection, at: int) -> slice:
     """Return the nodes along which a term has a direction: a curve's knots, or a feature."""
     term, start = selection.rows.encoder.terms[at], selection.rows.encoder.spans[at].start

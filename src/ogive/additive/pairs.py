@@ -37,7 +37,7 @@ class Side(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """A term of two axes, its basis, the variance that its test found, and by how much it passed."""
+    """A term of two axes, its basis, the variance that its test found, and its margin there."""
 
     term: Term
     part: Part

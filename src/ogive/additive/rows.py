@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -66,13 +67,15 @@ class Rows:
 
     def with_terms(self, terms: list[Term]) -> Rows:
         """Return the rows with other curves and pairs. All other terms must stay."""
-        if terms is self.encoder.terms:
+        if len(terms) == len(self.encoder.terms) and all(map(is_, terms, self.encoder.terms)):
             return self
         encoder = structs.replace(self.encoder, terms=terms)
-        known = dict(zip(self.encoder.axes, self.encoded.positions, strict=True))
+        known = dict(zip(self.encoder.axes, self.encoded.positions, strict=False))
         new = [axis for axis in encoder.axes if axis not in known]
         known |= zip(new, place(new, self.values, len(self)), strict=True)
-        positions = np.array([known[axis] for axis in encoder.axes]).reshape(-1, len(self))
+        positions = np.array(
+            [*(known[axis] for axis in encoder.axes), *self.encoded.codes.T], float
+        )
         encoded = self.encoded._replace(positions=positions, grids=encoder.grids)
         return replace(self, encoder=encoder, encoded=encoded)
 

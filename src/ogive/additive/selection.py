@@ -15,7 +15,10 @@ from ogive.additive.rows import Rows
 from ogive.design import Array, BinnedDesign
 from ogive.glm.smoothing import Smoother
 from ogive.model.record import column_moments, penalty_scales
+from ogive.tables import Encoder
 from ogive.tables.axes import Scale
+from ogive.tables.columns import Date
+from ogive.tables.encoder import Term
 
 # The most rounds for the main effects, and after each wave of pairs.
 FIRST_ROUNDS, LATER_ROUNDS = 5, 3
@@ -105,6 +108,7 @@ class Selection:
             at
             for at in np.argsort(-sizes, kind="stable").tolist()
             if (terms[at].axes or terms[at].factor) and held.isdisjoint(terms[at].variables)
+            if _recurs(self.rows, terms[at])
         ]
         if len(effects) < 2:
             return
@@ -151,7 +155,7 @@ class Selection:
 
     def _move_to(self, rows: Rows) -> None:
         """Take rows with other terms, among which the basis's own may have other nodes."""
-        places = node_places(self.rows, rows)
+        places = node_places(self.rows.encoder, rows.encoder)
         self.rows, self.basis = rows, self.basis.moved(places, rows.nodes.shape[1])
 
     def _basis_of(self, parts: Mapping[int, list[Part]]) -> Basis:
@@ -160,11 +164,22 @@ class Selection:
         return Basis.of(placed, self.rows.nodes.shape[1])
 
 
-def node_places(old: Rows, new: Rows) -> Array:
+def _recurs(rows: Rows, term: Term) -> bool:
+    """Say whether later rows will be like these in a term, so that a pair with it can serve them.
+
+    A date never comes again, and a month's pairs are one year's weather until it has come twice.
+    """
+    if not isinstance(rows.encoder.by_name[name := term.variables[0]], Date):
+        return not term.variables[1:] or bool(term.axes)
+    cycle, days = getattr(term.axes[0], "cycle", None), rows.values[name]
+    return bool(cycle and (cycle != "month" or np.nanmax(days) - np.nanmin(days) > 700))
+
+
+def node_places(old: Encoder, new: Encoder) -> Array:
     """Return where each of one encoder's columns stands in another's, or −1."""
-    places = np.full(old.nodes.shape[1], -1, np.int32)
-    spans = dict(zip(map(id, new.encoder.terms), new.encoder.spans, strict=True))
-    for term, span in zip(old.encoder.terms, old.encoder.spans, strict=True):
+    places = np.full(sum(term.size for term in old.terms), -1, np.int32)
+    spans = dict(zip(map(id, new.terms), new.spans, strict=True))
+    for term, span in zip(old.terms, old.spans, strict=True):
         if there := spans.get(id(term)):
             places[span] = np.arange(there.start, there.stop)
     return places

@@ -106,7 +106,7 @@ def _show(comparison: "Comparison") -> None:
         )
         for row in comparison.table.to_dicts()
     ]
-    header = ("", "", "iterations", "evaluations", "cost", "above optimum", "seconds")
+    header = ("", "", "steps", "passes", "cost", "excess", "seconds")
     remark = (
         f"{comparison.rows:,} rows, {comparison.coefficients:,} coefficients, "
         f"λ = {comparison.lam:g}, {'standardised' if comparison.standardized else 'raw'} columns"

@@ -59,10 +59,11 @@ def grid(align: str, header: Sequence[object] | None, rows: Iterable[Sequence[ob
     table = Table(box=None, show_header=bool(header), header_style="dim", padding=(0, 2, 0, 0))
     cells = list(rows)
     for at, side in enumerate(align):
-        title = text(header[at]) if header else ""
+        title = text(header[at]) if header else Text()
         table.add_column(title, justify="left" if side == "<" else "right", overflow="fold")
-        if side == ">":  # A heading may wrap, but never a number.
-            table.columns[-1].min_width = max((text(row[at]).cell_len for row in cells), default=0)
+        if side == ">":  # A heading may wrap between its words, but a number never does.
+            words = [*title.split(" "), *(text(row[at]) for row in cells)]
+            table.columns[-1].min_width = max(word.cell_len for word in words)
     for row in cells:
         table.add_row(*map(text, row))
     return table
@@ -213,11 +214,15 @@ def _terms(model: Model) -> RenderableType:
 
 
 def _sketch(effect: Effect) -> str:
-    """Draw a curve in a few characters, from its first knot to its last."""
+    """Draw a curve in a few characters, over the range of nearly all its rows."""
     if not (effect.scale and len(effect.values) == 1 and _has_blocks()):
         return ""
-    values = effect.values[0, : len(effect.scale.knots)]
-    heights = np.interp(np.linspace(0, len(values) - 1, _SKETCH), np.arange(len(values)), values)
+    knots = effect.scale.knots
+    shares = np.cumsum(effect.shares[: len(knots)])
+    ends = np.interp(np.multiply((0.02, 0.98), shares[-1]), shares, knots)
+    heights = np.interp(
+        np.linspace(ends[0], ends[1], _SKETCH), knots, effect.values[0, : len(knots)]
+    )
     steps = (len(_HEIGHTS) - 1) * (heights - heights.min()) / (np.ptp(heights) or 1)
     return "".join(_HEIGHTS[round(step)] for step in steps)
 

@@ -63,10 +63,9 @@ class Doubts:
         if len(values) >= _FEWEST_UNUSUAL:
             step = len(values) // _SIZES_LOOKED_AT + 1
             sizes = np.abs(values[::step])
-            nonzero = np.count_nonzero(sizes > 0)
-            self.sizes[name, "all"] += step * nonzero
-            self.sizes[name, "larger"] += step * np.count_nonzero(sizes > usual[1])
-            self.sizes[name, "smaller"] += step * (nonzero - np.count_nonzero(sizes >= usual[0]))
+            counted = sizes > 0, sizes > usual[1], (sizes > 0) & (sizes < usual[0])
+            for kind, rows in zip(("all", "larger", "smaller"), counted, strict=True):
+                self.sizes[name, kind] += step * int(np.count_nonzero(rows))
 
     def changes(self) -> list[str]:
         """Say what was done to the rows."""

@@ -189,8 +189,8 @@ class _Scores:
                 return graph.constant(float(value))
             case Variable(column, None):
                 return self.columns[column]
-            case Variable(column, fill, codes):
-                number = self.without(self.columns[column], codes)
+            case Variable(column, fill, blanks):
+                number = self.without(self.columns[column], blanks)
                 return add("Where", add("IsNaN", number), fill, number)
             case IsMissing(column):
                 return graph.double(add("IsNaN", self.columns[column]))

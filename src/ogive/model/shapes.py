@@ -189,9 +189,8 @@ def describe(effect: Effect) -> str:
     """Say in a word or two what kind of term it is, and for a curve which way it goes."""
     term, scale = effect.term, effect.scale
     if scale is None or scale.cycle:
-        kinds = {"pair": term.axes[1:], "cycle": scale, f"{term.size:,} words": term.words}
-        kinds |= {f"{term.size:,} levels": term.factor}
-        return next((kind for kind, holds in kinds.items() if holds), "as written")
+        counted = f"{term.size:,} levels", f"{term.size:,} words"
+        return ("as written", counted[0], "cycle" if scale else "pair", counted[1])[term.block]
     if len(scale.knots) == 1:
         return "missing or not"
     kind = "straight" if len(corners(scale, effect.values)) == 2 else "curve"

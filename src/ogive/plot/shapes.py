@@ -21,6 +21,7 @@ from ogive.tables.table import Floats
 
 PANEL = 3.7, 2.9  # Inches.
 _MOST_LEVELS, _MOST_CLASSES = 14, 6
+_FEW_ROWS = 10
 _DATA_HEIGHT = 0.16  # Of the axes, for the rows beneath a curve.
 # If the knots at these shares of the rows span less than this much of a curve, its axis is drawn
 # knot by knot, so that a long tail does not squeeze the rest.
@@ -126,7 +127,11 @@ def _curve(ax: Axes, record: Record, effect: Effect, scale: Scale, outputs: Any)
     dated = isinstance(record.encoder.by_name.get(scale.name), Date)
     if squeezed or scale.cycle or count < 4:
         step = (
-            1 if scale.cycle in _NAMES else 3 if scale.cycle else ceil(count / (3 if dated else 5))
+            1
+            if scale.cycle in _NAMES
+            else 3
+            if scale.cycle
+            else ceil(count / (3 if dated or apart.size else 5))
         )
         places, names = [*x[::step]], labels[:count:step]
     elif dated:
@@ -170,7 +175,11 @@ def _levels(ax: Axes, record: Record, effect: Effect, outputs: Any) -> list[Any]
     lines = []
     for at, k in enumerate(outputs):
         rows = np.arange(len(shown)) + 0.6 * ((at + 0.5) / len(outputs) - 0.5)
-        look = {"fmt": style.MARKERS[at], "color": style.COLOURS[at], "markersize": 4}
+        look: dict[str, Any] = {
+            "fmt": style.MARKERS[at],
+            "color": style.COLOURS[at],
+            "markersize": 4,
+        }
         reach = 1.96 * effect.errors[k, shown]
         lines.append(ax.errorbar(effect.values[k, shown], rows, xerr=reach, **look)[0])
     labels = [style.short(names[at], 18) for at in shown]
@@ -190,12 +199,14 @@ def _pair(ax: Axes, record: Record, effect: Effect, output: int) -> None:
     rows = effect.shares.reshape(shape) * record.summary.rows
     used = [np.flatnonzero(rows.sum(axis=1 - k) > 0) for k in (0, 1)]
     values = np.ma.array(effect.values[output].reshape(shape), mask=rows < 0.5)[np.ix_(*used)]
-    reach = np.abs(values).max() or 1.0
+    # A cell of a row or two should not set the colours of all the rest.
+    sizes = np.abs(effect.values[output].reshape(shape))
+    reach = sizes[rows >= min(_FEW_ROWS, rows.max())].max() or 1.0
     image = ax.pcolormesh(values.T, cmap="RdBu_r", vmin=-reach, vmax=reach)
     bar = ax.figure.colorbar(image, ax=ax, fraction=0.05, pad=0.02)
     bar.ax.tick_params(labelsize=8)
     for side, axis, nodes in zip((ax.xaxis, ax.yaxis), axes, used, strict=True):
-        step = 1 if isinstance(axis, Levels) and len(nodes) <= 12 else ceil(len(nodes) / 7)
+        step = 1 if isinstance(axis, Levels) and len(nodes) <= 18 else ceil(len(nodes) / 7)
         names = _labels(record, axis)
         places = np.arange(len(nodes))[::-step]
         side.set_ticks(

@@ -26,6 +26,11 @@ def part_of(days: Expression, cycle: Cycle) -> Expression:
     return _call("+", _call("mod", _call("+", after_march, 2), 12), 1)
 
 
+def season(days: Expression) -> Expression:
+    """Return the month as a number that runs on smoothly: 1 in mid-January, and 1.5 at its end."""
+    return _call("+", _call("mod", _call("/", days, _DAYS_IN_400_YEARS / 4_800), 12), 0.5)
+
+
 def _call(operator: Operator, left: Expression, right: float) -> Expression:
     return Call(operator, (left, Constant(float(right))))
 

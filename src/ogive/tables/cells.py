@@ -155,7 +155,8 @@ def glimpse(cells: pl.Series, most: int = 200) -> list[str]:
     step = 1 if len(present) <= most else len(present) // most + 1
     short = len(present) <= _SHORT_COLUMN
     spread = present.to_list()[::step] if short else present.gather_every(step).to_list()
-    texts = [text for text in spread if not is_missing(text)]
+    gaps = set(filter(is_missing, set(spread)))
+    texts = [text for text in spread if text not in gaps]
     if texts or len(spread) == len(present):
         return texts
     return [text for text in present.unique(maintain_order=True).head(most) if not is_missing(text)]

@@ -78,8 +78,8 @@ class Encoded(NamedTuple):
         Each factor's number of cells.
     incomplete : ndarray of bool
         The rows with a missing value that nothing fills. Their numbers mean nothing.
-    positions : ndarray of shape (axes, rows)
-        Each row's place along the axes of the `grids`.
+    positions : ndarray of shape (axes and factors, rows)
+        Each row's place along the axes of the `grids`, if there are any, and then its codes.
     words : sparse array of shape (rows, words), or None
     """
 
@@ -108,11 +108,11 @@ class Encoded(NamedTuple):
         """Put together the rows of several."""
         from scipy.sparse import vstack
 
-        first = parts[0]
+        first, offsets = parts[0], [part.offset for part in parts if part.offset is not None]
         return first._replace(
             numbers=np.hstack([part.numbers.T for part in parts]).T,
             codes=np.hstack([part.codes.T for part in parts]).T,
-            offset=None if first.offset is None else np.hstack([part.offset for part in parts]),
+            offset=np.hstack(offsets) if offsets else None,
             incomplete=np.hstack([part.incomplete for part in parts]),
             positions=np.hstack([part.positions for part in parts]),
             words=None if first.words is None else vstack([part.words for part in parts], "csr"),
@@ -120,10 +120,9 @@ class Encoded(NamedTuple):
 
     def nodes(self) -> Nodes:
         """Return the rows with each factor as one more grid."""
-        count = len(self.positions)
-        factors = [Grid((at,), (size,), True) for at, size in enumerate(self.sizes, count)]
-        positions = np.empty((count + len(factors), len(self.codes)))
-        positions[:count], positions[count:] = self.positions if count else 0, self.codes.T
+        positions = self.positions if self.grids else np.ascontiguousarray(self.codes.T, float)
+        first = len(positions) - len(self.sizes)
+        factors = [Grid((at,), (size,), True) for at, size in enumerate(self.sizes, first)]
         return Nodes(positions, [*factors, *self.grids], self.numbers, self.words)
 
     def design(self) -> Design:
@@ -293,7 +292,9 @@ class Encoder(Struct, frozen=True, dict=True):
         if self.offset:
             offset = finite("The offset", self.offset, values, table, incomplete)
         sizes = tuple(len(factor.levels[0]) for factor in self.factors)
-        placed, words = place(self.axes, values, len(table)), None
+        beside = len(self.factors) if self.axes else 0
+        placed, words = place(self.axes, values, len(table), beside), None
+        placed[len(self.axes) :] = codes.T[:beside]
         if self.texts:
             from scipy.sparse import hstack
 
@@ -333,9 +334,9 @@ class Encoder(Struct, frozen=True, dict=True):
         return type(matrix)(parts, shape=(len(table), len(known)))
 
 
-def place(axes: list[Axis], values: Values, rows: int) -> Floats:
-    """Return each row's position along each axis."""
-    found = np.empty((len(axes), rows))
+def place(axes: list[Axis], values: Values, rows: int, spare: int = 0) -> Floats:
+    """Return each row's position along each axis, with room for some `spare` ones after them."""
+    found = np.empty((len(axes) + spare, rows))
     in_threads(lambda at: np.copyto(found[at], axes[at].place(values)), range(len(axes)), rows)
     return found
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ogive.tables.axes import Cycle, Levels, Scale
-from ogive.tables.calendar import CYCLES, part_of
+from ogive.tables.calendar import CYCLES, part_of, season
 from ogive.tables.expressions import Expression, Values
 from ogive.tables.outliers import find_outliers
 from ogive.tables.table import Floats
@@ -15,11 +15,18 @@ from ogive.tables.table import Floats
 KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.8, 10, 64
 # So many rows lie beyond the last knot but one, or this share of them if that is less.
 _TAIL_ROWS, _TAIL_SHARE = 10, 0.02
+# Later dates keep a trend's last value, so that must be a season's level and not a day's luck.
+_DAYS_A_PIECE, _FEWEST_IN_A_TREND = 90, 4
 _FEWEST_MONTHS = 3  # Fewer than this say no more than the trend does.
 
 
 def learn_scale(
-    name: str, argument: Expression, values: Values, rows: int, codes: Collection[float] = ()
+    name: str,
+    argument: Expression,
+    values: Values,
+    rows: int,
+    codes: Collection[float],
+    dated: bool,
 ) -> Scale:
     """Place the knots of a curve that is to be fitted to so many rows. `codes` are known ones."""
     with np.errstate(all="ignore"):
@@ -36,25 +43,30 @@ def learn_scale(
     if not len(distinct):
         return Scale(name, argument, (0.0,), tuple(sorted(codes)))
     most = int(min(max(KNOTS_PER_ROOT * rows ** (1 / 3), FEWEST_KNOTS), MOST_KNOTS))
-    knots = distinct[_spread(counts, most, min(_TAIL_ROWS / rows, _TAIL_SHARE))]
+    if dated:
+        most = int(min(max(np.ptp(distinct) / _DAYS_A_PIECE, _FEWEST_IN_A_TREND), most))
+    knots = distinct[_spread(counts, most, None if dated else min(_TAIL_ROWS / rows, _TAIL_SHARE))]
     fill = None if lacking else float(distinct[_at_shares(counts, 0.5)])
     return Scale(name, argument, tuple(knots.tolist()), tuple(sorted({*codes, *found.codes})), fill)
 
 
-def learn_cycle(name: str, days: Expression, cycle: Cycle, values: Values) -> Scale:
+def learn_cycle(name: str, argument: Expression, cycle: Cycle, values: Values) -> Scale:
     """Give a part of a date a knot at each of its values, whether or not the rows have it."""
-    argument = part_of(days, cycle)
     numbers = argument.evaluate(values)
     fill = None if np.isnan(numbers).any() else float(np.median(numbers[:1001]) // 1)
     return Scale(name, argument, tuple(map(float, CYCLES[cycle])), (), fill, cycle)
 
 
-def varying_cycles(days: Expression, values: Values) -> list[Cycle]:
-    """Return the parts of a date that vary enough to have an effect of their own."""
+def varying_cycles(days: Expression, values: Values) -> dict[Cycle, Expression]:
+    """Return the parts of a date that vary enough to have an effect of their own.
+
+    The season is smooth. Beside a step for each month, a trend would turn into a saw's teeth.
+    """
     some = {name: cells[:: len(cells) // 5_000 + 1] for name, cells in values.items()}
     seen = {cycle: np.unique(part_of(days, cycle).evaluate(some)) for cycle in CYCLES}
     fewest = {"month": _FEWEST_MONTHS}
-    return [cycle for cycle in CYCLES if np.isfinite(seen[cycle]).sum() >= fewest.get(cycle, 2)]
+    found = [cycle for cycle in CYCLES if np.isfinite(seen[cycle]).sum() >= fewest.get(cycle, 2)]
+    return {cycle: season(days) if cycle == "month" else part_of(days, cycle) for cycle in found}
 
 
 def coarse_scale(scale: Scale, masses: Floats, most: int) -> Scale:
@@ -73,10 +85,9 @@ def _spread(counts: Floats, most: int, tail: float | None) -> np.ndarray:
     if len(counts) <= most:
         return np.arange(len(counts))
     common = counts * most > counts.sum()
-    rest, number = counts * ~common, max(most - np.count_nonzero(common), 4)
+    rest, number = counts * ~common, max(most - int(np.count_nonzero(common)), 4)
     shares = np.linspace(0, 1, number) if tail is None else np.linspace(tail, 1 - tail, number)
-    chosen = [[0, len(counts) - 1], np.flatnonzero(common), _at_shares(rest, shares)]
-    return np.unique(np.concatenate(chosen))
+    return np.unique(np.r_[0, len(counts) - 1, np.flatnonzero(common), _at_shares(rest, shares)])
 
 
 def _at_shares(counts: Floats, shares: Floats | float) -> np.ndarray:

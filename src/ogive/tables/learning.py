@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError
 from ogive.tables.bases import natural_splines, orthogonal_polynomials
-from ogive.tables.calendar import CYCLES
+from ogive.tables.calendar import CYCLES, part_of
 from ogive.tables.columns import Category, Column, Date, Number, Text, as_factor
 from ogive.tables.encoder import Encoder, Factor, Feature, Term, finite
 from ogive.tables.expressions import (
@@ -180,22 +180,25 @@ class _Learner:
             return [Term(atom.name, [column.name], words=words)] if words else []
         if atom.kind not in ("any", *SMOOTHED) or self.is_category(atom):
             return None
-        argument, cycles = self.bind(atom.expression, fill=False), {}
-        if atom.kind in CYCLES:
+        argument, scales = self.bind(atom.expression, fill=False), []
+        if cycle := next((each for each in CYCLES if each == atom.kind), None):
             if not isinstance(column, Date):
                 raise InputError(f"{atom.name} needs dates, and {column.name!r} is not a date.")
-            cycles = {atom.name: atom.kind}
+            scales = [learn_cycle(atom.name, part_of(argument, cycle), cycle, self.some(atom))]
         elif atom.kind == "any" and isinstance(column, Date):
-            cycles = {f"{c}({atom.name})": c for c in varying_cycles(argument, self.some(atom))}
-        scales = [learn_cycle(name, argument, c, self.some(atom)) for name, c in cycles.items()]
+            for cycle, part in varying_cycles(argument, some := self.some(atom)).items():
+                scales.append(learn_cycle(f"{cycle}({atom.name})", part, cycle, some))
         if atom.kind not in CYCLES:
-            plain = isinstance(argument, Variable)
-            name, codes = (
-                (column.name, self.codes.get(column.name, ())) if plain else (atom.name, ())
+            name = column.name if isinstance(argument, Variable) else atom.name
+            given = np.array(self.codes.get(column.name, ()) if not atom.columns[1:] else ())
+            with np.errstate(all="ignore"):
+                codes = argument.evaluate(dict.fromkeys(atom.columns, given))
+            facts = (
+                self.table.all_rows,
+                codes[np.isfinite(codes)].tolist(),
+                isinstance(column, Date),
             )
-            scales.insert(
-                0, learn_scale(name, argument, self.some(atom), self.table.all_rows, codes)
-            )
+            scales.insert(0, learn_scale(name, argument, self.some(atom), *facts))
         return [Term(scale.name, atom.columns, axes=[scale]) for scale in scales]
 
     def some(self, atom: Atom) -> Values:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, check_choice, listing, suggestion
-from ogive.tables.columns import UNSEEN, Category, Date, Number
+from ogive.tables.columns import UNSEEN, Category, Date, Number, Text
 from ogive.tables.detection import Said, detect
 from ogive.tables.encoder import finite, lacking
 from ogive.tables.expressions import Expression, Variable
@@ -169,6 +169,7 @@ def learn_outcome(
         raise InputError(f"The outcome {name!r} has no values.")
     if isinstance(column, Date):
         raise InputError(f"The outcome {name!r} holds dates, not numbers or classes.")
+    assert not isinstance(column, Text)
     if isinstance(column, Category) and (family == "linear" or trials or expression):
         raise InputError(
             f"The outcome {name!r} must hold numbers, but has {listing(column.levels)}."

@@ -53,7 +53,8 @@ def far_values(
 def _near(some: Floats, low: float, high: float) -> bool:
     """Say, without sorting a whole column, that its ends are too near its middle to be wild."""
     inner = some[(low < some) & (some < high)]
-    return len(inner) > _FEWEST_OTHERS and high - low < _WILD_GAP * np.ptp(np.sort(inner)[4:-4])
+    middle = np.sort(inner)[_MOST_AT_AN_END:-_MOST_AT_AN_END]
+    return bool(len(middle) and high - low < _WILD_GAP * np.ptp(middle))
 
 
 def _is_code(value: float) -> bool:
