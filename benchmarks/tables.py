@@ -2,7 +2,7 @@
 
     python benchmarks/tables.py [quality] [row] [small] [large]
 
-quality  held-out log loss on ten real tables, each fitted from a CSV file with its target alone
+quality  held-out log loss on ten real tables, each fitted from a CSV file by straight lines
 row      one dict with categories, scored by a fitted model
 small    `ogive fit` and `ogive predict` on the penguins, as whole processes
 large    `ogive fit` on a made-up CSV file of 200 MB, as a whole process
@@ -103,7 +103,7 @@ def quality(folder):
         for fitted, held in folds.split(frame, frame[target]):
             frame.iloc[fitted].to_csv(train, index=False)
             frame.iloc[held].to_csv(test, index=False)
-            ours, theirs = ogive.fit(train, target), fit_pipeline(pd.read_csv(train), target)
+            ours, theirs = ogive.fit(train, target, linear=True), fit_pipeline(pd.read_csv(train), target)
             rows = pd.read_csv(test)
             peer = log_loss(rows[target], theirs.predict_proba(rows), labels=theirs.classes_)
             losses.append((ours.evaluate(test)["log_loss"], peer))

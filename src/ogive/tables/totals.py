@@ -81,13 +81,13 @@ def find_totals(head: Table, tail: Table, parts: Iterable[Table], stored: Stored
 
 
 def _ends_large(ends: Iterable[list[Any]]) -> bool:
-    """Say whether some number in the last row is at least the sum of the few above it."""
-    for cells in ends:
-        if last := _size(cells[-1]):
-            above = [_size(cell) for cell in cells[-1 - _ENDS : -1]]
-            if last >= sum(above) * (1 - _ROUNDING):
-                return True
-    return False
+    """Say whether half the numbers in the last row are at least the sum of the few above them."""
+    large = [
+        last >= sum(map(_size, cells[-1 - _ENDS : -1])) * (1 - _ROUNDING)
+        for cells in ends
+        if (last := _size(cells[-1]))
+    ]
+    return 2 * sum(large) >= len(large) > 0
 
 
 def _size(cell: Any) -> float:
