@@ -103,7 +103,10 @@ def quality(folder):
         for fitted, held in folds.split(frame, frame[target]):
             frame.iloc[fitted].to_csv(train, index=False)
             frame.iloc[held].to_csv(test, index=False)
-            ours, theirs = ogive.fit(train, target, linear=True), fit_pipeline(pd.read_csv(train), target)
+            ours, theirs = (
+                ogive.fit(train, target, linear=True),
+                fit_pipeline(pd.read_csv(train), target),
+            )
             rows = pd.read_csv(test)
             peer = log_loss(rows[target], theirs.predict_proba(rows), labels=theirs.classes_)
             losses.append((ours.evaluate(test)["log_loss"], peer))

@@ -7,7 +7,7 @@ import numpy as np
 from ogive.design import Array, Design
 from ogive.inference.estimate import ESTIMABLE
 from ogive.tables import Encoded, Encoder
-from ogive.tables.encoder import NO_CELL
+from ogive.tables.encoded import NO_CELL
 from ogive.tables.expressions import Values
 
 

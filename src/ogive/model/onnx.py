@@ -21,7 +21,8 @@ from ogive.model.portable import (
 from ogive.model.scoring import Scorer
 from ogive.tables.axes import Axis, Levels
 from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
-from ogive.tables.encoder import NO_CELL, Factor
+from ogive.tables.encoded import NO_CELL
+from ogive.tables.encoder import Factor
 from ogive.tables.expressions import (
     Call,
     Constant,

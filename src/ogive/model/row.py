@@ -14,7 +14,7 @@ from ogive.model.doubts import Doubts
 from ogive.model.scoring import Scorer
 from ogive.tables.cells import date_readings
 from ogive.tables.columns import UNSEEN, Category, Column, Date, Text
-from ogive.tables.encoder import NO_CELL
+from ogive.tables.encoded import NO_CELL
 from ogive.tables.table import Floats
 
 _NUMBERS = (float, int, np.floating, np.integer)

@@ -6,7 +6,8 @@ two are plain data, and encode any later batch of rows without learning anything
 
 from ogive.tables.account import ColumnNote
 from ogive.tables.dialect import ReadOptions
-from ogive.tables.encoder import Encoded, Encoder
+from ogive.tables.encoded import Encoded
+from ogive.tables.encoder import Encoder
 from ogive.tables.outcome import Outcome
 from ogive.tables.reading import read
 from ogive.tables.request import Request

@@ -40,8 +40,8 @@ _TOKEN = re.compile(
     r"|(?P<name>\w[\w.]*)|(?P<symbol>\*\*|[<>=!]=|\S))"
 )
 _SYNONYMS = {"ns": "spline", "factor": "C"}
-# The terms whose penalty the additive model chooses. A column's own type decides what "any" is.
-SMOOTHED = ("smooth", "text", "hour", "weekday", "month")
+SMOOTHED = ("smooth", "text", "hour", "weekday", "month")  # Each has a penalty of its own.
+_OF_A_COLUMN = ("C", *SMOOTHED[1:])
 _WRAPPERS = ("I", "C", "poly", "spline", "center", "scale", "offset", *SMOOTHED)
 _PRECEDENCE = (("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/"))
 
@@ -52,7 +52,7 @@ class Atom:
 
     name: str = field(compare=False)
     expression: Expression
-    kind: str = "value"  # Or "powers", "any", or the function that wraps it.
+    kind: str = "value"  # Or the function that wraps it, "powers", or "any" for its type's own.
     size: int = 1
 
     def __hash__(self) -> int:
@@ -281,8 +281,7 @@ class _Parser:
             kind, expression = "I", self.operand()
         name = " ".join(self.text[first.start : self.tokens[self.at].start].split())
         atom = Atom(name, expression, "value" if kind == "I" else kind, size)
-        whole = kind in ("C", *SMOOTHED) and kind != "smooth"
-        if not atom.columns or (whole and not isinstance(expression, Variable)):
+        if not atom.columns or (kind in _OF_A_COLUMN and not isinstance(expression, Variable)):
             raise InputError(f"{name} must be given a column.")
         return atom
 

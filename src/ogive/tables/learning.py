@@ -1,8 +1,9 @@
 """Learning an encoder from training values: medians, knots, and the cells of each factor."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from itertools import combinations_with_replacement, groupby, product
 from typing import Any
 
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError
 from ogive.tables.bases import natural_splines, orthogonal_polynomials
-from ogive.tables.calendar import CYCLES, part_of
 from ogive.tables.columns import Category, Column, Date, Number, Text, as_factor
 from ogive.tables.encoder import Encoder, Factor, Feature, Term, finite
 from ogive.tables.expressions import (
@@ -26,11 +26,8 @@ from ogive.tables.expressions import (
     Variable,
 )
 from ogive.tables.formula import MOST_DEGREE, SMOOTHED, Atom, Formula, Product, check_size
-from ogive.tables.knots import learn_cycle, learn_scale, varying_cycles
+from ogive.tables.smoothed import learn_curves, learn_words
 from ogive.tables.table import Floats, Table
-from ogive.tables.words import Words
-
-_ROWS_FOR_KNOTS = 20_000
 
 
 def learn_encoder(
@@ -170,45 +167,12 @@ class _Learner:
         """Learn the curves or the words that a term asks for, if it does."""
         atom, column = atoms[0], self.columns[atoms[0].columns[0]]
         if any(isinstance(self.columns[name], Text) for each in atoms for name in each.columns):
-            if (
-                atoms[1:]
-                or atom.kind not in ("text", "any", "value")
-                or atom.expression != Variable(column.name)
-            ):
-                raise InputError(f"Words can only be a term by themselves, unlike {atom.name}.")
-            words = Words.learn(column.name, self.values[column.name])
-            return [Term(atom.name, [column.name], words=words)] if words else []
+            return learn_words(atoms, self.values)
         if atom.kind not in ("any", *SMOOTHED) or self.is_category(atom):
             return None
-        argument, scales = self.bind(atom.expression, fill=False), []
-        if cycle := next((each for each in CYCLES if each == atom.kind), None):
-            if not isinstance(column, Date):
-                raise InputError(f"{atom.name} needs dates, and {column.name!r} is not a date.")
-            scales = [learn_cycle(atom.name, part_of(argument, cycle), cycle, self.some(atom))]
-        elif atom.kind == "any" and isinstance(column, Date):
-            for cycle, part in varying_cycles(argument, some := self.some(atom)).items():
-                scales.append(learn_cycle(f"{cycle}({atom.name})", part, cycle, some))
-        if atom.kind not in CYCLES:
-            name = column.name if isinstance(argument, Variable) else atom.name
-            given = np.array(self.codes.get(column.name, ()) if not atom.columns[1:] else ())
-            with np.errstate(all="ignore"):
-                codes = argument.evaluate(dict.fromkeys(atom.columns, given))
-            facts = (
-                self.table.all_rows,
-                codes[np.isfinite(codes)].tolist(),
-                isinstance(column, Date),
-            )
-            scales.insert(0, learn_scale(name, argument, self.some(atom), *facts))
-        return [Term(scale.name, atom.columns, axes=[scale]) for scale in scales]
-
-    def some(self, atom: Atom) -> Values:
-        """Return enough of an atom's rows to place knots by, with its extremes and any gap."""
-        own = [self.values[name] for name in atom.columns]
-        if (rows := len(own[0])) < 2 * _ROWS_FOR_KNOTS:
-            return dict(zip(atom.columns, own, strict=True))
-        ends = [find(each) for each in own for find in (np.argmax, np.nanargmin, np.nanargmax)]
-        chosen = np.append(_scattered(rows), ends)
-        return {name: each[chosen] for name, each in zip(atom.columns, own, strict=True)}
+        bound = dataclasses.replace(atom, expression=self.bind(atom.expression, fill=False))
+        codes = () if atom.columns[1:] else self.codes.get(column.name, ())
+        return learn_curves(bound, column, self.values, self.table.all_rows, codes)
 
     def term(self, atoms: Product, dropped: Mapping[str, int]) -> Term:
         """Learn one term, without the `dropped` level of each category."""
@@ -334,11 +298,6 @@ def _multiply(features: Sequence[Feature], sign: str = ":") -> Feature:
 
 def _power(base: Expression, exponent: int) -> Expression:
     return base if exponent == 1 else Call("^", (base, Constant(float(exponent))))
-
-
-@lru_cache(1)
-def _scattered(rows: int) -> NDArray[np.intp]:
-    return np.sort(np.random.default_rng(0).choice(rows, _ROWS_FOR_KNOTS, replace=False))
 
 
 def _is_numeric_effect(term: Term, columns: Mapping[str, Column]) -> bool:

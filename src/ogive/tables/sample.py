@@ -13,7 +13,8 @@ from ogive.tables.account import ColumnNote, account
 from ogive.tables.columns import Number
 from ogive.tables.detection import Detected, Said, detect
 from ogive.tables.dialect import ReadOptions
-from ogive.tables.encoder import Encoded, Encoder, lacking
+from ogive.tables.encoded import Encoded
+from ogive.tables.encoder import Encoder, lacking
 from ogive.tables.formula import Formula, mentioned
 from ogive.tables.learning import learn_encoder
 from ogive.tables.outcome import Observed, Outcome, learn_outcome

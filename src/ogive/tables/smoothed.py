@@ -1,0 +1,66 @@
+"""Learning the terms that have a penalty of their own: curves, parts of dates, and words."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive.errors import InputError
+from ogive.tables.axes import Scale
+from ogive.tables.calendar import CYCLES, part_of
+from ogive.tables.columns import Column, Date
+from ogive.tables.encoder import Term
+from ogive.tables.expressions import Values, Variable
+from ogive.tables.formula import Atom, Product
+from ogive.tables.knots import learn_cycle, learn_scale, varying_cycles
+from ogive.tables.words import Words
+
+_ROWS_FOR_KNOTS = 20_000
+
+
+def learn_words(atoms: Product, values: Values) -> list[Term]:
+    """Return the term of a column of text, unless none of its words repeats."""
+    atom, name = atoms[0], atoms[0].columns[0]
+    if atoms[1:] or atom.kind not in ("text", "any", "value") or atom.expression != Variable(name):
+        raise InputError(f"Words can only be a term by themselves, unlike {atom.name}.")
+    words = Words.learn(name, values[name])
+    return [Term(atom.name, [name], words=words)] if words else []
+
+
+def learn_curves(
+    atom: Atom, column: Column, values: Values, rows: int, codes: tuple[float, ...]
+) -> list[Term]:
+    """Return an atom's curve, or the part of a date that it names. A bare date gets all of those.
+
+    `column` is the first that it reads, and `codes` are the user's for a gap in that.
+    """
+    argument, some, dated = atom.expression, _some(atom, values), isinstance(column, Date)
+    scales: list[Scale]
+    if cycle := next((each for each in CYCLES if each == atom.kind), None):
+        if not dated:
+            raise InputError(f"{atom.name} needs dates, and {column.name!r} is not a date.")
+        scales = [learn_cycle(atom.name, part_of(argument, cycle), cycle, some)]
+    else:
+        with np.errstate(all="ignore"):
+            mapped = argument.evaluate(dict.fromkeys(atom.columns, np.array(codes)))
+        name = column.name if isinstance(argument, Variable) else atom.name
+        own = mapped[np.isfinite(mapped)].tolist()
+        scales = [learn_scale(name, argument, some, rows, own, dated)]
+        parts = varying_cycles(argument, some) if dated and atom.kind == "any" else {}
+        scales += [learn_cycle(f"{c}({name})", part, c, some) for c, part in parts.items()]
+    return [Term(scale.name, atom.columns, axes=[scale]) for scale in scales]
+
+
+def _some(atom: Atom, values: Values) -> Values:
+    """Return enough of an atom's rows to place knots by, with its extremes and any gap."""
+    own = {name: values[name] for name in atom.columns}
+    if (rows := len(own[atom.columns[0]])) < 2 * _ROWS_FOR_KNOTS:
+        return own
+    finders = np.argmax, np.nanargmin, np.nanargmax  # The first stops at a gap.
+    chosen = np.append(_scattered(rows), [find(each) for each in own.values() for find in finders])
+    return {name: each[chosen] for name, each in own.items()}
+
+
+@lru_cache(1)
+def _scattered(rows: int) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(0).choice(rows, _ROWS_FOR_KNOTS, replace=False))
