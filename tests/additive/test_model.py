@@ -185,6 +185,12 @@ def test_users_text_stays_text_in_a_figure_and_the_report(tmp_path):
     assert "What each term adds" in page and name not in page and "&lt;b&gt;" in page
 
 
+def test_a_forest_plot_leaves_out_what_has_no_one_ratio():
+    labels = [each.get_text() for each in ogive.plot.odds_ratios(fitted("ill")).get_yticklabels()]
+    assert {"missing(income)", "region[south] vs east"} <= set(labels)
+    assert not any(label.startswith("age") or ":" in label for label in labels)
+
+
 def test_a_learning_curve_refits_and_one_penalty_is_refused():
     model = fit(people(400), pairs=0)
     with warnings.catch_warnings(action="ignore"):

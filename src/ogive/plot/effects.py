@@ -17,6 +17,7 @@ from ogive.model.wording import odds_ratio
 from ogive.plot import style
 from ogive.plot.inputs import table_model
 from ogive.plot.style import BLUE, GREY, ORANGE
+from ogive.tables.expressions import IsMissing
 from ogive.tables.table import Floats
 
 
@@ -24,7 +25,7 @@ def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
     """Draw how one unit of each term multiplies the odds, with intervals where there are any.
 
     A Model's numeric terms move by a round step near their spread, and its levels are set against
-    the first; the label says which.
+    the first; the label says which. A curve that bends has no one ratio, and is left to `shapes`.
     An arrow at the edge is an infinite estimate or limit, as under separation.
 
     Parameters
@@ -38,7 +39,7 @@ def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
     """
     table = _estimates(model).filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_not_nan())
     if table.is_empty() or most < 1:
-        raise InputError("There is no term to draw.")
+        raise InputError("There is no term to draw. For curves, see ogive.plot.shapes.")
     sizes = table[
         next(name for name in ("statistic", "per_sd", "estimate") if name in table.columns)
     ]
@@ -92,7 +93,7 @@ def _estimates(model: Any) -> pl.DataFrame:
     """Return ``term`` and ``estimate``, and perhaps ``class`` and the interval, in log odds."""
     found = table_model(model)
     if found is not None and found.family == "logistic":
-        return _by_round_steps(in_pieces(found.record)) if model is found else model.table
+        return _by_round_steps(found.record) if model is found else model.table
     if found is not None or not hasattr(model, "predict_proba"):
         raise InputError("Only a logistic model has odds ratios.")
     from ogive.plot.estimator_subject import coefficient_names, last_step
@@ -105,7 +106,11 @@ def _estimates(model: Any) -> pl.DataFrame:
 
 
 def _by_round_steps(record: Record) -> pl.DataFrame:
+    curves, record = {term.name for term in record.encoder.terms if term.axes}, in_pieces(record)
     names, coef, sizes, alone, reference = quoted(record)
+    for term, span in zip(record.encoder.terms, record.encoder.spans, strict=True):
+        if term.name in curves and term.features and term.features[0].name != term.name:
+            alone[span] = [isinstance(each.expression, IsMissing) for each in term.features]
     order = [at for at in record.encoder.order if alone[at] and not reference[at]]
     columns = {
         "term": pl.Series([names[at] for at in order] * len(coef), dtype=pl.String),

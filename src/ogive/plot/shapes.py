@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ogive.errors import InputError
 from ogive.model.record import Record
-from ogive.model.shapes import Effect, describe, effects, find_effect
+from ogive.model.shapes import Effect, corners, describe, effects, find_effect
 from ogive.plot import style
 from ogive.plot.inputs import table_model
 from ogive.plot.style import GREY
@@ -110,10 +110,11 @@ def _curve(ax: Axes, record: Record, effect: Effect, scale: Scale, outputs: Any)
     count, labels = len(scale.knots), _labels(record, scale)
     knots, shares = np.array(scale.knots), effect.shares[:count]
     bulk = np.interp(np.multiply(_BULK, shares.sum()), np.cumsum(shares), knots)
-    squeezed = count > 4 and np.ptp(bulk) < _SQUEEZED * np.ptp(knots) and not scale.cycle
+    bent = len(corners(scale, effect.values)) > 4 and not scale.cycle
+    squeezed = bent and np.ptp(bulk) < _SQUEEZED * np.ptp(knots)
     x = np.arange(count, dtype=float) if squeezed else knots
     span = np.ptp(x) or 1.0
-    apart = x[-1] + 0.17 * span * np.arange(1, scale.size - count + 1)  # Codes and the gap.
+    apart = x[-1] + 0.26 * span * np.arange(1, scale.size - count + 1)  # Codes and the gap.
     lines = []
     for at, k in enumerate(outputs):
         values, reach, look = effect.values[k], 1.96 * effect.errors[k], style.series(at)
