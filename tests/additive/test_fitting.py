@@ -124,6 +124,26 @@ def test_a_straight_outcome_is_fitted_exactly_and_in_any_unit():
         assert_allclose(model.coefficients["estimate"], [3 * unit, 2 * unit], rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::ogive.OgiveWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_an_exact_fit_far_from_zero_converges(seed):
+    age = np.random.default_rng(seed).geometric(0.1, 450) * 1.0
+    assert ogive.fit({"age": age, "year": 2015 - age}, "year", family="linear").summary.converged
+
+
+@pytest.mark.filterwarnings("ignore::ogive.OgiveWarning")
+def test_levels_that_decide_the_class_are_not_shrunk_to_doubt():
+    plots = np.random.default_rng(0).integers(0, 60, 1_500)
+    frame = pl.DataFrame({"plot": [f"plot {each}" for each in plots], "site": plots % 4})
+    assert ogive.fit(frame[:700], "site").evaluate(frame[700:])["log_loss"] < 1e-3
+
+
+def test_a_formulas_straight_term_takes_a_direction_beside_a_curve():
+    model = ogive.fit(people(), formula="ill ~ smooth(age) + dose + noise", decreasing="dose")
+    assert model.summary.converged and dict(model.coefficients[:, :2].rows())["dose"] == 0
+    assert terms(ogive.fit(people(300), formula="ill ~ 1", pairs=2)) == ["(intercept)"]
+
+
 def test_the_scale_of_weights_is_no_matter_and_counts_are_as_good_as_their_rows():
     frame = people().with_columns(w=np.random.default_rng(0).uniform(0.5, 2, 4_000))
     one, other = (fit(frame.with_columns(pl.col("w") * k), weights="w") for k in (1, 1e4))

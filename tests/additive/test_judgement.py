@@ -105,6 +105,20 @@ def test_the_users_own_codes_are_stored(missing, linear, tmp_path):
     assert coded > refused + 1.5 and refused == pytest.approx(empty)
 
 
+def test_a_code_among_a_few_answers_is_found():
+    answers = np.r_[np.full(40, 99.0), np.random.default_rng(0).integers(1, 6, 3_960)]
+    with pytest.warns(ogive.OgiveWarning, match="'answer' has 99 in 40 rows"):
+        assert "answer[99]" in fit(people().with_columns(answer=answers)).coefficients["term"]
+
+
+def test_a_class_that_only_later_rows_have_does_not_swamp_the_loss():
+    rows = np.arange(2_000)
+    frame = {"day": rows // 3, "x": np.sin(rows), "y": rows > 1_900}
+    with warnings.catch_warnings(action="ignore"):
+        held_out = ogive.fit(frame, "y", time="day", ignore="day").summary.held_out
+    assert held_out["log_loss"] < np.log(2 * 2_000) * 99 / held_out.rows + 0.01
+
+
 def test_infer_leaves_out_the_rows_with_a_code():
     frame = with_cells(
         with_cells(people(), "age", range(50), 0.0), "region", range(50, 80), "refused"

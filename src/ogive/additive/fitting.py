@@ -26,6 +26,10 @@ from ogive.tables import Encoded, Encoder
 LEFT_OUT_ROWS = 30_000
 # The seconds that compiled passes save.
 SAVED_A_FIT, SAVED_AN_ENTRY = 0.02, 3e-7
+# A fit is sure if it leaves under this share of the flat model's loss. That many rows are few.
+SURE, FEW_ROWS = 0.3, 20
+# Penalties may be divided by so much, so many times, if each cuts the loss to this share.
+LOOSENING, MOST_LOOSENINGS, CLEAR_GAIN = 10.0, 7, 0.95
 # Where rows are not independent, so many may count as one. Each is tried until the loss rises.
 TEMPERINGS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 
@@ -80,6 +84,8 @@ def fit_additive(
         # The errors allow for the bends that a straight line might have had.
         errors, before = _errors(selection), selection.rows.encoder
         selection.prune()
+        if not splits:
+            _loosen(selection)
         places = node_places(before, selection.rows.encoder)
         smoother = selection.smoother
         freedom = selection.by_term(smoother.evidence().freedom(smoother.prior.variances))
@@ -133,17 +139,42 @@ def _errors(selection: Selection) -> Array:
     return Uncertainty(selection.smoother).errors(matrix, owners, centres)
 
 
-def _leave_one_out(selection: Selection, fitted: Additive) -> HeldOut:
+def _loosen(selection: Selection) -> None:
+    """Weaken all the penalties together, for as long as rows that are left out gain by it.
+
+    Where classes are nearly separated, or levels have few rows, Laplace's approximation makes the
+    variances too small (Breslow and Lin 1995).
+    """
+    rows, smoother = selection.rows, selection.smoother
+    sure = smoother.point.loss.sum() < SURE * smoother.flat_loss
+    levels = max(rows.encoded.sizes, default=0)
+    if not (rows.family.classifies and (sure or levels > max(len(rows) / FEW_ROWS, FEW_ROWS))):
+        return
+
+    def loss() -> float:
+        score, target, weight, *_ = _leave_one_out(selection)
+        return float(np.average(rows.family.held_out_losses(score, target), weights=weight))
+
+    least = loss()
+    for _ in range(MOST_LOOSENINGS):
+        selection.smoother = (last := selection.smoother).loosened(LOOSENING)
+        if not (lower := loss()) < CLEAR_GAIN * least:
+            selection.smoother = last
+            return
+        least = lower
+
+
+def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> HeldOut:
     """Score rows as if each had had no part in the fit, nor in the choice of its penalty."""
     rows, chosen = selection.rows, np.arange(len(selection.rows))
     if len(rows) > 1.5 * LEFT_OUT_ROWS:
         chosen = np.sort(np.random.default_rng(0).choice(len(rows), LEFT_OUT_ROWS, replace=False))
         rows = rows.take(chosen)
-    scores = fitted.scores(rows)
+    scores = fitted.scores(rows) if fitted else selection.smoother.scores()[:, chosen]
     residual = rows.family.evaluate(scores.copy(), rows.target, rows.weight).residual
     moves = Uncertainty(selection.smoother).left_out(chosen, residual)
     luck = selection.luck * selection.smoother.dispersion * len(chosen) / len(selection.rows)
-    scores += moves * (1 + luck / (np.vdot(moves, residual) + 1e-300))
+    scores += moves * (1 + min(luck / (np.vdot(moves, residual) + 1e-300), 1))
     method = "approximate leave-one-out"
     return HeldOut(scores, rows.target, rows.weight, rows.encoded.offset, method, np.ones(1, bool))
 
@@ -156,6 +187,9 @@ def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOu
         fits = [refit(rows.take(train), wishes, tempering) for train, _ in splits.folds]
         pairs = zip(fits, splits.folds, strict=True)
         scores = np.hstack([fit.scores(rows.take(test)) for fit, (_, test) in pairs])
+        if rows.family.classifies:  # A class that a fold lacked gets the odds of half a row.
+            top, reach = scores.max(axis=0) * rows.family.coupled, np.log(2 * len(rows))
+            scores = scores.clip(top - reach, top + reach)
         loss = float(tested.shares[0] @ rows.family.held_out_losses(scores, tested.target))
         if best is not None and not loss < best[0] * (1 - 1e-3):
             break

@@ -9,6 +9,7 @@ from ogive.additive.bases import BENDS, LINE, Basis, Part
 from ogive.additive.selection import Selection
 from ogive.design import Array
 from ogive.glm import Block, Penalty
+from ogive.tables.axes import Scale
 
 # Each rise has at least this share of the mean variance by itself, so that a block has an inverse.
 _LEAST_VARIANCE = 1e-6
@@ -17,10 +18,11 @@ _LEAST_VARIANCE = 1e-6
 def holds(selection: Selection, slopes: Array, directions: Mapping[int, int]) -> bool:
     """Say whether every curve already goes its own way."""
     values = selection.design.at_nodes(slopes)
-    return all(
-        np.all(sign * np.diff(values[:, _knots(selection, at)]) >= 0)
-        for at, sign in directions.items()
-    )
+    for at, sign in directions.items():
+        own = values[:, _knots(selection, at)]
+        if np.any(sign * (np.diff(own) if selection.rows.encoder.terms[at].axes else own) < 0):
+            return False
+    return True
 
 
 def constrained(selection: Selection, directions: Mapping[int, int]) -> tuple[Any, Penalty, Array]:
@@ -84,4 +86,5 @@ def narrowed(errors: Array, values: Array, selection: Selection) -> Array:
 def _knots(selection: Selection, at: int) -> slice:
     """Return the nodes along which a term has a direction: a curve's knots, or a feature."""
     term, start = selection.rows.encoder.terms[at], selection.rows.encoder.spans[at].start
-    return slice(start, start + len(term.axes[0].knots))  # type: ignore[union-attr]
+    scales = [axis for axis in term.axes if isinstance(axis, Scale)]
+    return slice(start, start + (len(scales[0].knots) if scales else 1))

@@ -13,22 +13,30 @@ _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1_461, 153
 
 def part_of(days: Expression, cycle: Cycle) -> Expression:
     """Return a part of a date that is given as days since 1970-01-01, which was a Thursday."""
-    days = _call("+", days, _NUDGE)
+    nudged = _call("+", days, _NUDGE)
     if cycle == "hour":
-        return _call("mod", _whole(_call("*", days, 24)), 24)
+        return _call("mod", _whole(_call("*", nudged, 24)), 24)
     if cycle == "weekday":
-        return _call("+", _call("mod", _whole(_call("+", days, 3)), 7), 1)
-    # The day in its century, then in a year that begins in March (Neri and Schneider 2023).
-    day = _whole(_call("+", days, _DAYS_FROM_YEAR_0))
-    for length in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):
-        day = _whole(_call("/", _call("mod", _call("+", _call("*", day, 4), 3), length), 4))
-    after_march = _whole(_call("/", _call("+", _call("*", day, 5), 2), _DAYS_IN_5_MONTHS))
-    return _call("+", _call("mod", _call("+", after_march, 2), 12), 1)
+        return _call("+", _call("mod", _whole(_call("+", nudged, 3)), 7), 1)
+    fifths = _call("+", _call("*", _since_march(days), 5), 2)
+    return _from_march(_whole(_call("/", fifths, _DAYS_IN_5_MONTHS)), 1)
 
 
 def season(days: Expression) -> Expression:
-    """Return the month as a number that runs on smoothly: 1 in mid-January, and 1.5 at its end."""
-    return _call("+", _call("mod", _call("/", days, _DAYS_IN_400_YEARS / 4_800), 12), 0.5)
+    """Return the month as a number that grows by the day: 1 in mid-January, and 1.5 at its end."""
+    return _from_march(_call("/", _since_march(days), 30.5), 0.5)
+
+
+def _since_march(days: Expression) -> Expression:
+    """Return the day in its century, then in a year from 1 March (Neri and Schneider 2023)."""
+    day = _whole(_call("+", _call("+", days, _NUDGE), _DAYS_FROM_YEAR_0))
+    for length in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):
+        day = _whole(_call("/", _call("mod", _call("+", _call("*", day, 4), 3), length), 4))
+    return day
+
+
+def _from_march(months: Expression, january: float) -> Expression:
+    return _call("+", _call("mod", _call("+", months, 2), 12), january)
 
 
 def _call(operator: Operator, left: Expression, right: float) -> Expression:

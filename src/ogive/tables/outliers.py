@@ -13,11 +13,11 @@ from ogive.tables.table import Floats, Table, count
 _CODE_GAP, _WILD_GAP = 1.0, 20.0
 _NINES = re.compile(r"-?9+[789](\.9+)?")
 _MOST_AT_AN_END = 4
-_GLIMPSE = 1_000
+_GLIMPSE, _FEWEST_SIZES = 1_000, 20
 _IN_A_CURVE = "It has an effect of its own.", "It counts as the nearest of them."
 _IN_A_LINE = "If so, pass it as --missing.", "It may bend the whole fit."
 _MARGIN = 3  # Values may drift this far before they are taken for another unit.
-_FEWEST_OTHERS = 10  # Fewer distinct values than this say little of what is usual.
+_FEWEST_OTHERS = 4  # Fewer distinct values than this say little of what is usual.
 
 
 class Outliers(NamedTuple):
@@ -64,7 +64,7 @@ def _is_code(value: float) -> bool:
 def usual_sizes(values: Floats) -> tuple[float, float] | None:
     """Return bounds well outside the sizes of nearly all of a column's values, apart from zeros."""
     sizes = np.abs(values[:: len(values) // _GLIMPSE + 1])
-    if len(sizes := np.sort(sizes[sizes > 0])) < 2 * _FEWEST_OTHERS:
+    if len(sizes := np.sort(sizes[sizes > 0])) < _FEWEST_SIZES:
         return None
     edge = len(sizes) // 100
     return float(f"{sizes[edge] / _MARGIN:.2g}"), float(f"{sizes[-1 - edge] * _MARGIN:.2g}")

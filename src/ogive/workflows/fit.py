@@ -200,7 +200,7 @@ def fit(
     job = Job(sample, multi_class, settings, resources, signs, wishes.splits(sample, group, time))
     show("Fitting")
     encoder = sample.encoder
-    asked = encoder.grids or encoder.texts or pairs or (formula is None and encoder.terms)
+    asked = encoder.grids or encoder.texts or (encoder.terms and (pairs or formula is None))
     if asked and not linear:
         usual = wishes.MOST_PAIRS if formula is None else 0
         fitted = job.additive(wishes.wanted_pairs(sample, usual if pairs is None else pairs, signs))

@@ -59,6 +59,7 @@ def slope_bounds(sample: Sample, signs: dict[int, int]) -> tuple[Array | None, A
 
 def wanted_pairs(sample: Sample, pairs: Any, signs: dict[int, int]) -> int | list[tuple[int, int]]:
     """Return the most pairs to find, or the numbers of the terms in each that was named."""
+    pairs = 0 if pairs is False else pairs
     given = [pairs] if isinstance(pairs, str) or not isinstance(pairs, Iterable) else list(pairs)
     if len(given) == 1 and str(given[0]).isdecimal():
         return int(given[0])

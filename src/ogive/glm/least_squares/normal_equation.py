@@ -111,7 +111,9 @@ def least_squares(
     health = least * len(sizes) ** 0.5  # Midway between the bounds on that eigenvalue.
     coef[:, 0] += level
     history = [float(squares.sum() / 2), float(costs.sum())]
-    if health > REFINE_BELOW and gap <= settings.accepted:
+    # The cost of a nearly exact fit is a difference of near equals, so then a pass measures it.
+    known = np.all(hidden * extent <= Settings.tol * costs)
+    if health > REFINE_BELOW and gap <= settings.accepted and known:
         return Solution(coef, costs, gap, Status.CONVERGED, history)
     point = Point(problem, penalty, coef)
     cache = Cache(point, "newton")

@@ -6,6 +6,8 @@ fit that follows is proved like any other.
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +44,8 @@ class Smoother:
     ----------
     dispersion : float
         How noisy the rows are, beside what their family and weights would make them.
+    flat_loss : float
+        That of the model with no slopes.
     unit : float
         That of the prior's variances: 1 for log odds, and else the variance of the target.
     """
@@ -50,6 +54,7 @@ class Smoother:
         self.problem, self.prior, self.tempering = problem, prior, tempering
         problem.centre = np.zeros(problem.columns)  # The posterior reads the design itself.
         self.point = Point(problem, Terms(np.zeros(problem.width)), problem.null_start()).checked()
+        self.flat_loss = self.point.value
         total = float(self.curvature().diagonal.sum())
         self.unit = 1.0 if problem.family.concordance else 2 * self.point.value / total or 1.0
         self.dispersion = self._least = 0.0
@@ -116,11 +121,21 @@ class Smoother:
             if turn and small and self.dispersion > last / 1.5:
                 break
 
-    def approach(self) -> None:
+    def loosened(self, factor: float) -> Smoother:
+        """Return a smoother whose prior variances are all so many times these, at its mode."""
+        other = copy(self)
+        other.prior = replace(self.prior, scales=factor * self.prior.scales)
+        for _ in range(3):  # Each Hessian is of the place where the last steps ended.
+            other.approach(ROUGH_GAIN * min(other.point.value / self.dispersion / 100, 1))
+        return other
+
+    def approach(self, gain: float = ROUGH_GAIN) -> None:
         """Measure the posterior under the present prior, and step to near its mode."""
         terms = self.penalty.terms(self.problem.columns, self.problem.intercept)
         self.posterior = self._measure(terms)
-        self.point = self._descend(self.point.under(terms).using(self.posterior), MOST_STEPS).point
+        self.point = self._descend(
+            self.point.under(terms).using(self.posterior), MOST_STEPS, gain
+        ).point
 
     def start(self, whole: Problem, settings: Settings) -> Outcome[Point]:
         """Step on all the rows, of which these may be a sample, to where a proof should be easy."""
@@ -130,15 +145,17 @@ class Smoother:
             point = Point(whole, point.penalty, point.coef)
             posterior = self._measure(point.penalty, whole.rows / self.problem.rows)
         most = min(MOST_FINAL_STEPS, settings.limit - 1)
-        return self._descend(point.using(posterior), most, settings.tol)
+        return self._descend(point.using(posterior), most, tol=settings.tol)
 
     def _measure(self, terms: Terms, boost: float = 1.0) -> Posterior:
         return Posterior(self.design, self.curvature(), terms.ridge, self._rarity, boost)
 
-    def _descend(self, point: Point, most: int, tol: float | None = None) -> Outcome[Point]:
+    def _descend(
+        self, point: Point, most: int, gain: float = 0.0, tol: float | None = None
+    ) -> Outcome[Point]:
         def watch(step: int, reached: Point) -> None:
             if tol is None:
-                done = reached.gain.sum() < ROUGH_GAIN * self.dispersion
+                done = reached.gain.sum() < gain * self.dispersion
             else:
                 least = (reached.deviance + reached.problem.negligible).min()
                 done = reached.penalty.looseness(reached.gradient) < tol * least / 2
