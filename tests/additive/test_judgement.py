@@ -158,5 +158,30 @@ def test_clean_tables_get_no_caution(package, name, target):
     assert model.summary.cautions == []
 
 
+def test_a_leak_in_words_is_named():
+    notes = [
+        f"the account was {'closed' if ill == 'yes' else 'kept'} on day {at}"
+        for at, ill in enumerate(people()["ill"])
+    ]
+    with pytest.warns(ogive.OgiveWarning, match="'note' alone all but gives"):
+        fit(people().with_columns(note=pl.Series(notes)))
+
+
+def test_values_beyond_a_curve_are_named():
+    with pytest.warns(ogive.OgiveWarning, match="'age' are beyond those in training"):
+        fitted("level").predict(people(50, seed=1).with_columns(pl.col("age") + 60))
+
+
+def test_times_that_gain_a_zone_are_named():
+    model, frame = ogive.fit(visits(500), "late"), visits(20)
+    with pytest.warns(ogive.DataWarning, match="has a time zone, and had none"):
+        model.predict(frame.with_columns(pl.col("when").dt.replace_time_zone("Asia/Tokyo")))
+
+
+def test_bands_that_end_in_a_dash_are_levels():
+    model = ogive.fit({"age": ["50-", "55-", "60-"] * 20, "y": [0, 1, 1, 0] * 15}, "y")
+    assert model.shape("age")["age"].to_list() == ["50-", "55-", "60-"]
+
+
 def test_a_date_that_may_only_rise_has_no_season():
     assert list(ogive.fit(visits(), "late", increasing="when").summary.freedom) == ["when"]

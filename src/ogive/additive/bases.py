@@ -124,7 +124,8 @@ class Basis(NamedTuple):
             components[:, end - count : end] = [[len(kinds)], [len(kinds) + len(part.kinds) - 1]]
             spectra[: len(part.kinds), end - count : end] = part.spectra
             kinds += part.kinds
-        prior = Prior(components, spectra, np.array([kind.typical for kind in kinds]), kinds)
+        scales = np.array([kind.typical for kind in kinds])
+        prior = Prior(components, spectra, scales, kinds, np.ones(sum(counts)))
         terms = np.repeat([term for term, *_ in parts], counts).astype(np.intp)
         return cls(cls.columns(parts, nodes), prior, terms)
 

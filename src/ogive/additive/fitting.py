@@ -58,11 +58,9 @@ class Additive(NamedTuple):
 
     def scores(self, rows: Rows) -> Array:
         """Score rows that have the same main effects."""
-        nodes, centre = rows.with_terms(self.rows.encoder.terms).nodes, rows.centre
-        scores = (
-            nodes.apply(self.coef)
-            + (self.intercept + self.coef[:, : len(centre)] @ centre)[:, None]
-        )
+        nodes = rows.with_terms(self.rows.encoder.terms).nodes
+        level = self.intercept + self.coef[:, : len(rows.centre)] @ rows.centre
+        scores = nodes.apply(self.coef) + level[:, None]
         return scores if rows.encoded.offset is None else scores + rows.encoded.offset
 
 
@@ -172,7 +170,8 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
         rows = rows.take(chosen)
     scores = fitted.scores(rows) if fitted else selection.smoother.scores()[:, chosen]
     residual = rows.family.evaluate(scores.copy(), rows.target, rows.weight).residual
-    moves = Uncertainty(selection.smoother).left_out(chosen, residual)
+    copies: Any = rows.weight if selection.smoother.has_counts else 1.0
+    moves = Uncertainty(selection.smoother).left_out(chosen, residual, copies)
     luck = selection.luck * selection.smoother.dispersion * len(chosen) / len(selection.rows)
     scores += moves * (1 + min(luck / (np.vdot(moves, residual) + 1e-300), 1))
     method = "approximate leave-one-out"

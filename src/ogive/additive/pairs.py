@@ -23,6 +23,8 @@ KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.3, 5, 24
 LEVELS_PER_KNOT = 1.5
 # Only the strongest columns are tried, by so many functions each, on at most so many rows.
 MOST_AXES, TESTED_FUNCTIONS, TESTED_ROWS, TESTED_CLASSES = 32, 5, 60_000, 6
+# In least squares, errors beyond this quantile count as if they were at it.
+TAMED_FROM = 0.99
 # The variances at which a pair is tried.
 TRIED_SCALES = np.array([0.003, 0.02, 0.15, 1.0])
 # A pair must add this to the log marginal likelihood, and so much for each log of the candidates.
@@ -118,9 +120,22 @@ class Screen:
         # A curvature needs far fewer rows than a slope does.
         stride = len(self.rows) // 8_000 + 1
         squares = np.square(values[:, ::stride])
+        if (uneven := smoother.unevenness()) is not None:
+            # Two wild outcomes side by side would pass every product's test at once.
+            own = uneven[:, self.rows]
+            uneven = np.minimum(own, np.quantile(own, TAMED_FROM))
+            residuals *= np.sqrt(uneven / (own + 1e-300))
         for k in np.argsort(-curvatures.sum(axis=1), kind="stable")[:TESTED_CLASSES]:
             scaled = squares * np.sqrt(stride * curvatures[k, ::stride], dtype=np.float32)
-            yield (values * residuals[k].astype(np.float32)) @ values.T, scaled @ scaled.T
+            pull, precision = (
+                (values * residuals[k].astype(np.float32)) @ values.T,
+                scaled @ scaled.T,
+            )
+            if uneven is not None:
+                scaled = np.square(values) * np.sqrt(scale * uneven[k], dtype=np.float32)
+                noise = np.maximum(scaled @ scaled.T / (precision + 1e-30), 1)
+                pull, precision = pull / noise, precision / noise
+            yield pull, precision
 
 
 def _coarse(rows: Rows, at: int, most: int) -> Axis:

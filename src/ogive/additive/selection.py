@@ -56,6 +56,9 @@ class Selection:
         self._margins: list[float] = []
         self.basis = self._basis_of(dict(enumerate(_main_parts(rows))))
         self.smoother = Smoother(rows.problem(self.design), self.basis.prior, tempering)
+        if not rows.family.concordance:
+            self.smoother.approach()
+            self.smoother.measure_noise()
         self.smoother.settle(FIRST_ROUNDS)
         if isinstance(wishes.pairs, int):
             self._find_pairs(wishes.pairs)
@@ -80,8 +83,8 @@ class Selection:
         terms, variances = self.basis.terms, self.smoother.prior.variances
         paired, evidence = terms >= self.mains, self.smoother.evidence()
         bends = self.basis.has(*BENDS) & (self.by_term(self.basis.has(LINE)) > 0)[terms]
-        idle = bends | (paired & isinstance(self.wishes.pairs, int))
-        optional, gains = idle, self.by_term(evidence.gain(variances) * idle)
+        optional = bends | (paired & isinstance(self.wishes.pairs, int))
+        gains = self.by_term(evidence.gain(variances) * optional)
         idle = optional & (gains[terms] < np.where(paired, LEAST_GAIN, LEAST_BEND))
         # Of two columns that repeat each other, each seems idle beside the other.
         alone = self.smoother.evidence(idle).gain(variances)
@@ -90,7 +93,7 @@ class Selection:
         # of the gain at the threshold. Past that, gains by chance thin out as exp(−margin), and
         # 2·exp(−margin) has the mean of that density over them.
         margins = np.append(np.abs(gains[: self.mains] - LEAST_BEND), self._margins)
-        sizes = self.by_term(evidence.explained(variances) * (optional > idle))
+        sizes = self.by_term(evidence.explained(variances) * (optional & ~idle))
         self.luck = float(sizes @ (2 * np.exp(-margins)))
         faint = (variances * evidence.precision).max(axis=0) < FAINT
         faint &= (bends | paired) & (self.by_term(~faint) > 0)[terms]
@@ -140,6 +143,7 @@ class Selection:
         )
         slopes = np.pad(smoother.slopes, ((0, 0), (0, len(new.terms))))
         smoother.change(self.design, self.basis.prior, slopes)
+        smoother.measure_noise(slopes.shape[1] - len(new.terms))
         smoother.settle(LATER_ROUNDS)
 
     def _keep(self, functions: Array, terms: Array) -> None:

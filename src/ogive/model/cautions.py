@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ogive.model.findings import skill
 from ogive.model.record import Record
+from ogive.model.shapes import effects
 from ogive.tables import Sample
 from ogive.tables.columns import Category, Number
 from ogive.tables.detection import ID_NAME
@@ -51,9 +52,11 @@ def _leaks(record: Record, sample: Sample) -> Iterator[str]:
     target, classes = sample.target[some], len(record.outcome.classes)
     outcomes = np.eye(classes)[target] if classes > 2 else target[:, None]
     for name, values in sample.values.items():
-        if values.dtype != object and _explained(values[some], outcomes) > (
-            _LEAK if classes else _LEAK_OF_NUMBER
-        ):
+        if values.dtype == object:  # Texts have no order, so the model speaks for its strongest.
+            share = skill(held_out) * (effects(record)[0].term.variables == [name])
+        else:
+            share = _explained(values[some], outcomes)
+        if share > (_LEAK if classes else _LEAK_OF_NUMBER):
             yield (
                 f"Column {name!r} alone all but gives {record.outcome.name!r} away. If it is known "
                 "only afterwards, that is a leak: leave it out with --ignore."

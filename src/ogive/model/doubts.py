@@ -33,7 +33,7 @@ class Doubts:
         By column, the rows that could not be measured for want of it.
     sizes : dict
         By column and "all", "larger" or "smaller", some of its values other than zero, and those
-        among them that are beyond the usual sizes.
+        among them that are beyond the usual sizes. By "rows" and "beyond", likewise for a curve.
     """
 
     unseen: Counter[str] = field(default_factory=Counter)
@@ -67,6 +67,19 @@ class Doubts:
             for kind, rows in zip(("all", "larger", "smaller"), counted, strict=True):
                 self.sizes[name, kind] += step * int(np.count_nonzero(rows))
 
+    def count_beyond(self, name: str, values: Floats, ends: tuple[float, float]) -> None:
+        """Count the rows for which a curve is held at one of its ends."""
+        self.sizes[name, "rows"] += len(values)
+        self.sizes[name, "beyond"] += int(np.count_nonzero((values < ends[0]) | (values > ends[1])))
+
+    def _mostly(self, kind: str, among: str) -> list[str]:
+        """Return the columns with many values of a kind."""
+        return [
+            name
+            for (name, own), rows in self.sizes.items()
+            if own == kind and rows >= max(_UNUSUAL * self.sizes[name, among], _FEWEST_UNUSUAL)
+        ]
+
     def changes(self) -> list[str]:
         """Say what was done to the rows."""
         return [*self.notes, *loss_notes(self.lost)]
@@ -83,16 +96,19 @@ class Doubts:
                 f"Column {name!r} is missing in {count(rows, 'row')}, and never was in training. "
                 "It gets the median there."
             )
-        for way in ("larger", "smaller"):
-            if names := [
-                name
-                for (name, kind), rows in self.sizes.items()
-                if kind == way and rows >= max(_UNUSUAL * self.sizes[name, "all"], _FEWEST_UNUSUAL)
-            ]:
+        rescaled = {way: self._mostly(way, "all") for way in ("larger", "smaller")}
+        for way, names in rescaled.items():
+            if names:
                 yield (
                     f"Many values of {listing(names)} are far {way} than those in training. "
                     "Has the unit changed?"
                 )
+        named = {name for names in rescaled.values() for name in names}
+        if names := [name for name in self._mostly("beyond", "rows") if name not in named]:
+            yield (
+                f"Many values of {listing(names)} are beyond those in training, so they get the "
+                "effect of the nearest. A model with linear=True would extend its lines."
+            )
         if self.incomplete:
             rows_named = f"{count(self.incomplete, 'row')} with a missing value"
             yield f"No prediction for {rows_named} in {listing(self.lacking)}."

@@ -34,7 +34,7 @@ _EAST_ASIAN = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff01-\uff9f]")
 
 def refuse_unportable(scorer: Scorer, target: str) -> None:
     """Refuse a model that has no named columns to read, or that splits text into words."""
-    if names := [text.column for text in scorer.encoder.texts]:
+    if names := sorted({text.column for text in scorer.encoder.texts}):
         raise InputError(
             f"The words of {listing(names)} cannot be exported, since {target} does not split text "
             "as the model does. Fit it with --ignore for those columns."

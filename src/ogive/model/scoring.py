@@ -21,6 +21,7 @@ from ogive.model.evaluation import (
 from ogive.model.record import Record
 from ogive.model.tallies import ClassTally, NumberTally
 from ogive.tables import Encoded, Outcome, Table
+from ogive.tables.axes import Scale
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Category, Number
 from ogive.tables.encoder import lacking
@@ -77,6 +78,13 @@ class Scorer:
         pairs = zip(self.encoder.terms, self.encoder.spans, strict=True)
         return [self.coef[:, span] for term, span in pairs if term.axes]
 
+    @cached_property
+    def curves(self) -> list[Scale]:
+        """The axis of each curve of a plain column of numbers."""
+        axes = (term.axes[0] for term in self.encoder.terms if len(term.axes) == 1)
+        columns = self.encoder.by_name
+        return [a for a in axes if isinstance(a, Scale) and isinstance(columns.get(a.name), Number)]
+
     def score(self, table: Table) -> Floats:
         """Score a table, with a warning about each column that the model cannot fully use."""
         scores, doubts = self.score_quietly(table)
@@ -108,6 +116,10 @@ class Scorer:
                 doubts.filled[name] = int(rows)
             if isinstance(column, Number) and column.usual:
                 doubts.count_unusual(name, values[name], column.usual)
+        for axis in self.curves:
+            own = values[axis.name]
+            own = own[~np.isin(own, axis.codes)] if axis.codes else own
+            doubts.count_beyond(axis.name, own, (axis.knots[0], axis.knots[-1]))
         return encoded, doubts
 
     def apply(self, encoded: Encoded) -> Floats:

@@ -101,7 +101,7 @@ def shape_frame(record: Record, effect: Effect) -> pl.DataFrame:
     if outputs > 1:
         columns["class"] = pl.Series(np.repeat(record.outcome.classes, term.size))
     reach = _NORMAL_95 * effect.errors
-    rows = np.tile(effect.shares * record.summary.rows, outputs)
+    rows = np.tile(effect.shares * (sum(record.summary.class_rows) or record.summary.rows), outputs)
     numbers = effect.values, effect.values - reach, effect.values + reach
     if term.words:  # A word's weight is a function of the rows that have it.
         rows = np.tile(

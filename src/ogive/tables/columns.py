@@ -63,18 +63,32 @@ def _are_shares(values: Floats) -> bool:
 class Date(Struct, frozen=True, tag="date"):
     """A column of dates or times, taken as days since 1970-01-01 UTC.
 
-    A year of two digits is one of the hundred from `century`.
+    A year of two digits is one of the hundred from `century`. If training's times had a type,
+    `zoned` says whether that had a time zone.
     """
 
     name: str
     order: Literal["day-first", "month-first", "year-first"] | None = None
     century: int = 1969
+    zoned: bool | None = None
 
     def read(self, table: Table, notes: list[str] | None = None) -> Floats:
         """Return the column's values, with NaN for the missing."""
         found = read_dates(table, self.name, self.order, self.century)
+        if notes is not None and {self.zoned, has_zone(table[self.name])} == {True, False}:
+            had = (
+                "had a time zone in training, and has none"
+                if self.zoned
+                else "has a time zone, and had none in training"
+            )
+            notes.append(f"Column {self.name!r} {had}. Times with none are taken as UTC.")
         order = f" {found.convention}" if found.convention else ""
         return refuse_strays(table, self.name, found, f"a{order} date")
+
+
+def has_zone(cells: pl.Series) -> bool | None:
+    """Say whether times have a zone, if their type tells."""
+    return bool(cells.dtype.time_zone) if isinstance(cells.dtype, pl.Datetime) else None
 
 
 class Category(Struct, frozen=True, dict=True, tag="category"):

@@ -19,6 +19,7 @@ from ogive.tables.columns import (
     Number,
     Text,
     describe_merges,
+    has_zone,
     refuse_strays,
 )
 from ogive.tables.levels import Matching, ascii_key, find_levels
@@ -40,6 +41,7 @@ _ROW_NAME = re.compile(r"(?i)row_?(names?|num(ber)?)|unnamed(_1|: 0[.\d]*)|\.\.\
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(row|obs|no|nr|num(ber)?|case|record|serial)\.?$|^#$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(t|year|yr|age|month|week|day|time|period)s?($|[\W_])")
 _PLAIN_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?(\0|$))*+")  # Spares a look at each in turn.
+_BAND = re.compile(r"\s*\d+-\s*")  # If all are like 50-, they are bands, and not debts.
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 
 
@@ -165,12 +167,14 @@ def _quantity(table: Table, name: str, said: Said) -> Detected | None:
         [np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)]
     )
     century = (int(years_of(ends).sum()) + 1) // 2 - 50
-    return Detected(Date(name, convention, century), values, found.notes)
+    return Detected(Date(name, convention, century, has_zone(cells)), values, found.notes)
 
 
 def _look_numeric(texts: list[str], wanted: bool) -> bool:
     """Say whether most of some cells are numbers, rather than codes such as 007 or 4WD."""
     if not wanted and any(map(_ZERO_PADDED.fullmatch, texts)) and "." not in "".join(texts):
+        return False
+    if len(set(texts)) <= _MANY_VALUES and all(map(_BAND.fullmatch, texts)):
         return False
     varied = len(set(texts)) > _MANY_VALUES // 2
     numerals = filter(None, map(numeral, texts))

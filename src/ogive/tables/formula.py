@@ -52,7 +52,7 @@ class Atom:
 
     name: str = field(compare=False)
     expression: Expression
-    kind: str = "value"  # Or the function that wraps it, "powers", or "any" for its type's own.
+    kind: str = "value"  # Or its function; "powers"; "any" or "trend" for an additive default.
     size: int = 1
 
     def __hash__(self) -> int:

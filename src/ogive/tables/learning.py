@@ -150,7 +150,9 @@ class _Learner:
         self.learnt: dict[Atom, list[Feature]] = {}
 
     def is_category(self, atom: Atom) -> bool:
-        plain = atom.kind in ("value", "C", "any") and isinstance(atom.expression, Variable)
+        plain = atom.kind in ("value", "C", "any", "trend") and isinstance(
+            atom.expression, Variable
+        )
         return plain and isinstance(self.columns[atom.columns[0]], Category)
 
     def gaps(self, name: str) -> list[Term]:
@@ -168,7 +170,7 @@ class _Learner:
         atom, column = atoms[0], self.columns[atoms[0].columns[0]]
         if any(isinstance(self.columns[name], Text) for each in atoms for name in each.columns):
             return learn_words(atoms, self.values)
-        if atom.kind not in ("any", *SMOOTHED) or self.is_category(atom):
+        if atom.kind not in ("any", "trend", *SMOOTHED) or self.is_category(atom):
             return None
         bound = dataclasses.replace(atom, expression=self.bind(atom.expression, fill=False))
         codes = () if atom.columns[1:] else self.codes.get(column.name, ())

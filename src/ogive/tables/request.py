@@ -17,10 +17,12 @@ _LISTS = ("ignore", "categorical", "case_sensitive", "merge_case", "text")
 
 @dataclass(frozen=True)
 class Request:
-    """What to model. All but the last four are the options of `ogive.fit`.
+    """What to model. All but the last five are the options of `ogive.fit`.
 
     Attributes
     ----------
+    directed : tuple
+        Lists of the columns whose effect may go only one way. A date among them is a trend alone.
     additive : bool
         Whether columns get curves when there is no formula, and whether a formula may ask for any.
     fill : bool
@@ -49,6 +51,7 @@ class Request:
     missing: Any = None
     group: str | None = None
     time: str | None = None
+    directed: tuple[Any, ...] = ()
     additive: bool = False
     fill: bool = True
     references: Mapping[str, object] | None = None
@@ -96,8 +99,10 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
     elif request.target is not None or table.sparse is not None:
         target = table.names.find(SVMLIGHT_TARGET if request.target is None else request.target)
         others = (name for name in table.columns if name != target and name not in reserved)
-        kind = "any" if request.additive else "value"
-        formula = Formula(column_atom(target), tuple((column_atom(name, kind),) for name in others))
+        held = {name for names in request.directed for name in find_columns(table, names)}
+        kinds = ("any", "trend") if request.additive else ("value", "value")
+        atoms = (column_atom(name, kinds[name in held]) for name in others)
+        formula = Formula(column_atom(target), tuple((atom,) for atom in atoms))
     else:
         raise InputError(
             f"Name the outcome with --target. The columns are {listing(table.columns)}."

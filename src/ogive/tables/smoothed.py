@@ -16,6 +16,9 @@ from ogive.tables.knots import learn_cycle, learn_scale, varying_cycles
 from ogive.tables.words import Words
 
 _ROWS_FOR_KNOTS = 20_000
+# Until a season has come twice it cannot be told from a trend, and the two could cancel each other
+# wildly. The season is kept, as the more cautious forecast.
+_DAYS_FOR_A_TREND = 400
 
 
 def learn_words(atoms: Product, values: Values) -> list[Term]:
@@ -47,6 +50,8 @@ def learn_curves(
         own = mapped[np.isfinite(mapped)].tolist()
         scales = [learn_scale(name, argument, some, rows, own, dated)]
         parts = varying_cycles(argument, some) if dated and atom.kind == "any" else {}
+        if "month" in parts and np.ptp(scales[0].knots) < _DAYS_FOR_A_TREND:
+            scales = []
         scales += [learn_cycle(f"{c}({name})", part, c, some) for c, part in parts.items()]
     return [Term(scale.name, atom.columns, axes=[scale]) for scale in scales]
 

@@ -134,7 +134,8 @@ def fit(
         The probability from which the positive class is predicted, by default 0.5.
     memory : int or str, optional
         The memory to keep within, such as ``"2GB"``; by default half of what is free. CSV and
-        Parquet files that need more are streamed, and give the same model.
+        Parquet files that need more are streamed. An additive model is then chosen on a sample,
+        and fitted to all the rows.
     scheduler : str, optional
         The address of a Dask scheduler, whose workers read the files and keep the rows.
     threads : int, optional
@@ -172,8 +173,9 @@ def fit(
         "learning_rate": learning_rate,
         "standardize=False": None if standardize else True,
     }
-    linear = _is_linear(
-        linear, pairs, [name for name in straight if straight[name] is not None], data
+    insisted, linear = (
+        linear is False,
+        _is_linear(linear, pairs, [name for name in straight if straight[name] is not None], data),
     )
     lines = Lines(lam, "min" if rule is None else rule, l1_ratio or 0.0, standardize).checked()
     show = progress or (lambda _: None)
@@ -186,7 +188,8 @@ def fit(
     show("Reading")
     roles = target, formula, positive, family, weights, trials, offset, ignore, categorical
     columns = 1 if degree is None else degree, case_sensitive, merge_case, text, missing
-    request = Request(*roles, *columns, group, time, additive=not linear)
+    directed = increasing, decreasing
+    request = Request(*roles, *columns, group, time, directed, additive=not linear)
     options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
     resources = Resources(memory, scheduler, threads, progress)
     sample = learn(data, request, options, resources)
@@ -194,14 +197,16 @@ def fit(
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
-    if formula is None:
-        sample = wishes.without_cycles(sample, increasing, decreasing)
     signs = wishes.directions(sample, increasing, decreasing)
     job = Job(sample, multi_class, settings, resources, signs, wishes.splits(sample, group, time))
     show("Fitting")
     encoder = sample.encoder
-    asked = encoder.grids or encoder.texts or (encoder.terms and (pairs or formula is None))
+    asked = (
+        encoder.grids or encoder.texts or (encoder.terms and (pairs or insisted or formula is None))
+    )
     if asked and not linear:
+        if pairs and sum(term.block in (1, 2) for term in encoder.terms) < 2 and formula:
+            raise InputError("Pairs join curves and categories. Write smooth(x) for a number.")
         usual = wishes.MOST_PAIRS if formula is None else 0
         fitted = job.additive(wishes.wanted_pairs(sample, usual if pairs is None else pairs, signs))
     else:

@@ -1,17 +1,14 @@
 """The options that shape a model, in the terms of one table: directions, pairs and splits."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from ogive.design import Array
 from ogive.errors import InputError, listing, suggestion
 from ogive.glm.selection import Splits, by_group, by_time
 from ogive.tables import Sample
-from ogive.tables.axes import Scale
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Date, Number
 from ogive.tables.detection import Said, detect
@@ -94,20 +91,6 @@ def _side(sample: Sample, name: str, signs: dict[int, int]) -> int:
     if sides[name] in signs:
         raise InputError(f"{name!r} is held to one direction, which a pair could undo.")
     return sides[name]
-
-
-def without_cycles(sample: Sample, *directed: Any) -> Sample:
-    """Leave out the hours, weekdays and months of dates whose effect may go only one way."""
-    names = {name for each in directed for name in find_columns(sample.table, each)}
-    terms = [
-        term
-        for term in sample.encoder.terms
-        if not any(isinstance(a, Scale) and a.cycle and a.columns[0] in names for a in term.axes)
-    ]
-    if len(terms) == len(sample.encoder.terms):
-        return sample
-    encoder = structs.replace(sample.encoder, terms=terms)
-    return replace(sample, encoder=encoder, encoded=encoder.encode(sample.table, sample.values))
 
 
 def splits(sample: Sample, group: str | None, time: str | None) -> Splits | None:

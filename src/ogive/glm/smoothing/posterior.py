@@ -130,7 +130,7 @@ class Posterior:
     def _solve(self) -> Operator:
         return self.solve
 
-    def evidence(self, coef: Array, dispersion: float, absent: Array | None = None) -> Evidence:
+    def evidence(self, coef: Array, dispersion: Array, absent: Array | None = None) -> Evidence:
         """Take each coefficient's own prior out of its posterior, whose mode is `coef`.
 
         Each of the columns that are marked `absent` is judged with the others of those at zero.

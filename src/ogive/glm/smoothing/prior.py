@@ -44,12 +44,15 @@ class Prior:
     ----------
     kinds : list of Kind
         That of each component.
+    noise : ndarray
+        For each column, how many times as noisy as the others the rows that it rests on are.
     """
 
     components: Array
     spectra: Array
     scales: Array
     kinds: Sequence[Kind]
+    noise: Array
 
     @cached_property
     def variances(self) -> Array:
@@ -59,7 +62,7 @@ class Prior:
     def on(self, columns: Array) -> Prior:
         """Return the prior of some columns."""
         own = self.components[:, columns], self.spectra[:, columns]
-        return Prior(*own, self.scales, self.kinds)
+        return Prior(*own, self.scales, self.kinds, self.noise[columns])
 
     def __add__(self, other: Prior) -> Prior:
         return Prior(
@@ -67,6 +70,7 @@ class Prior:
             np.hstack([self.spectra, other.spectra]),
             np.append(self.scales, other.scales),
             [*self.kinds, *other.kinds],
+            np.append(self.noise, other.noise),
         )
 
     def by_component(self, values: Array) -> Array:

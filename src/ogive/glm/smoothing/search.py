@@ -22,6 +22,7 @@ from ogive.glm.smoothing.posterior import Posterior
 from ogive.glm.smoothing.prior import Evidence, Prior
 from ogive.optimize import METHODS, drive
 from ogive.optimize.driver import Outcome
+from ogive.sources.memory import MemoryBlocks
 
 # A round's steps end when they could gain less than this in log likelihood, or after so many.
 ROUGH_GAIN, MOST_STEPS = 1.0, 12
@@ -57,7 +58,7 @@ class Smoother:
         self.flat_loss = self.point.value
         total = float(self.curvature().diagonal.sum())
         self.unit = 1.0 if problem.family.concordance else 2 * self.point.value / total or 1.0
-        self.dispersion = self._least = 0.0
+        self._least = 0.0
         self.dispersion = self._dispersion(0.0) or 1.0
         self._least = EXACT * self.dispersion
 
@@ -71,7 +72,11 @@ class Smoother:
     @property
     def penalty(self) -> Penalty:
         """The prior as a ridge."""
-        return Penalty(1.0, factors=self.dispersion / self.unit / self.prior.variances)
+        return Penalty(1.0, factors=self._noise / self.prior.variances)
+
+    @property
+    def _noise(self) -> Array:
+        return self.dispersion / self.unit * self.prior.noise
 
     @property
     def slopes(self) -> Array:
@@ -81,11 +86,13 @@ class Smoother:
     def evidence(self, absent: Array | None = None) -> Evidence:
         """Return `Posterior.evidence`, in the prior's unit."""
         coef = self.point.coef / self.unit**0.5
-        return self.posterior.evidence(coef, self.dispersion / self.unit, absent)
+        return self.posterior.evidence(coef, self._noise, absent)
 
     def curvature(self) -> Curvature:
         """Return that of every row."""
-        return joined([block.curvature for block in self.point.rows.items])  # type: ignore[attr-defined]
+        blocks = self.point.rows
+        assert isinstance(blocks, MemoryBlocks)  # Only those are listed in the rows' order.
+        return joined([block.curvature for block in blocks.items])
 
     def scores(self) -> Array:
         """Return those of every row."""
@@ -106,16 +113,34 @@ class Smoother:
         coef = np.hstack([self.point.coef[:, : old.intercept], slopes])
         self.point = Point(self.problem, Terms(np.zeros(self.problem.width)), coef)
 
+    def unevenness(self) -> Array | None:
+        """Return each row's squared error over the mean, times its weight, in least squares.
+
+        One wild outcome would pass for a bend or a pair, unless a column's evidence is judged by
+        the noise of its own rows, as in White's (1980) standard errors.
+        """
+        if self.problem.family.concordance:
+            return None
+        squares, weights = np.square(self.residuals()), self.curvature().diagonal
+        return squares * (weights.sum() / (squares.sum() + 1e-300))
+
+    def measure_noise(self, first: int = 0) -> None:
+        """Set the prior's `noise` for the columns from `first`, before they have been fitted."""
+        if (uneven := self.unevenness()) is not None:
+            own, even = self.design.squares.adjoint(np.vstack([uneven, self.curvature().diagonal]))
+            noise = np.append(
+                self.prior.noise[:first], np.maximum(own / (even + 1e-300), 1)[first:]
+            )
+            self.prior = replace(self.prior, noise=noise)
+
     def settle(self, most: int) -> None:
         """Update the prior until it gains little, in at most so many rounds."""
         for turn in range(most):
             self.approach()
             evidence, variances = self.evidence(), self.prior.variances
             self.prior = self.prior.updated(evidence)
-            last, self.dispersion = (
-                self.dispersion,
-                self._dispersion(evidence.freedom(variances).sum()),
-            )
+            last, freedom = self.dispersion, evidence.freedom(variances).sum()
+            self.dispersion = self._dispersion(freedom)
             gain = np.abs(evidence.gain(self.prior.variances) - evidence.gain(variances)).sum()
             small = gain * last < SETTLED * self.point.deviance.sum() + ROUGH_GAIN * last
             if turn and small and self.dispersion > last / 1.5:
@@ -133,9 +158,8 @@ class Smoother:
         """Measure the posterior under the present prior, and step to near its mode."""
         terms = self.penalty.terms(self.problem.columns, self.problem.intercept)
         self.posterior = self._measure(terms)
-        self.point = self._descend(
-            self.point.under(terms).using(self.posterior), MOST_STEPS, gain
-        ).point
+        point = self.point.under(terms).using(self.posterior)
+        self.point = self._descend(point, MOST_STEPS, gain).point
 
     def start(self, whole: Problem, settings: Settings) -> Outcome[Point]:
         """Step on all the rows, of which these may be a sample, to where a proof should be easy."""
@@ -173,12 +197,12 @@ class Smoother:
     def _dispersion(self, freedom: float) -> float:
         """Return the variance of the rows' slopes over their curvature (Wedderburn 1974).
 
-        For plain classes that is 1. With weights, rows that are alike in every column are taken
-        together. Then counts give about 1 too, and sampling weights give Kish's design effect.
+        For plain classes, or counts of them, that is 1. With other weights, rows that are alike in
+        every column are taken together, which gives about Kish's design effect.
         """
         problem, weight = self.problem, self.problem.source.held.weight
         plain = problem.family.classifies and not problem.saturated
-        if plain and weight is None:
+        if plain and (weight is None or self.has_counts):
             return self.tempering
         residuals, least = self.residuals(), self._least
         if plain and weight is not None:
@@ -189,9 +213,17 @@ class Smoother:
         return self.tempering * max(float(spread), least)
 
     @cached_property
+    def has_counts(self) -> bool:
+        """Whether the rows are a table of counts: one for each class of each pattern of columns."""
+        _, target, weight, _ = self.problem.source.held
+        if weight is None or not self.problem.family.classifies or self.problem.saturated:
+            return False
+        cells = np.unique(self._patterns * (self.problem.outputs + 1) + target)
+        return not (weight % 1).any() and self._patterns.max() + 1 < len(cells) == len(target)
+
+    @cached_property
     def _patterns(self) -> Array:
         """A number for each row, which it shares with those that equal it in every column."""
-        marks = self.design.nodes.apply(
-            np.random.default_rng(0).random((1, self.design.nodes.shape[1]))
-        )
+        nodes = self.design.nodes
+        marks = nodes.apply(np.random.default_rng(0).random((1, nodes.shape[1])))
         return np.unique(marks[0], return_inverse=True)[1]

@@ -76,16 +76,17 @@ class Uncertainty:
                 variance[some] += np.vecdot(centred, centred)
         return np.sqrt(self.dispersion * variances)
 
-    def left_out(self, rows: Array, residual: Array) -> Array:
+    def left_out(self, rows: Array, residual: Array, copies: Array | float = 1.0) -> Array:
         """Return how the scores of some rows would move, each in a fit without it.
 
-        One Newton step stands in for each refit (Rahnama Rad and Maleki 2020).
+        One Newton step stands in for each refit (Rahnama Rad and Maleki 2020). Of a row that
+        stands for so many `copies`, only one is left out.
         """
         posterior, moves = self.posterior, np.empty(residual.shape)
         roots = posterior.roots.astype(np.float32)
         sensitivities = self._sensitivities.astype(np.float32)
         weak = posterior.design.squares.take(rows).apply(self._weak)
-        weights = posterior.counted[:, rows]
+        weights, residual = posterior.counted[:, rows] / copies, residual / copies
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
             values = posterior.written_out(rows[some])
