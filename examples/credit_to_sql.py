@@ -28,11 +28,11 @@ def as_exported(loans):
     return "\r\n".join(lines).encode("cp1252")
 
 
-# Only the encoding has to be named. A missed bad loan costs as much as five refused good ones.
+# A missed bad loan costs as much as five refused good ones.
 with tempfile.TemporaryDirectory() as folder:
     export = Path(folder) / "kredite.csv"
     export.write_bytes(as_exported(loans))
-    model = ogive.fit(export, "status", positive="bad", cost="fn=5,fp=1", encoding="cp1252")
+    model = ogive.fit(export, "status", positive="bad", cost="fn=5,fp=1")
 
 print(*model.summary.notes, sep="\n")
 for column in model.summary.columns:

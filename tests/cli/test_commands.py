@@ -44,7 +44,7 @@ def test_fit_tells_what_it_did(ogive):
 
 def test_the_options_that_shape_a_model(ogive):
     options = [
-        "--increasing",
+        "--decreasing",
         "body_mass_g",
         "--pairs",
         "species:bill_depth_mm",
@@ -57,8 +57,8 @@ def test_the_options_that_shape_a_model(ogive):
     slopes = {each["term"]: each["estimate"] for each in facts["coefficients"]}
     assert facts["lam"] is None and "species:bill_depth_mm" in facts["freedom"]
     assert "year[2007]" in slopes and "unseen groups" in facts["held_out"]["method"]
-    assert max(slope for term, slope in slopes.items() if term.startswith("body_mass_g")) > 0
-    assert min(slope for term, slope in slopes.items() if term.startswith("body_mass_g")) >= 0
+    own = [slope for term, slope in slopes.items() if term.startswith("body_mass_g")]
+    assert min(own) < 0 and max(own) <= 0
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,10 @@ def test_value_labels_and_missing_codes(tmp_path):
     labels = {"dose": {1: "low", 2: "mid", 3: "high"}, "age": {99: "refused"}}
     path = tmp_path / "a.sav"
     pyreadstat.write_sav(frame, path, variable_value_labels=labels, missing_ranges={"dose": [9]})
-    with pytest.warns(DataWarning, match="'age' is read without its labels.*99 is 'refused'"):
+    with (
+        pytest.warns(ogive.OgiveWarning, match="'age' has 99 in 8 rows"),
+        pytest.warns(DataWarning, match="'age' is read without its labels.*99 is 'refused'"),
+    ):
         model = ogive.fit(path, "y", lam=1)
     assert model.record.encoder.category("dose").levels == ["low", "mid", "high", "(missing)"]
     pyreadstat.write_dta(frame[2:3], tmp_path / "b.dta", variable_value_labels=labels)
