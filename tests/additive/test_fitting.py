@@ -82,6 +82,14 @@ def test_each_outcome_beats_straight_lines_and_reports_its_true_quality(target):
     assert model.summary.held_out[measure] == pytest.approx(true, rel=0.03)
 
 
+def test_equal_rows_are_not_ranked_against_their_outcomes():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 3, 900)
+    frame = {"kind": np.array(list("abc"))[codes], "y": rng.random(900) < 0.1 + 0.4 * codes}
+    model = ogive.fit(frame, "y")
+    assert model.summary.held_out["auc"] == pytest.approx(model.evaluate(frame)["auc"], abs=0.025)
+
+
 def test_pure_noise_is_not_reported_as_skill():
     gains = []
     for seed in range(8):

@@ -15,7 +15,7 @@ from ogive.additive.selection import Selection, Wishes, node_places
 from ogive.design import Array, BinnedDesign, Design
 from ogive.glm import Fit, HeldOut, Problem, Settings, numerics, solve
 from ogive.glm.selection import Splits
-from ogive.glm.selection.folds import FEWEST_ROWS
+from ogive.glm.selection.folds import FEWEST_ROWS, FOLDS
 from ogive.glm.selection.tuning import TUNING_TOL
 from ogive.glm.smoothing.uncertainty import Uncertainty
 from ogive.kernels import compiled
@@ -173,9 +173,17 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     copies: Any = rows.weight if selection.smoother.has_counts else 1.0
     moves = Uncertainty(selection.smoother).left_out(chosen, residual, copies)
     luck = selection.luck * selection.smoother.dispersion * len(chosen) / len(selection.rows)
-    scores += moves * (1 + min(luck / (np.vdot(moves, residual) + 1e-300), 1))
-    method = "approximate leave-one-out"
-    return HeldOut(scores, rows.target, rows.weight, rows.encoded.offset, method, np.ones(1, bool))
+    left_out = scores + moves * (1 + min(luck / (np.vdot(moves, residual) + 1e-300), 1))
+    # Among equal rows, leaving each out puts every event below every other row. Folds hide that
+    # in the noise of leaving out other rows too, so ranks get the noise that five folds have. A
+    # table of counts has too few rows for noise, and too many cases to need leaving out.
+    variances = np.minimum(np.abs(moves / (residual + 1e-300)) * selection.smoother.dispersion, 1)
+    noise = np.random.default_rng(0).normal(size=moves.shape) * np.sqrt(variances / (FOLDS - 1))
+    ranked = scores if selection.smoother.has_counts else left_out + noise
+    facts = rows.encoded.offset, "approximate leave-one-out", np.ones(1, bool)
+    return HeldOut(
+        left_out, rows.target, rows.weight, *facts, ranked if rows.family.classifies else None
+    )
 
 
 def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOut]:

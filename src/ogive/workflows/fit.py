@@ -214,7 +214,12 @@ def fit(
     show("Measuring")
     record = replace(fitted, threshold=0.5 if chosen is None else chosen)
     if job.held_out is not None and np.isfinite(job.held_out.score).all():
-        quality = Scorer(record).assess(*job.held_out[:5])
+        scorer, held_out = Scorer(record), job.held_out
+        quality = scorer.assess(*held_out[:5])
+        if held_out.ranked is not None:
+            losses = {name: quality[name] for name in ("log_loss", "brier")}
+            quality = scorer.assess(held_out.ranked, *held_out[1:5])
+            quality = replace(quality, metrics=quality.metrics | losses)
         record = replace(record, summary=replace(record.summary, held_out=quality))
     record = with_cautions(record, sample, grouped=group is not None)
     for caution in [*job.warnings, *record.summary.cautions]:

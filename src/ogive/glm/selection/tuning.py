@@ -31,7 +31,10 @@ TUNING_TOL = 1e-5
 
 
 class HeldOut(NamedTuple):
-    """Scores, as (outputs, rows), that each come from a fit without that row."""
+    """Scores, as (outputs, rows), that each come from a fit without that row.
+
+    If they must not be sorted, the `ranked` ones serve for any measure that does so.
+    """
 
     score: Array
     target: Array
@@ -39,6 +42,7 @@ class HeldOut(NamedTuple):
     offset: Array | None
     method: str
     converged: Array
+    ranked: Array | None = None
 
 
 @dataclass
