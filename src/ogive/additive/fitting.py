@@ -20,6 +20,7 @@ from ogive.glm.selection.tuning import TUNING_TOL
 from ogive.glm.smoothing.uncertainty import Uncertainty
 from ogive.kernels import compiled
 from ogive.sources import Source
+from ogive.sources.sampling import scattered
 from ogive.tables import Encoded, Encoder
 
 # So many rows measure a log loss to about one part in a hundred.
@@ -166,7 +167,7 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     """Score rows as if each had had no part in the fit, nor in the choice of its penalty."""
     rows, chosen = selection.rows, np.arange(len(selection.rows))
     if len(rows) > 1.5 * LEFT_OUT_ROWS:
-        chosen = np.sort(np.random.default_rng(0).choice(len(rows), LEFT_OUT_ROWS, replace=False))
+        chosen = scattered(len(rows), LEFT_OUT_ROWS)
         rows = rows.take(chosen)
     scores = fitted.scores(rows) if fitted else selection.smoother.scores()[:, chosen]
     residual = rows.family.evaluate(scores.copy(), rows.target, rows.weight).residual

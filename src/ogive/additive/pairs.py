@@ -14,6 +14,7 @@ from ogive.additive.bases import ROUGH_PAIR, Basis, Part, principal_functions, s
 from ogive.additive.rows import Rows
 from ogive.design import Array, BinnedDesign, Grid, Nodes
 from ogive.glm.smoothing import Smoother
+from ogive.sources.sampling import scattered
 from ogive.tables.axes import Axis
 from ogive.tables.encoder import Term, place
 from ogive.tables.knots import coarse_levels, coarse_scale
@@ -61,9 +62,7 @@ class Screen:
     def __init__(self, rows: Rows, effects: list[int]) -> None:
         most = int(np.clip(KNOTS_PER_ROOT * len(rows) ** 0.25, FEWEST_KNOTS, MOST_KNOTS))
         axes = [_coarse(rows, at, most) for at in effects]
-        self.rows = np.arange(len(rows))
-        if len(rows) > TESTED_ROWS:
-            self.rows = np.sort(np.random.default_rng(0).choice(len(rows), TESTED_ROWS, False))
+        self.rows = scattered(len(rows), TESTED_ROWS)
         names = {name for axis in axes for name in axis.columns}
         values = {name: rows.values[name][self.rows] for name in names}
         grids = [Grid((at,), (axis.size,)) for at, axis in enumerate(axes)]

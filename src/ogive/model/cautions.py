@@ -9,7 +9,7 @@ from ogive.model.findings import skill
 from ogive.model.record import Record
 from ogive.model.shapes import effects
 from ogive.tables import Sample
-from ogive.tables.columns import Category, Number
+from ogive.tables.columns import Number
 from ogive.tables.detection import ID_NAME
 from ogive.tables.outliers import far_values, usual_sizes
 from ogive.tables.table import Floats
@@ -80,9 +80,7 @@ def _people(record: Record) -> Iterator[str]:
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
         if not term.factor or term.variables[1:] or term.size < _KEYS:
             continue
-        column = encoder.by_name[name := term.variables[0]]
-        assert isinstance(column, Category)
-        each = record.summary.rows / term.size
+        name, each = term.variables[0], record.summary.rows / term.size
         spread = max(np.std(coef[span]) for coef in record.coef)
         held_out = record.summary.held_out
         unit = 1.0 if record.outcome.classes or not held_out else held_out.baseline["rmse"] or 1.0

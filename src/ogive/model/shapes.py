@@ -42,6 +42,11 @@ class Effect(NamedTuple):
     size: float
 
     @property
+    def reach(self) -> Floats:
+        """Half the width of each value's 95% interval."""
+        return _NORMAL_95 * self.errors
+
+    @property
     def scale(self) -> Scale | None:
         """The axis of a curve. Other terms have none."""
         axes = self.term.axes
@@ -100,7 +105,7 @@ def shape_frame(record: Record, effect: Effect) -> pl.DataFrame:
     columns = {name: pl.concat([own] * outputs) for name, own in zip(names, places, strict=True)}
     if outputs > 1:
         columns["class"] = pl.Series(np.repeat(record.outcome.classes, term.size))
-    reach = _NORMAL_95 * effect.errors
+    reach = effect.reach
     rows = np.tile(effect.shares * (sum(record.summary.class_rows) or record.summary.rows), outputs)
     numbers = effect.values, effect.values - reach, effect.values + reach
     if term.words:  # A word's weight is a function of the rows that have it.

@@ -12,6 +12,7 @@ from ogive.plot import style
 from ogive.plot.inputs import evaluation_of, subject_of, table_model
 from ogive.plot.style import BLUE, GREY, INK, ORANGE
 from ogive.plot.subject import Subject
+from ogive.sources.sampling import scattered
 from ogive.tables.table import Floats
 
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": ":"}
@@ -209,7 +210,7 @@ def residuals(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
         said, seen = np.exp(said.max(axis=1)), said.argmax(axis=1) == seen
         name = "Probability of the predicted class"
     else:
-        rows = style.some(len(said), style.MOST_POINTS)
+        rows = scattered(len(said), style.MOST_POINTS)
         dots = ax.scatter(
             said[rows], (seen - said)[rows], 10, BLUE, alpha=0.4, lw=0, rasterized=True
         )
@@ -232,7 +233,7 @@ def _binned(
     """Return each group's mean prediction and mean error, and how far chance could take that."""
     weight = np.ones(len(said)) if subject.weight is None else subject.weight
     bins = int(np.clip(np.sqrt(len(said)) / 1.5, 1, _MOST_BINS))
-    edges = np.quantile(said[style.some(len(said), 50_000)], np.arange(1, bins) / bins)
+    edges = np.quantile(said[scattered(len(said), 50_000)], np.arange(1, bins) / bins)
     group = np.searchsorted(edges, said)
     spread = variance if subject.outcome.trials else variance * weight  # Trials are independent.
     sums = np.array([np.bincount(group, weight * each) for each in (1, said, errors, spread)])

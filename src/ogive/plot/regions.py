@@ -12,6 +12,7 @@ from ogive.plot import style
 from ogive.plot.inputs import subject_of
 from ogive.plot.style import COLOURS, INK, MARKERS
 from ogive.plot.subject import Features, Subject
+from ogive.sources.sampling import scattered
 from ogive.tables.table import Floats
 
 _GRID = 200  # Contours are interpolated between these, so curves stay smooth.
@@ -110,7 +111,7 @@ def _scatter(ax: Axes, points: Floats, strata: Any, subject: Subject) -> tuple[l
     area, opacity = (30, 0.9) if share > 4 else (11, 0.7)
     for at, name in enumerate(subject.outcome.classes):
         rows = np.flatnonzero(strata == at)
-        rows = rows[style.some(len(rows), max(int(share * len(rows)), _FEWEST_POINTS))]
+        rows = rows[scattered(len(rows), max(int(share * len(rows)), _FEWEST_POINTS))]
         dots = ax.scatter(
             points[rows, 0],
             points[rows, 1],

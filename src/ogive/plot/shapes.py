@@ -117,7 +117,7 @@ def _curve(ax: Axes, record: Record, effect: Effect, scale: Scale, outputs: Any)
     apart = x[-1] + 0.26 * span * np.arange(1, scale.size - count + 1)  # Codes and the gap.
     lines = []
     for at, k in enumerate(outputs):
-        values, reach, look = effect.values[k], 1.96 * effect.errors[k], style.series(at)
+        values, reach, look = effect.values[k], effect.reach[k], style.series(at)
         band = values[:count] - reach[:count], values[:count] + reach[:count]
         ax.fill_between(x, *band, color=look["color"], alpha=0.18, linewidth=0)
         lines += ax.plot(x, values[:count], linewidth=1.8, marker="o" * (count < 4), **look)
@@ -181,7 +181,7 @@ def _levels(ax: Axes, record: Record, effect: Effect, outputs: Any) -> list[Any]
             "color": style.COLOURS[at],
             "markersize": 4,
         }
-        reach = 1.96 * effect.errors[k, shown]
+        reach = effect.reach[k, shown]
         lines.append(ax.errorbar(effect.values[k, shown], rows, xerr=reach, **look)[0])
     labels = [style.short(names[at], 18) for at in shown]
     if term.factor:

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 from matplotlib import font_manager, rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from numpy.typing import NDArray
 
 # Okabe and Ito's colours, with Tol's wine for their faint yellow, stay distinct under the common
 # kinds of colour blindness. Series differ in their dashes or markers too.
@@ -106,10 +104,3 @@ def percentages(*both: Axis) -> None:
     """Show shares as percentages."""
     for axis in both:
         axis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
-
-
-def some(rows: int, most: int) -> NDArray[np.intp]:
-    """Choose at most so many rows, at random but repeatably, and keep their order."""
-    if rows <= most:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

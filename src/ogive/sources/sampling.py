@@ -18,6 +18,13 @@ def thin(chance: Array) -> Array:
     return kept.nonzero()[0]
 
 
+def scattered(rows: int, most: int) -> Array:
+    """Choose at most so many rows, at random but repeatably, and keep their order."""
+    if rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Array, Array]:
     """Choose about `wanted` of `total` rows, and return them with the weight that each stands for.
 

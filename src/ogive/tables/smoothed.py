@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ogive.errors import InputError
+from ogive.sources.sampling import scattered
 from ogive.tables.axes import Scale
 from ogive.tables.calendar import CYCLES, part_of
 from ogive.tables.columns import Column, Date
@@ -19,6 +19,7 @@ _ROWS_FOR_KNOTS = 20_000
 # Until a season has come twice it cannot be told from a trend, and the two could cancel each other
 # wildly. The season is kept, as the more cautious forecast.
 _DAYS_FOR_A_TREND = 400
+_scattered = lru_cache(1)(scattered)  # Every column of a table asks for the same rows.
 
 
 def learn_words(atoms: Product, values: Values) -> list[Term]:
@@ -62,10 +63,7 @@ def _some(atom: Atom, values: Values) -> Values:
     if (rows := len(own[atom.columns[0]])) < 2 * _ROWS_FOR_KNOTS:
         return own
     finders = np.argmax, np.nanargmin, np.nanargmax  # The first stops at a gap.
-    chosen = np.append(_scattered(rows), [find(each) for each in own.values() for find in finders])
+    chosen = np.append(
+        _scattered(rows, _ROWS_FOR_KNOTS), [find(each) for each in own.values() for find in finders]
+    )
     return {name: each[chosen] for name, each in own.items()}
-
-
-@lru_cache(1)
-def _scattered(rows: int) -> NDArray[np.intp]:
-    return np.sort(np.random.default_rng(0).choice(rows, _ROWS_FOR_KNOTS, replace=False))
