@@ -22,6 +22,7 @@ _HOMES = {
     "fit": "ogive.workflows.fit",
     "infer": "ogive.workflows.infer",
     "Inference": "ogive.inference",
+    "table": "ogive.inference.paper",
     "compare": "ogive.workflows.compare",
     "AliasWarning": "ogive.errors",
     "DataWarning": "ogive.errors",

@@ -142,7 +142,7 @@ def test_weights_that_are_not_whole_count_each_row_once():
     close([result.log_likelihood, result.r_squared], [known.llf, known.rsquared])
     assert "not counts" in result.notes[0]
     sampled = ogive.infer(DATA, f"weight ~ {TERMS}", weights=1000 * DATA.copies, frequency=False)
-    close(sampled.table["std_error"], known.HC0_se)
+    close(sampled.table["std_error"], known.HC0_se * (len(DATA) / (len(DATA) - 1)) ** 0.5)
     with pytest.raises(ogive.InputError, match="frequency"):
         ogive.infer(DATA, f"weight ~ {TERMS}", weights="copies")
 

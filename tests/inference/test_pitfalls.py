@@ -223,7 +223,7 @@ def test_missing_values_in_arrays_and_clusters():
         result = ogive.infer(data, y, cluster=groups)
         close(result.covariance, known.covariance)
         assert (result.rows, result.rows_read) == (390, 400)
-        assert "5 rows with no 'x1'" in result.notes[0]
+        assert "5 rows with no 'x1'" in result.notes[1]
 
 
 @pytest.mark.filterwarnings("ignore::ogive.errors.OgiveWarning")

@@ -13,7 +13,7 @@ from ogive.additive import monotone
 from ogive.additive.rows import Rows, centred_nodes
 from ogive.additive.selection import Selection, Wishes, node_places
 from ogive.design import Array, BinnedDesign, Design
-from ogive.glm import Fit, HeldOut, Problem, Settings, numerics, solve
+from ogive.glm import Family, Fit, HeldOut, Problem, Settings, numerics, solve_with_cuts
 from ogive.glm.selection import Splits
 from ogive.glm.selection.folds import FEWEST_ROWS, FOLDS
 from ogive.glm.selection.tuning import TUNING_TOL
@@ -56,6 +56,11 @@ class Additive(NamedTuple):
     errors: Array | None = None
     freedom: Array | None = None
     held_out: HeldOut | None = None
+
+    @property
+    def family(self) -> Family:
+        """That of the rows, with any cuts as they were fitted."""
+        return replace(self.rows.family, cuts=self.fit.cuts)
 
     def scores(self, rows: Rows) -> Array:
         """Score rows that have the same main effects."""
@@ -103,19 +108,20 @@ def finish(selection: Selection, settings: Settings, all_rows: AllRows | None = 
 
     def problem_in(matrix: Any) -> Problem:
         if all_rows is None:
-            return rows.problem(BinnedDesign(rows.nodes, matrix))
-        source = all_rows(rows.encoder, partial(_design, rows.centre, matrix))
-        return Problem(source, rows.family, rows.intercept)
+            source: Source = rows.problem(BinnedDesign(rows.nodes, matrix)).source
+        else:
+            source = all_rows(rows.encoder, partial(_design, rows.centre, matrix))
+        return Problem(source, smoother.problem.family, rows.intercept)
 
     matrix = selection.basis.matrix
     problem = smoother.problem if all_rows is None else problem_in(matrix)
     near, _, costs = smoother.start(problem, settings)
     left = replace(settings, max_iter=max(settings.limit - len(costs) + 1, 1))
-    fit = solve(problem, smoother.penalty, left, problem.to_user(near.coef))
+    fit = solve_with_cuts(problem, smoother.penalty, left, problem.to_user(near.coef))
     fit.history = np.append(np.divide(costs[:-1], problem.rows), fit.history)
     if not monotone.holds(selection, fit.coef, directions):
         matrix, penalty, slopes = monotone.constrained(selection, directions)
-        fit = solve(problem_in(matrix), penalty, settings, (slopes, fit.intercept))
+        fit = solve_with_cuts(problem_in(matrix), penalty, settings, (slopes, fit.intercept))
     coef = monotone.straightened((matrix @ fit.coef.T).T, selection, directions)
     return Additive(rows, fit, coef, fit.intercept - coef[:, : len(rows.centre)] @ rows.centre)
 
@@ -152,7 +158,8 @@ def _loosen(selection: Selection) -> None:
 
     def loss() -> float:
         score, target, weight, *_ = _leave_one_out(selection)
-        return float(np.average(rows.family.held_out_losses(score, target), weights=weight))
+        family = selection.smoother.problem.family
+        return float(np.average(family.held_out_losses(score, target), weights=weight))
 
     least = loss()
     for _ in range(MOST_LOOSENINGS):
@@ -170,7 +177,8 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
         chosen = scattered(len(rows), LEFT_OUT_ROWS)
         rows = rows.take(chosen)
     scores = fitted.scores(rows) if fitted else selection.smoother.scores()[:, chosen]
-    residual = rows.family.evaluate(scores.copy(), rows.target, rows.weight).residual
+    family = fitted.family if fitted else selection.smoother.problem.family
+    residual = family.evaluate(scores.copy(), rows.target, rows.weight).residual
     copies: Any = rows.weight if selection.smoother.has_counts else 1.0
     moves = Uncertainty(selection.smoother).left_out(chosen, residual, copies)
     luck = selection.luck * selection.smoother.dispersion * len(chosen) / len(selection.rows)
@@ -195,10 +203,12 @@ def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOu
         fits = [refit(rows.take(train), wishes, tempering) for train, _ in splits.folds]
         pairs = zip(fits, splits.folds, strict=True)
         scores = np.hstack([fit.scores(rows.take(test)) for fit, (_, test) in pairs])
-        if rows.family.classifies:  # A class that a fold lacked gets the odds of half a row.
-            top, reach = scores.max(axis=0) * rows.family.coupled, np.log(2 * len(rows))
+        family = fits[-1].family
+        if family.classifies:  # A class that a fold lacked gets the odds of half a row.
+            top = scores.max(axis=0) * family.coupled
+            reach = np.log(2 * len(rows)) + np.abs(family.cuts).max(initial=0)
             scores = scores.clip(top - reach, top + reach)
-        loss = float(tested.shares[0] @ rows.family.held_out_losses(scores, tested.target))
+        loss = float(tested.shares[0] @ family.held_out_losses(scores, tested.target))
         if best is not None and not loss < best[0] * (1 - 1e-3):
             break
         converged = np.array([each.fit.converged for each in fits])

@@ -26,6 +26,7 @@ from ogive.cli.fit import fit
 from ogive.cli.infer import infer
 from ogive.cli.messages import note
 from ogive.cli.predict import predict
+from ogive.cli.table import table
 from ogive.errors import DataWarning, InputError, OgiveWarning
 
 app = typer.Typer(
@@ -57,7 +58,7 @@ class _Command(TyperCommand):
         super().format_options(ctx, formatter)
 
 
-for command in (fit, predict, evaluate, export, infer, compare):
+for command in (fit, predict, evaluate, export, infer, table, compare):
     app.command(cls=_Command, no_args_is_help=True)(command)
 
 

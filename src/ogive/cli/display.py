@@ -18,7 +18,7 @@ from ogive.model import Evaluation, Model, Summary
 from ogive.model.contrasts import quoted
 from ogive.model.findings import Finding, judge
 from ogive.model.shapes import Effect, describe, effects
-from ogive.model.wording import METRICS, amount, figure, odds_ratio, penalty, title
+from ogive.model.wording import METRICS, amount, figure, odds_ratio, penalty, ratio_name, title
 from ogive.tables.table import count
 
 _MOST_NAMED = 5  # Past these sizes a list is too long to take in, and --json has it all.
@@ -168,7 +168,7 @@ def _columns(summary: Summary) -> Iterator[Sequence[object]]:
 def _effects(model: Model) -> RenderableType:
     """Show the coefficients that move the score most across the training rows."""
     record, (names, coef, moves, alone, _) = model.record, quoted(model.record)
-    classes, sizes = record.outcome.classes, np.abs(moves).max(axis=0)
+    classes, sizes = record.outcome.rivals, np.abs(moves).max(axis=0)
     top = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at]]
     if not top:
         return section("Largest effects", "none: every coefficient is zero")
@@ -178,16 +178,15 @@ def _effects(model: Model) -> RenderableType:
         strongest = np.abs(coef).argmax(axis=0)
         cells = [[classes[strongest[at]], figure(coef[strongest[at], at], "+")] for at in top]
     else:
-        header = [*classes] if len(classes) > 2 else ["coefficient"]
+        header = [*classes] or ["coefficient"]
         cells = [[figure(each, "+") for each in coef[:, at]] for at in top]
-    if len(classes) == 2:
-        header.append("odds ratio")
+    if ratio := ratio_name(record):
+        header.append(ratio)
         for row, at in zip(cells, top, strict=True):
             row.append(odds_ratio(coef[0, at]) if alone[at] else "-")
     bars = [_bar(sizes[at] / sizes[top[0]]) for at in top]
     rows = [(names[at], *row, bar) for at, row, bar in zip(top, cells, bars, strict=True)]
-    unit = "log odds" if classes else record.outcome.name
-    remark = f"in {unit}; bars compare one standard deviation of each"
+    remark = f"in {record.outcome.unit}; bars compare one standard deviation of each"
     return section(
         "Largest effects", remark, grid(f"<{'>' * len(header)}<", ["", *header, ""], rows)
     )
@@ -207,7 +206,7 @@ def _terms(model: Model) -> RenderableType:
         )
         for each in found[:_MOST_EFFECTS]
     ]
-    unit = "log odds" if model.classes.size else model.record.outcome.name
+    unit = model.record.outcome.unit
     of = f"the {len(rows)} strongest of {len(found):,}; " * (len(found) > len(rows))
     header = "", "shape", "", "df", "size", ""
     return section("Terms", f"{of}size is the spread in {unit}", grid("<<<>><", header, rows))

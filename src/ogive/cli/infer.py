@@ -5,44 +5,53 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from ogive.cli import options as shared
-from ogive.cli import paths
+from ogive.cli import paths, questions
 from ogive.cli.messages import note, progress, write_out
 from ogive.cli.options import option, passed
-from ogive.errors import InputError, OgiveWarning, check_choice, listing
+from ogive.errors import InputError, OgiveWarning, listing
 
 if TYPE_CHECKING:
     from ogive.inference import Inference
 
-_ENDINGS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html", ".csv": "csv"}
-_OUTPUT = f"Save the model (.json) or the tables ({' '.join(_ENDINGS)})."
-_ESTIMATING = {
+_OUTPUT = "Save the model (.json) or the tables (.txt .md .tex .html .csv)."
+Form = Annotated[
+    str | None, option("text (the default), markdown, latex, html or csv.", "NAME", "--format")
+]
+_STUDY = {
+    "subset": passed(str, "Model only these rows: 'age >= 18'.", "CONDITION"),
     "reference": passed(list[str], "A category's or the outcome's base level.", "COLUMN=LEVEL"),
     "firth": passed(bool, "Firth's estimator, always finite.", "", "--firth"),
     "robust": passed(str, "Sandwich errors: HC0, HC1, HC2, HC3 or none.", "KIND"),
-    "cluster": passed(str, "Let rows depend within these groups.", "COLUMN"),
+    "cluster": passed(list[str], "Let rows depend within these groups, one way or two.", "COLUMN"),
+    "matched": passed(list[str], "Compare rows only within these matched sets.", "COLUMN"),
+    "strata": passed(list[str], "A survey's strata.", "COLUMN"),
+    "fpc": passed(str, "Each stratum's population, or the share drawn.", "COLUMN"),
+    "lonely": passed(str, "For a stratum of one cluster: adjust, average or certainty.", "RULE"),
     "intervals": passed(str, "wald or profile. [default: wald; profile with --firth]", "KIND"),
     "level": passed(float, "The intervals' coverage. [default: 0.95]", "P"),
     "frequency": passed(bool, "Whether weights count identical rows.", ""),
 }
-
-
-@shared.forwarding(
-    _ESTIMATING, shared.COLUMNS, shared.MISSING, shared.EXPOSURE, shared.RESOURCES, shared.READING
+ESTIMATING = (
+    _STUDY,
+    shared.COLUMNS,
+    shared.MISSING,
+    shared.EXPOSURE,
+    shared.RESOURCES,
+    shared.READING,
 )
+
+
+@shared.forwarding(questions.OPTIONS, *ESTIMATING)
 def infer(
     data: shared.Data,
     target: shared.Target = None,
     formula: shared.Formula = None,
-    tests: Annotated[bool, Option("--tests", help="Test each whole term.")] = False,
-    effects: Annotated[bool, Option("--effects", help="Add average marginal effects.")] = False,
-    vif: Annotated[bool, Option("--vif", help="Add variance inflation.")] = False,
-    form: Annotated[
-        str | None, option("text (the default), markdown, latex, html or csv.", "NAME", "--format")
-    ] = None,
+    form: Form = None,
     output: Annotated[str | None, option(_OUTPUT, "FILE", "--output", "-o")] = None,
+    plot: Annotated[
+        str | None, option("Draw the ratios or, with --at, those tables.", "FILE")
+    ] = None,
     report: shared.Report = None,
     json: shared.Json = False,
     **options: Any,
@@ -57,65 +66,96 @@ def infer(
       ogive infer examples/penguins.csv "sex ~ species + body_mass_g" --positive male --effects
       ogive infer births.csv "low ~ spline(age, 3) + race * smoke" --reference race=white --tests
       ogive infer births.csv "low ~ age + smoke" --cluster clinic -o table.tex
-      ogive infer trial.csv --target cured --firth
+      ogive infer births.csv "low ~ age * smoke" --contrast "smoke=yes vs no" --scale risk-ratio
+      ogive infer pairs.csv "case ~ exposed + age" --matched pair
+      ogive infer survey.dta "ill ~ age + sex" --strata stratum --cluster psu --weights wt
+      ogive infer pain.csv "pain ~ drug" --order none,mild,severe --at drug --plot pain.png
     """
     from ogive.tables.writing import replacing
     from ogive.workflows.infer import infer as infer_table
 
     data, formula = paths.split_formula(data, formula)
-    output, extras = None if output == "-" else output, (tests, effects, vif)
-    saved = _saved_form(output, form, json, sum(extras))
+    output, asked = None if output == "-" else output, questions.Questions(options)
+    saved = _saved_form(output, form, json, len(asked.tables))
     paths.guard_output(output, data)
     paths.guard_report(report, data, output)
+    if plot:
+        from ogive.plot import files
+
+        files.image_format(plot)
+        paths.guard_output(plot, data)
     with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the result's notes.
         result = infer_table(data, formula, target=target, progress=tell, **options)
-        shown = _written(result, "json" if json else form or "text", extras)
+        rival = infer_table(data, asked.against, **options) if asked.against else None
+        more = asked.answers(result, rival)
+        shown = _written(result, "json" if json else form or "text", more)
     if output and saved is None:
         result.model.save(output)
     elif output and saved:
         with replacing(output) as file:
-            file.write(_written(result, saved, extras, notes=True).encode())
+            file.write(_written(result, saved, more, notes=True).encode())
     if json or form not in (None, "text"):
         write_out([shown.encode()])
     else:
         print(shown, end="", flush=True)
-    for each in result.notes:
-        note(each, "warning" if each in result.warnings else "note")
+    tell_notes(result)
     if output:
         note(f"Saved the {'tables' if saved else 'model'} as {output}.")
+    if plot:
+        _draw(result, more, asked.at, plot)
+        note(f"Drew the figure in {plot}.")
     if report:
-        result.report(report, *extras)
+        result.report(report, **more)
         note(f"Wrote the report to {report}.")
+
+
+def tell_notes(result: "Inference", prefix: str = "") -> None:
+    """Write a result's notes and warnings to standard error."""
+    for each in result.notes:
+        note(prefix + each, "warning" if each in result.warnings else "note")
+
+
+def _draw(result: "Inference", tables: dict[str, Any], at: Any, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    from ogive import plot
+    from ogive.plot import effects, files
+
+    height = 4.2 if at else effects.forest_height(min(len(result.table), effects.MOST_TERMS))
+    figure = Figure((6.4, height), layout="constrained")
+    if not at:
+        plot.odds_ratios(result, ax=figure.subplots())
+    else:
+        plot.margins(result if "margins" in tables else tables["effects"], at, ax=figure.subplots())
+    files.save(figure, path)
 
 
 def _saved_form(output: str | None, form: str | None, json: bool, extras: int) -> str | None:
     """Check the choices of output, and return the form of the file, or None for a model."""
-    check_choice("format", form or "text", list(_ENDINGS.values()))
-    if json and form:
-        raise InputError("Choose one of --json and --format.")
+    from ogive.inference.formats import ENDINGS, check_form
+
+    check_form(form, json)
     ending = Path(output).suffix.lower() if output else ".json"
-    saved = None if ending == ".json" else _ENDINGS.get(ending, form)
+    saved = None if ending == ".json" else ENDINGS.get(ending, form)
     if ending != ".json" and saved is None:
-        raise InputError(f"The name {output} must end in one of {listing(['.json', *_ENDINGS])}.")
-    if ending != ".json" and ending not in _ENDINGS:
-        paths.guard_suffix(output, list(_ENDINGS), "a table of estimates")
+        raise InputError(f"The name {output} must end in one of {listing(['.json', *ENDINGS])}.")
+    if ending != ".json" and ending not in ENDINGS:
+        paths.guard_suffix(output, list(ENDINGS), "a table of estimates")
     if "csv" in (form, saved) and extras > 1:
-        raise InputError("CSV holds one table. Choose one of --tests, --effects and --vif.")
+        raise InputError("CSV holds one table. Choose one of --tests, --effects and the like.")
     return saved
 
 
-def _written(
-    result: "Inference", form: str, extras: tuple[bool, bool, bool], notes: bool = False
-) -> str:
+def _written(result: "Inference", form: str, more: dict[str, Any], notes: bool = False) -> str:
     """Write the tables that were asked for. In CSV, an extra one replaces the coefficients."""
     if form == "json":
         import json
 
-        return json.dumps(_finite(result.to_dict(*extras)), indent=2) + "\n"
+        return json.dumps(_finite(result.to_dict(**more)), indent=2) + "\n"
     if form == "text":
-        return result.summary(*extras, notes=notes) + "\n"
-    tables = list(result.tables(*extras).values())
+        return result.summary(notes=notes, **more) + "\n"
+    tables = [result.table, *more.values()]
     return "\n".join(result.format(form, each) for each in tables[-(form == "csv") :])
 
 

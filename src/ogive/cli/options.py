@@ -39,7 +39,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 COLUMNS = {
     "positive": passed(str, "Which of two classes to model.", "CLASS"),
-    "family": passed(str, "logistic or linear. [default: by the target]", "NAME"),
+    "family": passed(str, "logistic, multinomial, ordinal, poisson or linear.", "NAME"),
     "ignore": passed(list[str], "Leave these out: a,b,c.", "COLUMNS"),
     "categorical": passed(list[str], "Take these as levels: a,b,c.", "COLUMNS"),
     "case_sensitive": passed(list[str], "Let letter case tell levels apart.", "COLUMNS"),
@@ -48,6 +48,7 @@ COLUMNS = {
 }
 MISSING = {"missing": passed(list[str], "More codes for a gap: 999, or age=998,999.", "CODES")}
 EXPOSURE = {
+    "order": passed(str, "Ordered classes, from low to high: a,b,c.", "CLASSES"),
     "trials": passed(str, "The target counts successes out of these.", "COLUMN"),
     "offset": passed(str, "Added to each score, with no coefficient.", "COLUMN"),
 }

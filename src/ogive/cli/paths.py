@@ -5,12 +5,20 @@ import os
 from ogive.errors import InputError
 
 
+def split_formulas(data: list[str]) -> tuple[list[str], list[str]]:
+    """Part the files from any formulas that were given after them."""
+    count = len(data)
+    while count > 1 and "~" in data[count - 1].lstrip("~") and not os.path.exists(data[count - 1]):
+        count -= 1
+    return data[:count], data[count:]
+
+
 def split_formula(data: list[str], formula: str | None) -> tuple[list[str], str | None]:
-    """Take a formula that was given after the files."""
-    *files, last = data
-    if files and formula is None and "~" in last.lstrip("~") and not os.path.exists(last):
-        return files, last
-    return data, formula
+    """Take the one formula that may have been given after the files."""
+    files, formulas = split_formulas(data)
+    if len(formulas) + (formula is not None) > 1:
+        raise InputError("Give one formula. To set several models side by side, use ogive table.")
+    return files, next(iter(formulas), formula)
 
 
 def guard_report(report: str | None, data: list[str], *others: str | None) -> None:

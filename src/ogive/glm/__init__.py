@@ -1,6 +1,7 @@
 """Generalised linear models on any source: families, penalties, and the proof of their optimum."""
 
-from ogive.glm.families import Binomial, Family, Gaussian, Multinomial, OneVsAll
+from ogive.glm.cuts import solve_with_cuts
+from ogive.glm.families import Binomial, Family, Gaussian, Multinomial, OneVsAll, Ordinal, Poisson
 from ogive.glm.fit import fit_path, numerics, solve
 from ogive.glm.penalty import Block, Penalty
 from ogive.glm.presolve import ABSENT_INTERCEPT
@@ -20,13 +21,16 @@ __all__ = [
     "HeldOut",
     "Multinomial",
     "OneVsAll",
+    "Ordinal",
     "Penalty",
+    "Poisson",
     "Problem",
     "Settings",
     "Tuning",
     "fit_path",
     "numerics",
     "solve",
+    "solve_with_cuts",
     "strength_range",
     "tune",
 ]

@@ -33,9 +33,8 @@ def present_classes(problem: Problem) -> Array | None:
     The best intercept of any other class is −∞, which no solver reaches.
     """
     _, target, weight, _ = problem.source.held
-    if weight is None or not (
-        problem.family.classifies and problem.intercept and problem.in_memory
-    ):
+    unordered = problem.family.classifies and not problem.family.cuts
+    if weight is None or not (unordered and problem.intercept and problem.in_memory):
         return None
     totals = problem.family.totals(target, weight)
     if problem.outputs == 1:

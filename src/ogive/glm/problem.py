@@ -17,7 +17,7 @@ from ogive.design.dense import CENTRE_ROWS
 from ogive.design.sparse import SparseColumns
 from ogive.errors import InputError
 from ogive.glm.curvature import Curved, Independent
-from ogive.glm.families import Family
+from ogive.glm.families import Binomial, Family
 from ogive.kernels import compiled
 from ogive.optimize import lazy
 from ogive.sources import Batch, Blocks, MemorySource, Source
@@ -122,7 +122,8 @@ class Problem:
         family, bias = self.family, np.zeros(len(coef))
 
         def visit(batch: Batch) -> tuple[tuple[Array, Array], Curved]:
-            gradient, loss, _, kept = batch.design.evaluate(family.rule, coef, batch[1:], bias)
+            rows = family.given(batch.target), batch.weight, batch.offset
+            gradient, loss, _, kept = batch.design.evaluate(family.rule, coef, rows, bias)
             return (loss, gradient), Curved(batch.design, family.curvature(kept, batch.weight))
 
         self.passes += 1
@@ -143,7 +144,7 @@ class Problem:
         coef, family = np.zeros((self.outputs, self.width)), self.family
 
         def visit(batch: Batch) -> tuple[Array, float]:
-            weight = batch.design.shape[0] if batch.weight is None else batch.weight.sum()
+            weight = family.exposure(batch.design.shape[0], batch.weight, batch.offset)
             return family.totals(batch.target, batch.weight), weight
 
         if self.intercept:
@@ -217,6 +218,14 @@ class Problem:
             return batch._replace(target=target, offset=offset)
 
         return self.on(self.source.map(change), family.alone())
+
+    def as_classes(self) -> Problem:
+        """Return a binary or softmax problem that is separated in the same directions."""
+        as_share = self.family.as_share
+        if as_share(self.source.held.target[..., :1]) is None:
+            return self
+        source = self.source.map(lambda b: b._replace(target=as_share(b.target), offset=None))
+        return self.on(source, Binomial())
 
     def altered(self, change: Callable[[Batch], Batch]) -> Problem:
         """Return a problem whose blocks are changed. Its source is not, so it cannot be sampled."""

@@ -103,6 +103,8 @@ class Fit:
         Which classes have any weight, unless all have.
     gram : ndarray or None
         The columns' centred products with each other, if the normal equation measured them.
+    cuts : tuple of float
+        Those of an ordinal family, if they were fitted too.
     """
 
     coef: Array
@@ -115,6 +117,7 @@ class Fit:
     separated: Array = field(default_factory=_no_columns)
     present: Array | None = None
     gram: Array | None = None
+    cuts: tuple[float, ...] = ()
 
     @property
     def cost(self) -> float:

@@ -201,9 +201,10 @@ def _in_one_kernel(
     design = design if isinstance(design, DenseDesign) else DenseDesign(design.to_dense())
     stride = problem.rows // max(SAMPLED_PER_COEFFICIENT * coef.size, FEWEST_SAMPLED)
     given, (aim, tol, price, boldness) = (design.floats, problem.centre), goal
+    rows = family.given(batch.target), batch.weight, batch.offset
     terms = penalty.ridge, None if penalty.smooth else penalty.kinks
     for precision in (np.float32, np.float64):  # The second, if the first falls short.
-        fitter = load("small").Fitter(given, batch[1:], family.rule, terms, precision)
+        fitter = load("small").Fitter(given, rows, family.rule, terms, precision)
         start = coef
         if flat and stride >= 3 and precision is np.float32:
             rough = SAMPLE_AIM * coef.size * stride / problem.rows, inf, price, boldness

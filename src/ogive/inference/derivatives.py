@@ -1,13 +1,24 @@
 """The exact derivative of a design column in one of the table's columns, and where it jumps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from ogive.tables import Encoder
-from ogive.tables.expressions import Call, Expression, Piecewise, Values, Variable, leaves
+from ogive.tables.expressions import (
+    COMPARISONS,
+    NOT_AVAILABLE,
+    Call,
+    Expression,
+    Piecewise,
+    Values,
+    Variable,
+    leaves,
+)
+
+Steps = tuple[set[tuple[float, bool] | None], bool]
 
 # Each operator's partial derivatives, as functions of its arguments. A comparison is flat.
 _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
@@ -23,6 +34,8 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     "exp": (np.exp,),
     "sqrt": (lambda a: 0.5 / np.sqrt(a),),
     "abs": (np.sign,),
+    "pmin": (lambda a, b: a < b, lambda a, b: a >= b),
+    "pmax": (lambda a, b: a > b, lambda a, b: a <= b),
 }
 
 
@@ -37,6 +50,9 @@ def derivative(expression: Expression, column: str, values: Values) -> Any:
     if not isinstance(expression, Call):
         return 0.0
     arguments = [each.evaluate(values) for each in expression.arguments]
+    if expression.operator == "if":
+        slopes = (derivative(each, column, values) for each in expression.arguments[1:])
+        return np.where(arguments[0], *slopes)
     return sum(
         partial(*arguments) * derivative(inner, column, values)
         for partial, inner in zip(
@@ -46,24 +62,36 @@ def derivative(expression: Expression, column: str, values: Values) -> Any:
     )
 
 
-def steps(encoder: Encoder, column: str) -> tuple[set[tuple[float, bool] | None], bool]:
+def steps(encoder: Encoder, column: str) -> Steps:
     """Return where the design jumps as a column moves, and whether it has a slope there too.
 
     A jump is a number that the column is compared with, and whether that is for equality. It is
     None if the comparison is with anything else.
     """
-    cuts: set[tuple[float, bool] | None] = set()
-    nodes, smooth = [*(each.expression for each in encoder.features), encoder.offset], False
-    while nodes:
-        node = nodes.pop()
-        if node is None or all(leaf.column != column for leaf in leaves(node)):
-            continue
-        if isinstance(node, Call) and node.operator not in _PARTIALS:
-            fixed, *own = sorted(node.arguments, key=lambda each: any(leaves(each)))
-            plain = isinstance(own[0], Variable) and not any(leaves(fixed))
-            cuts.add((float(fixed.evaluate({})), node.operator in ("==", "!=")) if plain else None)
-        elif isinstance(node, Call | Piecewise):
-            nodes += node.arguments if isinstance(node, Call) else [node.argument]
-        else:
-            smooth = True
-    return cuts, smooth
+    nodes = [*(each.expression for each in encoder.features), *filter(None, [encoder.offset])]
+    return _steps_among(nodes, column)
+
+
+def _steps_among(nodes: Iterable[Expression], column: str) -> Steps:
+    found = [_steps_of(_unguarded(each), column) for each in nodes]
+    return set().union(*(cuts for cuts, _ in found)), any(smooth for _, smooth in found)
+
+
+def _steps_of(node: Expression, column: str) -> Steps:
+    if isinstance(node, Piecewise):
+        return _steps_among([node.argument], column)
+    if not isinstance(node, Call):
+        return set(), getattr(node, "column", None) == column
+    cuts, smooth = _steps_among(node.arguments, column)
+    if node.operator in (*_PARTIALS, "if") or not smooth:
+        return cuts, smooth
+    fixed, *own = sorted(map(_unguarded, node.arguments), key=lambda each: any(leaves(each)))
+    plain = node.operator in COMPARISONS and isinstance(own[0], Variable) and not any(leaves(fixed))
+    return {(float(fixed.evaluate({})), node.operator in ("==", "!=")) if plain else None}, False
+
+
+def _unguarded(node: Expression) -> Expression:
+    """Leave out a choice between a value and none, which bounds a column but is no jump in it."""
+    while isinstance(node, Call) and node.operator == "if" and NOT_AVAILABLE in node.arguments[1:]:
+        node = node.arguments[2 if node.arguments[1] == NOT_AVAILABLE else 1]
+    return node

@@ -18,6 +18,11 @@ def in_empty_cell(
     empty = np.zeros(len(encoded.codes), bool)
     for factor, codes in zip(encoder.factors, encoded.codes.T, strict=True):
         own = codes == NO_CELL
+        if factor.base:
+            empty |= own & (
+                np.transpose([values[name] for name in factor.columns]) != factor.base
+            ).any(axis=1)
+            continue
         for name, levels in zip(factor.columns, factor.levels, strict=True):
             if (reference := references.get(name, 0)) not in levels:
                 own &= values[name] != reference

@@ -31,9 +31,12 @@ from ogive.glm.separation import (
     overlaps_surely,
 )
 from ogive.glm.separation.margins import margins
+from ogive.glm.separation.overlap import SMALL_MOVE
 from ogive.glm.starts import near_optimum
+from ogive.inference.conditional import Conditional
 from ogive.inference.firth import firth_cost
-from ogive.inference.whitened import Cost, likelihood, settle
+from ogive.inference.study import Lift
+from ogive.inference.whitened import Cost, WhitenedPoint, likelihood, settle
 from ogive.kernels import compiled
 from ogive.sources import Batch
 
@@ -46,8 +49,12 @@ ROUNDING_GAP = 1e-18
 # A row's curvature changes by no larger a share than its log odds move, and a standard error by
 # half of that. The gap cannot see this, because a rare level adds next to nothing to the cost.
 STILL_SCORES = 2e-8
+# A last step that moves no score by this much is far too short to be following a separation.
+SETTLED_SCORES = 1e-4
 # A fit that ends further than this from its optimum, in log-likelihood, is reported as unfinished.
 UNFINISHED_GAP = 1e-8
+# A smaller model is fitted to within this log-likelihood, for a test.
+TESTED_GAP = 1e-11
 # Plain steps are far cheaper than Firth's, and the first few go the same way.
 FIRTH_HEAD_START = 4
 # In a model that must be finite, separated pairs are won by these log odds: certainty, rounded.
@@ -63,7 +70,7 @@ class Estimate:
     Attributes
     ----------
     problem : Problem
-        Without the aliased columns.
+        Without the aliased columns. For an ordinal or matched study it is the lifted one.
     places : ndarray of int
         Where each of its columns stands among the `width` reported ones.
     coef : ndarray
@@ -102,8 +109,12 @@ class Estimate:
         return self._place(np.concatenate([intercept[..., None], slopes], axis=-1))
 
     def _place(self, given: Array) -> Array:
-        placed = np.zeros((*given.shape[:-1], self.width))
-        placed[..., self.places] = given[..., int(not self.problem.intercept) :]
+        placed, own = np.zeros((*given.shape[:-1], self.width)), len(self.places)
+        given = given[..., int(not self.problem.intercept) :]
+        placed[..., self.places] = given[..., :own]
+        if cuts := self.problem.width - own:  # Each cut is an output, and all have the same slopes.
+            placed = np.repeat(placed, 1 + cuts, axis=-2)
+            placed[..., 1:, 0] += given[..., 0, own:]
         return placed - placed[..., [self.reference], :] if self.problem.coupled else placed
 
     @cached_property
@@ -117,6 +128,7 @@ class Estimate:
         fitted = np.zeros(self.values.shape, bool)
         fitted[:, self.places] = True
         fitted[self.reference] &= not self.problem.coupled
+        fitted[self.problem.outputs :, 1:] = False
         return fitted
 
     @cached_property
@@ -125,14 +137,14 @@ class Estimate:
         if self.separation is None:
             return np.zeros(self.values.shape, bool)
         if self.separation.free is None:
-            return self.fitted
+            return self.fitted | (self.fitted[0] & (len(self.fitted) > self.problem.outputs))
         return np.abs(self.report(self.separation.free)).max(axis=0) * self.sizes > NO_PART
 
     @cached_property
     def sizes(self) -> Array:
         """The spread of each reported column."""
         sizes = np.ones(self.width)
-        sizes[self.places] = column_sizes(self.problem)
+        sizes[self.places] = column_sizes(self.problem)[: len(self.places)]
         return sizes
 
     @cached_property
@@ -165,7 +177,9 @@ class Estimate:
         return (firth_cost if self.firth else likelihood)(self.problem)
 
 
-def estimate(problem: Problem, firth: bool = False, reference: int = 0) -> Estimate:
+def estimate(
+    problem: Problem, firth: bool = False, reference: int = 0, lift: Lift | None = None
+) -> Estimate:
     """Fit by maximum likelihood, least squares or Firth's method. Run this inside `numerics()`."""
     if (count := problem.width * (problem.outputs - problem.coupled)) > MOST_COEFFICIENTS:
         raise InputError(
@@ -175,15 +189,20 @@ def estimate(problem: Problem, firth: bool = False, reference: int = 0) -> Estim
     compiled.consider(FITS_WORTH * Costs(problem).compiled_saving())
     columns, linear = np.arange(problem.width), not problem.family.concordance
     aliases = np.empty((0, problem.columns + 1))
-    found = _linear(problem, True) if linear else None if firth else _plain(problem)
+    found = _linear(problem, True) if linear else None if firth or lift else _plain(problem)
     if found is None:
         if not np.isfinite(column_squares(problem)).all():
             problem.refuse_values()
         basis = column_basis(problem)
         columns = np.setdiff1d(columns, basis.aliased())
         aliases = _reported(problem, basis.relations())
+        if lift and not len(columns):
+            raise InputError("No term varies within the matched sets, so none has an estimate.")
         narrow = problem if len(columns) == problem.width else problem.select(columns)
-        found = _linear(narrow) if linear else _firth(narrow) if firth else _careful(narrow)
+        if lift:
+            found = lifted_estimate(lift(narrow))
+        else:
+            found = _linear(narrow) if linear else _firth(narrow) if firth else _careful(narrow)
     assert found is not None
     places = columns + (not problem.intercept)
     found = replace(found, places=places, width=problem.columns + 1, reference=reference)
@@ -197,11 +216,16 @@ def _reported(problem: Problem, relations: Array) -> Array:
     return np.column_stack([level, slopes])
 
 
-def lowest_loss(problem: Problem, columns: Array) -> float:
+def lowest_loss(problem: Problem, columns: Array, lift: Lift | None = None) -> float:
     """Return the least loss, or its limit, with only some of the solvers' columns."""
     if not len(columns):
-        return float(problem.evaluate(np.zeros((problem.outputs, problem.width)))[0][0])
+        whole = lift(problem) if lift else problem
+        return float(whole.evaluate(np.zeros((whole.outputs, whole.width)))[0][0])
     narrow = problem.select(columns)
+    if lift:
+        narrow = lift(narrow)
+        point = settle(narrow, None, narrow.null_start(), TESTED_GAP)
+        return point.value - point.gap
     if not problem.family.concordance:
         fit = solve(narrow, Penalty())
         return float(narrow.evaluate(narrow.from_user(fit.coef, fit.intercept))[0][0])
@@ -234,9 +258,12 @@ def _plain(problem: Problem) -> Estimate | None:
         return None
     step = inverse.step(point.loss_gradient)
     gap = -float(np.vdot(step, point.loss_gradient)) / 2
-    if not (overlaps_surely(problem, point.rows, gap) or overlaps_plainly(problem, point.coef)):
+    move = _largest_move(problem, step)
+    if not overlaps_surely(problem, point.rows, gap) and not (
+        overlaps_plainly(problem, point.coef) if problem.family.classifies else move < SMALL_MOVE
+    ):
         return None
-    if _largest_move(problem, step) > STILL_SCORES:
+    if move > STILL_SCORES:
         return _finish(problem, point.coef + step, point.value)
     return Estimate(problem, point.coef + step, inverse.root, point.value, point.value)
 
@@ -249,9 +276,34 @@ def _largest_move(problem: Problem, step: Array) -> float:
 def _careful(problem: Problem) -> Estimate:
     """Maximise the likelihood of independent columns, which may separate the classes."""
     near = _approach(problem, Settings(max_iter=FIRST_LOOK))
-    if (separation := find_separation(problem, near.coef)) is None:
+    if (separation := separation_of(problem, near.coef)) is None:
         return _finish(problem, near.coef, near.value)
-    limit = _finish(separation.limit(problem), problem.null_start(), near.value)
+    return _in_the_limit(problem, separation, near.value)
+
+
+def lifted_estimate(problem: Problem) -> Estimate:
+    """Maximise a likelihood that is no sum over single rows, and so is not for the engine."""
+    size = float(problem.rows)
+    point = settle(problem, None, problem.null_start(), ROUNDING_GAP * size)
+    found, step = _settled(problem, point, size), np.tensordot(point.descent, point.frame.root, 1)
+    # Along a separating direction, either the curvature is lost or Newton's steps never shorten.
+    if len(found.root) == problem.width and _largest_move(problem, step) < SETTLED_SCORES:
+        return found
+    separation = separation_of(problem, problem.null_start())
+    if separation is None:
+        return replace(found, converged=found.converged and len(found.root) == problem.width)
+    return _in_the_limit(problem, separation, size)
+
+
+def separation_of(problem: Problem, coef: Array) -> Separation | None:
+    """Decide whether any of inference's problems is separated."""
+    if isinstance(problem, Conditional):
+        return problem.separation(coef)
+    return find_separation(problem.as_classes(), coef)
+
+
+def _in_the_limit(problem: Problem, separation: Separation, size: float) -> Estimate:
+    limit = _finish(separation.limit(problem), problem.null_start(), size)
     return replace(limit, problem=problem, separation=separation)
 
 
@@ -269,7 +321,10 @@ def _approach(problem: Problem, settings: Settings) -> Point:
 
 def _finish(problem: Problem, coef: Array, size: float, cost: Cost | None = None) -> Estimate:
     """Go on to rounding level, for a cost of about this `size`, and take the Hessian there."""
-    point = settle(problem, cost, coef, ROUNDING_GAP * size)
+    return _settled(problem, settle(problem, cost, coef, ROUNDING_GAP * size), size)
+
+
+def _settled(problem: Problem, point: WhitenedPoint, size: float) -> Estimate:
     converged = point.gap <= UNFINISHED_GAP * max(size, 1)
     root = point.frame.root
     coef = point.coef + np.tensordot(point.descent * converged, root, 1)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 import polars as pl
 from rich.cells import cell_len
 
-from ogive.errors import check_choice
+from ogive.errors import InputError, check_choice
 from ogive.tables.writing import csv_chunks
 
 DIGITS = 4
 # Past this, a p-value says nothing more than that it is tiny.
 SMALLEST_P = 1e-16
+ENDINGS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html", ".csv": "csv"}
 
 _LATEX = {each: "\\" + each for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -68,6 +69,13 @@ def p_value(value: float | None) -> str:
 def visible(text: object) -> str:
     """Spell out the characters that would break a line or drive a terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
+
+
+def check_form(form: str | None, json: bool) -> None:
+    """Refuse a form that there is not, or one beside JSON."""
+    check_choice("format", form or "text", FORMS)
+    if json and form:
+        raise InputError("Choose one of --json and --format.")
 
 
 def render(table: pl.DataFrame, form: str, headings: dict[str, str] | None = None) -> str:

@@ -2,15 +2,18 @@
 
 from functools import partial
 from math import expm1, log, pi
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from scipy.special import gammaln, xlogy
 
+from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm import Problem
+from ogive.glm import Family
+from ogive.glm.information import invert
 from ogive.inference.estimate import Estimate, lowest_loss
-from ogive.inference.study import Rows, Study
+from ogive.inference.study import Matching, Rows, Study, with_ones
 from ogive.tables import Outcome
 
 
@@ -25,7 +28,8 @@ class Statistics(Struct, frozen=True, kw_only=True):
         The coefficients that are not aliased, and the observations less those.
     log_likelihood, deviance, aic, bic
         With trials, the likelihood has its binomial coefficients. A linear model's deviance is its
-        residual sum of squares, and its AIC and BIC count the variance as a parameter.
+        residual sum of squares, and its AIC and BIC count the variance as a parameter. A survey of
+        strata or clusters has no likelihood.
     null_log_likelihood, null_deviance
         Of the model with only the intercept and the offset.
     mcfadden_r2, nagelkerke_r2, penalised_log_likelihood
@@ -35,19 +39,28 @@ class Statistics(Struct, frozen=True, kw_only=True):
     statistic, df, p_value
         The test that all the slopes are zero, as `Inference.tests` would make it.
     clusters
-        How many there are, if errors are clustered.
+        How many there are, if errors are clustered. Of two ways, it is the fewer.
+    strata, design_df
+        For a survey: its strata, and its units less those. `df_residual` is then
+        1 + `design_df` − `parameters`.
+    dispersion
+        Pearson's χ² over `df_residual`, for counts. It is about 1 if they vary as the model says.
+    sets, informative_sets, informative_rows
+        For a matched study: all the sets, and those with both cases and controls.
+    score_statistic, wald_statistic
+        For a matched study, the other two tests that all the slopes are zero.
     """
 
     rows: int
     observations: float
     parameters: int
     df_residual: float
-    log_likelihood: float
-    null_log_likelihood: float
+    log_likelihood: float | None
+    null_log_likelihood: float | None
     deviance: float
     null_deviance: float
-    aic: float
-    bic: float
+    aic: float | None
+    bic: float | None
     mcfadden_r2: float | None = None
     nagelkerke_r2: float | None = None
     penalised_log_likelihood: float | None = None
@@ -58,17 +71,26 @@ class Statistics(Struct, frozen=True, kw_only=True):
     df: int = 0
     p_value: float | None = None
     clusters: int | None = None
+    strata: int | None = None
+    design_df: int | None = None
+    dispersion: float | None = None
+    sets: int | None = None
+    informative_sets: int | None = None
+    informative_rows: int | None = None
+    score_statistic: float | None = None
+    wald_statistic: float | None = None
 
 
-def measure_fit(study: Study, fit: Estimate) -> Statistics:
-    """Return all but the model's test and its clusters."""
-    problem, rank = fit.problem, int(fit.fitted.sum())
-    size, weight, saturated, constant = float(problem.rows), float(problem.rows), 0.0, 0.0
-    if problem.source.held.weight is not None or study.outcome.proportion:
+def measure_fit(study: Study, fit: Estimate, quasi: bool) -> Statistics:
+    """Return all but the model's test, and what depends on how its errors are measured."""
+    problem, rank, poisson = study.problem, int(fit.fitted.sum()), study.outcome.family == "poisson"
+    rows = study.rows.sweep(lambda rows: len(rows.batch.target)) if study.matching else problem.rows
+    size, weight, saturated, constant = float(rows), float(rows), 0.0, 0.0
+    if problem.source.held.weight is not None or study.outcome.proportion or poisson:
         size, weight, saturated, constant = map(
             float, study.rows.sweep(partial(_totals, study.outcome))
         )
-    null = _null_loss(problem, weight)
+    null = _null_loss(study, weight)
     losses = np.array([fit.loss, null])
     if not null > 0:
         raise InputError(
@@ -78,7 +100,7 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
     if study.linear:
         likelihoods = constant - size / 2 * (np.log(4 * pi * losses / size) + 1)
         spare = np.float64(size - rank or np.nan)
-        own = {
+        own: dict[str, Any] = {
             "r_squared": 1 - unexplained,
             "adjusted_r_squared": float(1 - unexplained * (size - problem.intercept) / spare),
             "sigma": float(np.sqrt(2 * fit.loss / spare)),
@@ -89,11 +111,21 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
             "mcfadden_r2": 1 - unexplained,
             "nagelkerke_r2": expm1(2 * (fit.loss - null) / weight) / expm1(-2 * null / weight),
         }
+    if poisson:  # Its loss is measured from the saturated model, and McFadden's ratio is not.
+        own = {"mcfadden_r2": float(1 - likelihoods[0] / likelihoods[1])}
+    if (poisson or quasi) and size > rank:
+        own["dispersion"] = study.rows.sweep(partial(_pearson, problem.family, fit.finite)) / (
+            size - rank
+        )
+    if study.matching:
+        own |= _of_sets(study.matching, fit)
     if fit.firth:
         own["penalised_log_likelihood"] = constant - fit.value
     likelihood, counted = float(likelihoods[0]), rank + study.linear
+    # As in R, a matched study is as large as its cases are many.
+    evidence = study.rows.sweep(lambda rows: rows.batch.target.sum()) if study.matching else size
     return Statistics(
-        rows=problem.rows,
+        rows=rows,
         observations=size,
         parameters=rank,
         df_residual=size - rank,
@@ -102,18 +134,39 @@ def measure_fit(study: Study, fit: Estimate) -> Statistics:
         deviance=max(2 * (float(fit.loss) - saturated), 0.0),
         null_deviance=2 * (null - saturated),
         aic=2 * counted - 2 * likelihood,
-        bic=log(size) * counted - 2 * likelihood,
-        **own,  # type: ignore[arg-type]
+        bic=log(evidence) * counted - 2 * likelihood,
+        **own,
     )
 
 
-def _null_loss(problem: Problem, weight: float) -> float:
+def _pearson(family: Family, coef: Array, rows: Rows) -> float:
+    batch = rows.batch._replace(design=with_ones(rows.batch.design, False))
+    _, residual, curvature = family.evaluate(batch.scores(coef), batch.target, batch.weight)
+    return float(np.sum(residual**2 / (curvature.diagonal + 1e-300)))
+
+
+def _of_sets(matching: Matching, fit: Estimate) -> dict[str, Any]:
+    problem = fit.problem
+    _, gradient, rows = problem.evaluate(problem.null_start())
+    wald = np.linalg.lstsq(fit.root[:, 0].T, fit.coef[0])[0]
+    return {
+        "sets": matching.sets,
+        "informative_sets": int(np.count_nonzero(np.bincount(matching.labels))),
+        "informative_rows": problem.rows,
+        "score_statistic": -float(np.vdot(invert(problem, rows).step(gradient), gradient)),
+        "wald_statistic": None if fit.separation else float(wald @ wald),
+    }
+
+
+def _null_loss(study: Study, weight: float) -> float:
     """Return the loss with no slopes. For classes with no offset, that is their entropy."""
-    loss = problem.family
+    problem, loss = study.problem, study.problem.family
+    if study.outcome.family == "poisson":  # Its start is exact, even with an offset.
+        return float(problem.evaluate(problem.null_start())[0][0])
     if not loss.classifies or not problem.intercept or problem.source.held.offset is not None:
-        return lowest_loss(problem, np.arange(int(problem.intercept)))
+        return lowest_loss(problem, np.arange(int(problem.intercept)), study.lift)
     totals = problem.blocks.sweep(lambda batch: loss.totals(batch.target, batch.weight))
-    totals = totals if problem.coupled else np.append(totals, weight - totals)
+    totals = totals if totals.size > 1 else np.append(totals, weight - totals)
     return -float(xlogy(totals, totals / weight).sum())
 
 
@@ -125,8 +178,20 @@ def _totals(outcome: Outcome, rows: Rows) -> tuple[float, float, float, float]:
     each, saturated, constant = weight / copies, 0.0, 0.0
     if outcome.family == "linear":
         constant = float(copies @ np.log(each)) / 2
+    elif outcome.family == "poisson":
+        counts, places = _distinct(share)
+        constant = np.bincount(places, weight) @ (
+            xlogy(counts, counts) - counts - gammaln(counts + 1)
+        )
     elif outcome.proportion:
         saturated = -weight @ (xlogy(share, share) + xlogy(1 - share, 1 - share))
         ways = gammaln(each + 1) - gammaln(each * share + 1) - gammaln(each * (1 - share) + 1)
         constant = 0.0 if rows.batch.weight is None else copies @ ways
     return copies.sum(), weight.sum(), saturated, constant
+
+
+def _distinct(counts: Array) -> tuple[Array, Array]:
+    """Return some values, among them each count, and where each is. Small whole ones need no sort."""
+    if counts.max() < len(counts) and ((whole := counts.astype(np.intp)) == counts).all():
+        return np.arange(whole.max() + 1.0), whole
+    return counts, np.arange(len(counts))

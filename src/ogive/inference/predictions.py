@@ -5,34 +5,33 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logsumexp, softmax
 
 from ogive.design import Array, Design
 from ogive.errors import OgiveWarning
 from ogive.glm.separation import NO_PART
+from ogive.inference.analysis import Analysis
 from ogive.inference.estimable import in_empty_cell, off_the_span
 from ogive.inference.estimate import Estimate
-from ogive.inference.study import Study, along, with_ones
-from ogive.inference.wald import Uncertainty, frame
+from ogive.inference.study import along, with_ones
+from ogive.inference.wald import frame
 from ogive.model import Model
 from ogive.tables import Table
 from ogive.tables.columns import Category
 from ogive.tables.table import count
 
 
-def predict(
-    study: Study, model: Model, table: Table, fit: Estimate, spread: Uncertainty, noise: float = 0.0
-) -> pl.DataFrame:
+def predict(analysis: Analysis, model: Model, table: Table, noise: float = 0.0) -> pl.DataFrame:
     """Return each row's mean or probabilities. `noise` widens a linear model's intervals."""
-    encoder, classes = model.record.encoder, model.record.outcome.classes
-    scores, values = model.scorer.score(table), encoder.read(table)
+    (study, _, fit, spread), response = analysis, analysis.response
+    encoder, classes, cuts = model.record.encoder, study.outcome.classes, model.record.cuts
+    scores, values = model.scorer.score(table) - np.c_[cuts or [0.0]], encoder.read(table)
     encoded = encoder.encode(table, values)
-    design = with_ones(encoded.design(), fit.problem.dense)
-    odds, errors = np.empty(scores.shape), np.empty(scores.shape)
+    design = with_ones(encoded.design(), study.problem.dense)
+    odds, errors = np.empty((2, len(classes) if len(classes) > 2 else 1, len(table)))
     for part, whitened in along(design, spread.root):
-        for output in range(len(scores)):
-            odds[output, part], slopes = _log_odds(scores[:, part], output)
-            errors[output, part] = np.linalg.norm(np.einsum("dkn,kn->dn", whitened, slopes), axis=0)
+        for place in range(len(odds)):
+            odds[place, part], slopes = response.linked(scores[:, part], place)
+            errors[place, part] = np.linalg.norm(np.einsum("dkn,kn->dn", whitened, slopes), axis=0)
     unknown = np.isnan(scores[0]) | _unsettled(fit, design)
     for name, column in encoder.by_name.items():
         unknown |= isinstance(column, Category) and values[name] < 0
@@ -47,27 +46,15 @@ def predict(
     errors[:, unknown | beyond] = np.nan
     mean, error = odds.ravel("F"), np.hypot(errors.ravel("F"), noise)
     low, high = mean - spread.critical * error, mean + spread.critical * error
-    if classes:
-        error *= expit(mean) * expit(-mean)
-        mean, low, high = expit(mean), expit(low), expit(high)
+    mean, low, high = map(response.back, (mean, low, high))
+    error *= mean * response.back(-odds.ravel("F")) if classes else response.link(mean)[1]
     columns: dict[str, Any] = {}
-    if len(scores) > 1:
+    if len(odds) > 1:
         columns["row"] = np.repeat(np.arange(len(table)), len(classes))
         columns["class"] = np.tile(classes, len(table))
     return frame(
         columns | {"estimate": mean, "std_error": error, "conf_low": low, "conf_high": high}
     )
-
-
-def _log_odds(scores: Array, output: int) -> tuple[Array, Array]:
-    """Return one class's log odds against all the others, and their derivatives in the scores."""
-    if len(scores) == 1:
-        return scores[0], np.ones(scores.shape)
-    rivals = scores.copy()
-    rivals[output] = -np.inf
-    slopes = -softmax(rivals, axis=0)
-    slopes[output] = 1
-    return scores[output] - logsumexp(rivals, axis=0), slopes
 
 
 def _unsettled(fit: Estimate, design: Design) -> Array:

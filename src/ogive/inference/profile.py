@@ -1,7 +1,7 @@
 """Profile-likelihood intervals, and tests that hold some coefficients at zero."""
 
 from collections.abc import Callable
-from math import copysign, inf, isfinite, nan, sqrt
+from math import copysign, inf, nan, sqrt
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ogive.design import Array
 from ogive.glm.information import invert
 from ogive.inference.estimate import Estimate
 from ogive.inference.wald import Hypothesis
-from ogive.inference.whitened import Fixed, WhitenedPoint, holding, minimise, settle
+from ogive.inference.whitened import Fixed, WhitenedPoint, refit, settle
 
 # A constrained fit is this close to its optimum, in log-likelihood.
 INNER_GAP = 1e-11
@@ -72,15 +72,11 @@ def _path(root: Array, fixed: Fixed) -> tuple[Array, float]:
 
 def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> float:
     """Return how many standard errors along a path the interval ends."""
-    bearing, base = path, None if fit.firth else fit.root
-    free = holding(fit.root, fixed)
     problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
+    bearing, cost = path, fit.cost if fit.firth else None
 
     def descend(start: Array) -> WhitenedPoint:
-        point = minimise(fit.cost, start, free, INNER_GAP)
-        if isfinite(point.value) and point.gap > INNER_GAP:
-            return settle(problem, fit.cost, point.coef, INNER_GAP, fixed, base)
-        return point
+        return refit(problem, cost, start, fit.root, INNER_GAP, fixed)
 
     def visit(distance: float) -> WhitenedPoint:
         nonlocal bearing

@@ -16,6 +16,8 @@ class Result(Protocol):
     title: str
     method: Method
     classes: list[Label]
+    ratio: str | None
+    cuts: list[str]
     references: dict[str, str]
     rows_read: int
     table: pl.DataFrame
@@ -29,8 +31,8 @@ class Result(Protocol):
         """The statistic by which terms are tested."""
 
     @property
-    def model(self) -> Model:
-        """The estimates as an ordinary model."""
+    def as_model(self) -> Model:
+        """The estimates as an ordinary model, even if they cannot predict."""
 
     def to_html(self, table: pl.DataFrame | None = None) -> str:
         """Write one of the result's tables as HTML."""

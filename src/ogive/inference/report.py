@@ -17,19 +17,16 @@ from ogive.model.frames import INTERCEPT
 from ogive.plot import effects, files, folds, report
 from ogive.plot.model_subject import ModelSubject
 
-_MOST_TERMS = 25
-_CAPTIONS = {
-    "table": (
-        "What drives it",
-        "The effect of one more unit of each term, or of a level against its reference, with the "
-        "other terms held fixed. It shows association, not cause.",
-    ),
-    "tests": ("Tests of whole terms", "A small p says that the model is worse without the term."),
-    "effects": (
-        "Average marginal effects",
-        "How far one more unit of each column moves the prediction, on average over the rows.",
-    ),
-    "vif": ("Variance inflation", "How much the terms' overlap widens their errors."),
+_EXPLANATIONS = {
+    "table": "The effect of one more unit of each term, or of a level against its reference, with "
+    "the other terms held fixed. It shows association, not cause.",
+    "tests": "A small p says that the model is worse without the term.",
+    "proportional_odds": "A small p says that the term's effect differs from one cut to another.",
+    "effects": "How far one more unit of each column moves the prediction, on average over the rows.",
+    "margins": "What the model predicts on average, if every row had these values.",
+    "vif": "How much the terms' overlap widens their errors.",
+    "hosmer_lemeshow": "A small p says that the fitted risks are off in some range.",
+    "validation": "Corrected figures are those to expect on new rows.",
 }
 
 
@@ -37,40 +34,51 @@ def page(result: Result, tables: dict[str, pl.DataFrame]) -> str:
     """Return the page for a result, with some of its tables."""
     forest = None
     with suppress(InputError):  # A linear model, or one with no terms, has no odds ratios.
-        height = effects.forest_height(min(len(result.table), _MOST_TERMS))
-        forest = files.embed(partial(effects.odds_ratios, result, most=_MOST_TERMS), (5.6, height))
+        height = effects.forest_height(min(len(result.table), effects.MOST_TERMS))
+        forest = files.embed(
+            partial(effects.odds_ratios, result, most=effects.MOST_TERMS), (5.6, height)
+        )
     return report.report(
         _tested(result),
         template="estimates.html",
         conclusions=list(_conclusions(result)),
         forest=forest,
         # The result's own writer has escaped every cell.
-        tables=[(*_CAPTIONS[name], Markup(result.to_html(each))) for name, each in tables.items()],
+        tables=[
+            (
+                wording.CAPTIONS.get(name, name) or "What drives it",
+                _EXPLANATIONS.get(name, ""),
+                Markup(result.to_html(each)),
+            )
+            for name, each in tables.items()
+        ],
         facts=[("model", result.title), *wording.facts(result)],
     )
 
 
 def _tested(result: Result) -> Model:
     """Return the model with its held-out quality, where plain refits can stand for it."""
-    record, rows = result.model.record, result.model.training_rows
-    if result.separated:  # Its predictions are certainties, whose measures would mislead.
+    record, rows = result.as_model.record, result.as_model.training_rows
+    if result.separated or result.method.matched:  # Its predictions would mislead.
         return Model(record)
     if rows is None or len(rows) < folds.FEWEST_ROWS or result.method.firth:
-        return result.model
-    summary = replace(record.summary, held_out=folds.held_out(ModelSubject(result.model)))
+        return result.as_model
+    summary = replace(record.summary, held_out=folds.held_out(ModelSubject(result.as_model)))
     return Model(replace(record, summary=summary), rows)
 
 
 def _conclusions(result: Result) -> Iterator[Finding]:
     """Yield the warnings, then the terms whose interval leaves out zero, by their direction."""
     yield from (Finding("Take care.", each, True) for each in result.warnings)
-    table = result.table.filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_finite())
+    table = result.table.filter(
+        ~pl.col("term").is_in([INTERCEPT, *result.cuts]), pl.col("estimate").is_finite()
+    )
     up, down = (table.filter(side) for side in (pl.col("conf_low") > 0, pl.col("conf_high") < 0))
     level = f"at {100 * result.method.level:.10g}% confidence"
     if "class" in table.columns:
         sides = {"Linked to the class": pl.concat([up, down])}
     else:
-        noun = "odds" if result.classes else "values"
+        noun = result.ratio.split()[0] if result.ratio else "values"
         sides = {f"Linked to higher {noun}": up, f"Linked to lower {noun}": down}
     for words, rows in sides.items():
         if len(rows):

@@ -1,24 +1,28 @@
-"""Robust and clustered covariances.
+"""The scores that robust, clustered and survey covariances are made of.
 
 Each row's score is taken in coordinates where the Hessian is the identity, so the bread is too.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm import Family
 from ogive.glm.curvature import Coupled, Curvature
+from ogive.inference.conditional import Conditional
 from ogive.inference.estimate import Estimate
-from ogive.inference.study import Method, Rows, Study, along, with_ones
+from ogive.inference.responses import Response, response_of
+from ogive.inference.study import Rows, Study, along, with_ones
 from ogive.tables.table import count
 
 # The power of 1 − leverage that each kind divides a residual by.
 POWERS = {"HC2": 0.5, "HC3": 1.0}
 # A row whose leverage is this close to one is fitted exactly.
 EXACT_FIT = 1e-9
+# Up to this many totals are kept apart, since merging them early would save nothing.
+FEW_TOTALS = 1 << 18
 
 
 class ClusterSums:
@@ -30,60 +34,69 @@ class ClusterSums:
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
         both = ClusterSums(self.pieces + other.pieces)
         sizes = [len(clusters) for clusters, _ in both.pieces]
-        return ClusterSums([both.merged()]) if sizes and sum(sizes) > 2 * sizes[0] else both
+        return ClusterSums([both.merged()]) if sum(sizes) > max(2 * sizes[0], FEW_TOTALS) else both
 
     def merged(self) -> tuple[Array, Array]:
-        """Return the distinct clusters, and the total of each."""
-        return _by_cluster(*map(np.concatenate, zip(*self.pieces, strict=True)))
+        """Return the distinct clusters, and the totals of each."""
+        return _by_cluster(*map(np.hstack, zip(*self.pieces, strict=True)))
 
 
-def sandwich(study: Study, fit: Estimate, method: Method, size: float) -> tuple[Array, int | None]:
-    """Return directions whose outer products add up to the covariance, and the count of clusters.
+class Scores(NamedTuple):
+    """The sum of the scores' outer products or, for each way of clustering, their totals by cluster.
 
-    The corrections are those of R's sandwich package, for `size` observations.
+    `count` is how many scores there were, if that is not the number of observations.
     """
-    root, clusters = fit.report(fit.root), None
-    kind = method.robust or ("HC1" if study.linear else "HC0")
-    visit = partial(_scores, fit.problem.family, fit.problem.dense, fit.finite, root, kind)
-    meat, sums, exact = study.rows.sweep(visit)
+
+    squares: Array
+    ways: list[tuple[Array, Array]]
+    count: int = 0
+
+
+def gather_scores(study: Study, fit: Estimate, root: Array, kind: str) -> Scores:
+    """Return the scores along each direction of a reported `root`, as R's sandwich has them."""
+    if study.matching:
+        limit = fit.separation.limit(fit.problem) if fit.separation else fit.problem
+        assert isinstance(limit, Conditional)
+        labels, gradients = limit.set_scores(fit.coef)
+        scores, clusters = fit.root[:, 0] @ gradients.T, study.matching.clusters
+        ways = [] if clusters is None else [_by_cluster(way[labels], scores) for way in clusters]
+        return Scores(scores @ scores.T, ways, len(labels))
+    response = response_of(study.problem.family)
+    visit = partial(_scores, response, study.problem.dense, fit.finite, root, kind)
+    squares, sums, exact = study.rows.sweep(visit)
     if exact:
         raise InputError(
             f"{kind} divides by 1 − leverage, and the model fits {count(exact, 'row')} exactly "
             "(as it does a level that has one row). Use HC1, or merge such levels."
         )
-    if sums.pieces:
-        totals = sums.merged()[1]
-        if (clusters := len(totals)) < 2:
-            raise InputError(f"Clustered errors need two clusters, and {method.cluster!r} has one.")
-        meat = totals.T @ totals * clusters / (clusters - 1)
-    if kind == "HC1":
-        meat *= (size - bool(sums.pieces)) / max(size - fit.fitted.sum(), 1)
-    values, vectors = np.linalg.eigh(meat)
-    values[values < len(values) * np.finfo(float).eps * values.max(initial=0)] = 0
-    return np.tensordot((vectors * np.sqrt(values)).T, root, 1), clusters
+    return Scores(squares, [each.merged() for each in sums])
 
 
 def _scores(
-    loss: Family, dense: bool, coef: Array, root: Array, kind: str, rows: Rows
-) -> tuple[Array, ClusterSums, int]:
+    response: Response, dense: bool, coef: Array, root: Array, kind: str, rows: Rows
+) -> tuple[Array, tuple[ClusterSums, ...], int]:
     """Return the scores' outer products or sums by cluster, and the rows fitted exactly."""
     batch = rows.batch._replace(design=with_ones(rows.batch.design, dense))
-    meat, sums, exact = np.zeros((len(root), len(root))), [], 0
+    copies = np.ones(len(batch.target)) if rows.copies is None else rows.copies
+    weight = None if batch.weight is None else batch.weight / copies
+    residual, curvature = response.residuals(batch.scores(coef), batch.target, weight)
+    scores, exact = np.empty((len(root), len(copies))), 0
+    squares = np.zeros((len(root), len(root)))
     for part, whitened in along(batch.design, root):
-        piece = batch.take(part)
-        copies = np.ones(len(piece.target)) if rows.copies is None else rows.copies[part]
-        weight = None if piece.weight is None else piece.weight / copies
-        _, residual, curvature = loss.evaluate(piece.scores(coef), piece.target, weight)
+        own = residual[:, part]
         if kind in POWERS:
-            residual, slack = _corrected(residual, curvature, whitened, POWERS[kind])
+            assert curvature is not None
+            some = np.arange(len(copies))[part]
+            bends = curvature.take(some, np.ones(len(some)), np.float64)
+            own, slack = _corrected(own, bends, whitened, POWERS[kind])
             exact += int((slack < EXACT_FIT).sum())
         if rows.clusters is None:
-            scores = np.einsum("dkn,kn->dn", whitened, residual * np.sqrt(copies))
-            meat += scores @ scores.T
+            whole = np.einsum("dkn,kn->dn", whitened, own * np.sqrt(copies[part]))
+            squares += whole @ whole.T
         else:
-            scores = np.einsum("dkn,kn->nd", whitened, residual * copies)
-            sums.append(_by_cluster(rows.clusters[part], scores))
-    return meat, ClusterSums(sums), exact
+            np.einsum("dkn,kn->dn", whitened, own * copies[part], out=scores[:, part])
+    ways = () if rows.clusters is None else rows.clusters
+    return squares, tuple(ClusterSums([_by_cluster(way, scores)]) for way in ways), exact
 
 
 def _corrected(
@@ -107,7 +120,7 @@ def _corrected(
 
 
 def _by_cluster(clusters: Array, scores: Array) -> tuple[Array, Array]:
-    """Return the distinct clusters, and the total of each one's rows of `scores`."""
-    order = np.argsort(clusters, kind="stable")
-    distinct, starts = np.unique(clusters[order], return_index=True)
-    return distinct, np.add.reduceat(scores[order], starts)
+    """Return the distinct clusters, and each one's total of every row of `scores`."""
+    distinct, places = np.unique(clusters, return_inverse=True)
+    totals = [np.bincount(places, each) for each in scores]
+    return distinct, np.reshape(totals, (len(scores), len(distinct)))

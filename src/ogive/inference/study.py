@@ -1,17 +1,24 @@
 """What inference is given: the rows, what their columns mean, and the method.
 
 Reported coefficients have the shape (outputs, 1 + design columns), in the user's units. The first
-is the intercept, or zero if the model has none.
+is the intercept, or zero if the model has none. An ordinal model has an output for each cut, whose
+intercept is minus that cut.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from numbers import Real
 from typing import NamedTuple
+
+import numpy as np
 
 from ogive.design import Array, DenseDesign, Design, WithIntercept
 from ogive.errors import InputError, check_choice
 from ogive.glm import Problem
+from ogive.glm.cuts import Cumulative
+from ogive.inference.conditional import Conditional
+from ogive.inference.survey import SurveyDesign
 from ogive.model import Record
 from ogive.sources import Batch, Blocks
 from ogive.tables import Encoder, Outcome, Table
@@ -33,12 +40,25 @@ class Rows(NamedTuple):
     copies : ndarray or None
         How many observations each row stands for. It is already a factor of the batch's weight.
     clusters : ndarray of int or None
+        A row of codes for one way of clustering; or for each of two, and for their intersection.
     """
 
     batch: Batch
     values: Callable[[str], Array]
     copies: Array | None = None
     clusters: Array | None = None
+
+
+class Matching(NamedTuple):
+    """The set of each of the problem's rows, how many sets there were, and each one's cluster."""
+
+    labels: Array
+    sets: int
+    clusters: Array | None
+
+
+# From a problem to the likelihood that is really maximised with its columns.
+Lift = Callable[[Problem], Problem]
 
 
 @dataclass(frozen=True)
@@ -48,7 +68,7 @@ class Study:
     Attributes
     ----------
     rows : Blocks of Rows
-        The same rows as the problem's.
+        The same rows as the problem's, except that a matched problem has only informative sets.
     references : mapping of str to int
         The reference level of each category, and of the outcome, where that is not the first.
     blank : callable
@@ -59,6 +79,10 @@ class Study:
         The rows as they were read, or some of them, for figures. None for a matrix.
     sampled : bool
         Whether there are weights that count neither observations nor trials.
+    keys : mapping of str to list of str
+        The columns that are the "cluster", "strata", "fpc" and "matched" of the study.
+    clusters : ndarray or None
+        As in `Rows`, for all of them if they are in memory.
     """
 
     problem: Problem
@@ -72,6 +96,25 @@ class Study:
     labels: Mapping[str, str]
     table: Table | None = None
     sampled: bool = False
+    keys: Mapping[str, list[str]] = field(default_factory=dict)
+    clusters: Array | None = None
+    design: SurveyDesign | None = None
+    matching: Matching | None = None
+
+    @property
+    def lift(self) -> Lift | None:
+        """The way to the likelihood, unless that is the problem's own."""
+        if self.matching:
+            return partial(Conditional, labels=self.matching.labels)
+        return Cumulative if self.problem.family.cuts else None
+
+    @cached_property
+    def counts(self) -> str:
+        """What a Poisson outcome holds: "counts", "events" that happen at most once, or "amounts"."""
+        fractions, repeats = self.problem.blocks.sweep(
+            lambda batch: (np.count_nonzero(batch.target % 1), np.count_nonzero(batch.target > 1))
+        )
+        return "amounts" if fractions else "counts" if repeats or self.encoder.offset else "events"
 
     @property
     def linear(self) -> bool:
@@ -86,13 +129,26 @@ class Study:
 
 @dataclass(frozen=True)
 class Method:
-    """How to estimate, and how to measure the uncertainty. These are options of `ogive.infer`."""
+    """How to estimate, and how to measure the uncertainty. Most are options of `ogive.infer`.
+
+    Attributes
+    ----------
+    survey : bool
+        Whether the errors are those of a survey design.
+    quasi : bool
+        Whether the model's errors are scaled by the dispersion.
+    """
 
     firth: bool
     robust: str | None
     cluster: str | None
     intervals: str
     level: float
+    survey: bool = False
+    quasi: bool = False
+    strata: str | None = None
+    fpc: str | None = None
+    matched: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("intervals", self.intervals, ("wald", "profile"))
@@ -100,16 +156,16 @@ class Method:
             check_choice("robust", self.robust, ROBUST[:2] if self.cluster else ROBUST)
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {self.level!r}.")
-        if self.sandwich and self.intervals == "profile":
+        if (self.sandwich or self.quasi) and self.intervals == "profile":
             raise InputError(
-                "Profile intervals rest on the likelihood, which robust and clustered errors "
-                "distrust. Use Wald intervals with those."
+                "Profile intervals rest on the likelihood, which robust, clustered, quasi and "
+                "survey errors distrust. Use Wald intervals with those."
             )
 
     @property
     def sandwich(self) -> bool:
-        """Whether the errors are robust or clustered."""
-        return self.robust is not None or self.cluster is not None
+        """Whether the errors are robust, clustered or those of a survey."""
+        return self.robust is not None or self.cluster is not None or self.survey
 
 
 def with_ones(design: Design, dense: bool) -> Design:

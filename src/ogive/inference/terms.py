@@ -1,6 +1,7 @@
 """Whole terms: whether they matter, how far they repeat each other, and which of them separate."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import combinations
 from typing import Any
 
@@ -10,11 +11,11 @@ from scipy.linalg import null_space
 
 from ogive.design import Array
 from ogive.errors import InputError, listing, suggestion
-from ogive.glm.separation import find_separation
-from ogive.inference.estimate import ESTIMABLE, Estimate, lowest_loss
+from ogive.inference.analysis import Analysis
+from ogive.inference.estimate import ESTIMABLE, Estimate, lowest_loss, separation_of
 from ogive.inference.profile import deviance_at_zero
 from ogive.inference.study import Study
-from ogive.inference.wald import Hypothesis, Uncertainty, frame
+from ogive.inference.wald import Hypothesis, frame
 from ogive.tables.encoder import Term
 
 # Complete separation is usually the work of one term. A longer list would help nobody.
@@ -23,12 +24,9 @@ MOST_CULPRITS = 3
 NO_RISE = 1e-11
 
 
-def outermost(study: Study) -> list[Term]:
-    """Return the terms that are part of no interaction, which alone mean the same however coded."""
-    terms = study.encoder.terms
-    parts = [frozenset(term.name.split(":")) for term in terms]
-    products = [each for each in parts if len(each) > 1]
-    return [t for t, own in zip(terms, parts, strict=True) if not any(own < p for p in products)]
+def contains(whole: Term, part: Term) -> bool:
+    """Say whether a term is an interaction of another with something more."""
+    return ":" in whole.name and set(part.name.split(":")) < set(whole.name.split(":"))
 
 
 def named(study: Study, names: Sequence[str]) -> list[Term]:
@@ -67,31 +65,52 @@ def hypothesis(fit: Estimate, columns: Array) -> Hypothesis:
         return lambda reported: reported[..., fit.fitted & columns]
     scales = np.where(aliases.any(axis=0), np.abs(aliases).max(axis=0), 1)
     aliases = aliases / scales / np.linalg.norm(aliases / scales, axis=1, keepdims=True)
-    forms, outputs = null_space(aliases, ESTIMABLE) / scales[:, None], fit.fitted.any(axis=1)
+    forms, outputs = null_space(aliases, ESTIMABLE) / scales[:, None], fit.fitted[:, 1:].any(axis=1)
     size = forms.shape[1] * int(outputs.sum())
     return lambda each: (each[..., outputs, :][..., columns] @ forms).reshape(
         *each.shape[:-2], size
     )
 
 
-def test_zero(
-    fit: Estimate, spread: Uncertainty, columns: Array, wald: bool
-) -> tuple[int, float, float]:
-    """Test that some columns have no effect, by Wald's statistic or by the likelihood ratio.
+def test_terms(
+    analysis: Analysis, groups: Mapping[str, Sequence[Term]], nested: bool, scale: float
+) -> pl.DataFrame:
+    """Test each group of terms. If `nested`, do so in the model without what contains them."""
+    study, rises = (
+        analysis.study,
+        cache(lambda mask: rise(analysis, np.frombuffer(mask, bool), scale)),
+    )
+    products, found = [term for term in study.encoder.terms if ":" in term.name], []
+    for own in groups.values():
+        outer = [term for term in products if nested and any(contains(term, t) for t in own)]
+        (size, squares), (less, fewer) = (
+            rises(columns_of(study, each).tobytes()) for each in ([*own, *outer], outer)
+        )
+        gain = squares - fewer
+        found.append(
+            (size - less, *analysis.spread.refer(0.0 if gain < NO_RISE else gain, size - less))
+        )
+    sizes, statistic, chance = np.reshape(found, (-1, 3)).T
+    return frame(
+        {"term": list(groups), "df": sizes.astype(int), "statistic": statistic, "p_value": chance}
+    )
 
-    Return the degrees of freedom, the statistic and its p-value.
+
+def rise(analysis: Analysis, columns: Array, scale: float = 1.0) -> tuple[int, float]:
+    """Return the degrees of freedom of some columns, and what it costs to do without them.
+
+    That is Wald's sum of squares, or the rise in deviance over its `scale`.
     """
+    study, method, fit, spread = analysis
     zero = hypothesis(fit, columns)
-    if not (size := len(zero(fit.values))) or (wald and fit.infinite[:, columns].any()):
-        return size, np.nan, np.nan
-    if wald:
-        return size, *spread.test(fit.values, zero)
+    if not (size := len(zero(fit.values))):
+        return 0, 0.0
+    if method.sandwich or study.linear:
+        return size, np.nan if fit.infinite[:, columns].any() else spread.squares(fit.values, zero)
     if fit.firth:
-        return size, *spread.refer(deviance_at_zero(fit, zero), size)
-    whole = fit.whole or fit.problem
-    others = np.flatnonzero(~columns[not whole.intercept :])
-    rise = 2 * (lowest_loss(whole, others) - fit.loss)
-    return size, *spread.refer(rise if rise > NO_RISE else 0.0, size)
+        return size, deviance_at_zero(fit, zero)
+    others = np.flatnonzero(~columns[not study.problem.intercept :])
+    return size, 2 * (lowest_loss(study.problem, others, study.lift) - fit.loss) / scale
 
 
 def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
@@ -122,8 +141,11 @@ def culprits(study: Study, fit: Estimate) -> list[str]:
 
     def suffice(names: Iterable[str]) -> bool:
         chosen = np.vstack([np.arange(fit.width) == 0, *(masks[name] for name in names)])
-        narrow = fit.problem.select(np.flatnonzero(chosen[:, fit.places].any(axis=0)))
-        separation = find_separation(narrow, narrow.null_start())
+        narrow = study.problem.select(
+            np.flatnonzero(chosen.any(axis=0)[not study.problem.intercept :])
+        )
+        narrow = study.lift(narrow) if study.lift else narrow
+        separation = separation_of(narrow, narrow.null_start())
         return separation is not None and separation.free is None
 
     ranked = [name for name in ranked if masks[name].any()]

@@ -37,6 +37,10 @@ class Uncertainty(NamedTuple):
         tail = (1 + self.level) / 2
         return float(special.ndtri(tail) if self.df == inf else special.stdtrit(self.df, tail))
 
+    def errors(self, gradients: Array) -> Array:
+        """Return the errors of some functions of the coefficients, given a stack of their gradients."""
+        return np.linalg.norm(np.tensordot(gradients, self.root, ([1, 2], [1, 2])), axis=1)
+
     def columns(self, estimate: Array, error: Array) -> dict[str, Array]:
         """Return the columns of a table of estimates. An error of NaN leaves the rest so."""
         with np.errstate(all="ignore"):
@@ -52,18 +56,20 @@ class Uncertainty(NamedTuple):
             "conf_high": estimate + self.critical * error,
         }
 
-    def test(self, values: Array, zero: Hypothesis) -> tuple[float, float]:
-        """Return χ² or F, and its p-value, for a hypothesis."""
+    def squares(self, values: Array, zero: Hypothesis) -> float:
+        """Return Wald's sum of squares for a hypothesis."""
         root, size = zero(self.root).T, len(zero(values))
         errors = np.linalg.norm(root, axis=1)
         if not (errors > 0).all():
-            return np.nan, np.nan
+            return np.nan
         move, _, rank, _ = np.linalg.lstsq(root / errors[:, None], zero(values) / errors)
         # Too few clusters cannot tell so many coefficients apart.
-        return self.refer(move @ move if rank == size else np.nan, size)
+        return float(move @ move) if rank == size else np.nan
 
     def refer(self, squares: float, size: int) -> tuple[float, float]:
         """Return a sum of `size` squares as χ² or F, with its p-value."""
+        if not size:
+            return np.nan, np.nan
         if self.df == inf:
             return float(squares), float(special.chdtrc(size, squares))
         return float(squares / size), float(special.fdtrc(size, self.df, squares / size))

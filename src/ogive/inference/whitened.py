@@ -73,9 +73,23 @@ def holding(root: Array, fixed: Fixed | None) -> Array:
     return np.tensordot(np.linalg.qr(moves, "complete").Q[:, moves.shape[1] :].T, root, 1)
 
 
-def minimise(cost: Cost, coef: Array, root: Array, tol: float) -> WhitenedPoint:
-    """Descend from `coef` in the given coordinates, for one round."""
-    return _descend(WhitenedPoint(Frame(cost, coef, root)), tol)
+def refit(
+    problem: Problem,
+    cost: Cost | None,
+    coef: Array,
+    root: Array | None,
+    tol: float,
+    fixed: Fixed | None = None,
+) -> WhitenedPoint:
+    """Do as `settle` does, but first try the coordinates of a fit nearby, if there is one."""
+    if root is not None:
+        frame = Frame(cost or likelihood(problem), coef, holding(root, fixed))
+        point = _descend(WhitenedPoint(frame), tol)
+        if point.gap <= tol or not np.isfinite(point.value):
+            return point
+        coef = point.coef
+    # Firth's cost is finite only where the Hessian is whole, so it needs no damping.
+    return settle(problem, cost, coef, tol, fixed, None if cost else root)
 
 
 def settle(

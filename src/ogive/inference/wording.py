@@ -3,37 +3,61 @@
 from collections.abc import Iterator
 
 import polars as pl
+from scipy.special import chdtrc
 
 from ogive.errors import listing
 from ogive.inference.formats import Text, escape, number, p_value, render, visible
 from ogive.inference.goodness import Statistics
 from ogive.inference.protocol import Result
-from ogive.inference.study import Study
+from ogive.inference.study import Method, Study
 from ogive.tables.columns import as_factor
 
 # With fewer clusters than this, sandwich errors are known to be too small.
 FEW_CLUSTERS = 30
+# Overdispersion is worth a warning from this size, if it is this unlikely to be chance.
+OVERDISPERSED, BEYOND_CHANCE = 1.1, 0.01
 # A sum of squares that is this share of the total is rounding.
 ROUNDING = 1e-26
 
 
-def title(study: Study, firth: bool) -> str:
+CAPTIONS = {
+    "table": "",
+    "tests": "Tests of whole terms",
+    "proportional_odds": "Tests of proportional odds",
+    "effects": "Average marginal effects",
+    "margins": "Average predictions",
+    "contrasts": "Contrasts",
+    "vif": "Variance inflation",
+    "auc": "Area under the ROC curve",
+    "hosmer_lemeshow": "Hosmer and Lemeshow's test of fit",
+    "validation": "Validation by the bootstrap",
+}
+
+
+def title(study: Study, method: Method) -> str:
     """Say what is modelled."""
     outcome = study.outcome
-    if len(outcome.classes) > 2:
+    if outcome.rivals:
         reference = outcome.classes[study.reference_class]
         return f"Multinomial logistic regression of {outcome.name}, against {reference}"
-    kind = "Firth logistic" if firth else outcome.family.capitalize()
-    return f"{kind} regression of {outcome.describe()}"
+    kind = "Firth " * method.firth + "conditional " * bool(study.matching) + "quasi-" * method.quasi
+    kind += {"ordinal": "ordinal logistic", "poisson": "Poisson"}.get(
+        outcome.family, outcome.family
+    )
+    return f"{kind[0].upper()}{kind[1:]} regression of {outcome.describe()}"
+
+
+def ratio(study: Study) -> str | None:
+    """Say what the exponential of a slope is."""
+    if study.outcome.family == "poisson":
+        return "risk ratio" if study.counts == "events" else "rate ratio"
+    return None if study.linear else "odds ratio"
 
 
 def reference_levels(study: Study) -> dict[str, str]:
     """Return the level that each category's coefficients and effects are measured from."""
-    columns = (
-        as_factor(study.encoder.by_name[name])
-        for term in study.encoder.terms
-        for name in term.variables
-    )
+    names = (name for term in study.encoder.terms for name in term.variables)
+    columns = (as_factor(study.encoder.by_name[name]) for name in names)
     return {
         column.name: column.levels[study.references.get(column.name, 0)]
         for column in columns
@@ -43,11 +67,11 @@ def reference_levels(study: Study) -> dict[str, str]:
 
 def separation(result: Result, complete: bool, culprits: list[str]) -> str:
     """Name the terms with no finite estimate, and say what to do."""
-    remedy = (
-        "Firth's estimator gives finite ones: firth=True, or --firth."
-        if len(result.classes) == 2
-        else "Merge rare classes or levels, or use Firth's estimator (--firth) on two classes."
-    )
+    remedy = "Firth's estimator gives finite ones: firth=True, or --firth."
+    if result.method.matched or not result.classes:
+        remedy = "Merge rare levels, or use profile intervals, which give the one finite end."
+    elif len(result.classes) > 2:
+        remedy = "Merge rare classes or levels, or use Firth's estimator (--firth) on two classes."
     if complete:
         cause = f"{listing(culprits)} alone" if culprits else listing(result.separated)
         return (
@@ -66,13 +90,25 @@ def cautions(result: Result) -> Iterator[str]:
     statistics = result.statistics
     if not result.converged:
         yield "The fit stopped short of its optimum, so these figures are not final."
-    if statistics.sigma is not None and statistics.df_residual <= 0:
+    if statistics.design_df is not None and statistics.df_residual <= 0:
+        yield (
+            f"The design has {statistics.design_df} degrees of freedom, too few for "
+            f"{statistics.parameters} coefficients, so there are no intervals or p-values."
+        )
+    elif (statistics.sigma is not None or result.method.quasi) and statistics.df_residual <= 0:
         yield "There are as many coefficients as rows, which leaves nothing to measure errors by."
+    dispersion, spare = statistics.dispersion or 0, statistics.df_residual
+    trusted = not (result.method.sandwich or result.method.quasi)
+    if trusted and dispersion > OVERDISPERSED and chdtrc(spare, dispersion * spare) < BEYOND_CHANCE:
+        yield (
+            f"The counts are overdispersed: they vary {dispersion:.3g} times as much as a Poisson "
+            "model allows, so these errors are too small. Use --robust HC3, or --family quasipoisson."
+        )
 
 
 def remarks(statistics: Statistics) -> Iterator[str]:
     """Yield milder doubts about the standard errors."""
-    if statistics.clusters and statistics.clusters < FEW_CLUSTERS:
+    if statistics.design_df is None and 0 < (statistics.clusters or 0) < FEW_CLUSTERS:
         yield f"With only {statistics.clusters} clusters, the errors are likely too small."
     if statistics.sigma is not None and statistics.deviance < ROUNDING * statistics.null_deviance:
         yield "The fit is exact, so its errors and p-values measure only rounding."
@@ -86,46 +122,85 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
     yield "rows", rows + f", standing for {found.observations:,.10g} observations" * weighted
     if result.references:
         yield "references", ", ".join(f"{name} = {at}" for name, at in result.references.items())
-    errors = f"robust ({method.robust})" if method.robust else "from the model"
-    if method.cluster:
-        errors = f"clustered by {method.cluster} ({found.clusters:,} clusters)"
+    if method.matched:
+        used = f"{found.informative_sets:,} with both cases and controls ({found.informative_rows:,} rows)"
+        yield "matched", f"by {method.matched}: {found.sets:,} sets, {used}"
     kind = "penalised profile" if method.firth else "profile"
-    kind = f"{kind} likelihood" if method.intervals == "profile" and result.classes else "Wald"
-    yield "errors", errors
-    yield "intervals", f"{100 * method.level:.10g}%, {kind}"
-    yield "likelihood", f"log {found.log_likelihood:.2f}, AIC {found.aic:.2f}, BIC {found.bic:.2f}"
+    kind = f"{kind} likelihood" if method.intervals == "profile" and result.ratio else "Wald"
     spare = f"on {found.df_residual:,.10g} df"
-    if found.sigma is None:
+    yield "errors", _errors(result)
+    yield "intervals", f"{100 * method.level:.10g}%, {kind}" + f", t {spare}" * method.survey
+    if not (method.survey or method.quasi):
+        yield (
+            "likelihood",
+            f"log {found.log_likelihood:.2f}, AIC {found.aic:.2f}, BIC {found.bic:.2f}",
+        )
+    if found.sigma is not None:
+        yield from [("residual SD", f"{number(found.sigma)} {spare}")] * (not method.survey)
+        yield (
+            "R²",
+            f"{found.r_squared:.4f}"
+            + f", adjusted {found.adjusted_r_squared:.4f}" * (not method.survey),
+        )
+    elif not (method.survey or method.matched):
         yield "deviance", f"{found.deviance:.2f} {spare}; null {found.null_deviance:.2f}"
-        yield "pseudo-R²", f"McFadden {found.mcfadden_r2:.4f}, Nagelkerke {found.nagelkerke_r2:.4f}"
-    else:
-        yield "residual SD", f"{number(found.sigma)} {spare}"
-        yield "R²", f"{found.r_squared:.4f}, adjusted {found.adjusted_r_squared:.4f}"
+        if found.dispersion is not None:
+            yield "dispersion", f"{number(found.dispersion)}, by Pearson's χ²"
+        else:
+            shown = {"McFadden": found.mcfadden_r2, "Nagelkerke": found.nagelkerke_r2}
+            yield (
+                "pseudo-R²",
+                ", ".join(f"{name} {r:.4f}" for name, r in shown.items() if r is not None),
+            )
     if found.p_value is not None:
         chance = p_value(found.p_value).replace("<", "< ")
         test = f"{result.test_name} = {number(found.statistic)} on {found.df} df"
         yield "all slopes", f"{test}, p {'' if '<' in chance else '= '}{chance}"
 
 
+def _errors(result: Result) -> str:
+    found, method = result.statistics, result.method
+    if method.survey:
+        parts = {
+            f"{found.strata or 0:,} strata of {method.strata}": method.strata,
+            f"{found.clusters or 0:,} clusters of {method.cluster}": method.cluster,
+            f"populations from {method.fpc}": method.fpc,
+        }
+        return ", ".join(["by the survey design", *(words for words in parts if parts[words])])
+    if method.cluster:
+        return f"clustered by {method.cluster} ({found.clusters or 0:,} clusters)"
+    own = "from the model" + ", scaled by its dispersion" * method.quasi
+    return f"robust ({method.robust})" if method.robust else own
+
+
 def headings(result: Result, table: pl.DataFrame) -> dict[str, str]:
     """Return a short heading for the columns of one of a result's tables."""
-    tail = 50 * (1 - result.method.level)
-    low, high = f"{tail:.10g}%", f"{100 - tail:.10g}%"
-    ratio = "z" if result.classes else "t"
+    tail, method, name = 50 * (1 - result.method.level), result.method, result.ratio or ""
+    low, high, stem = f"{tail:.10g}%", f"{100 - tail:.10g}%", name.replace(" ", "_")
+    ratio = "z" if name and not (method.survey or method.quasi) else "t"
     return {
         "std_error": "std. error",
-        "statistic": ratio if "std_error" in table.columns else result.test_name,
+        "statistic": ratio
+        if "std_error" in table.columns
+        else result.test_name
+        if "term" in table.columns
+        else "χ²",
         "p_value": "p",
         "lr_p_value": "p (LR)",
         "conf_low": low,
         "conf_high": high,
-        "odds_ratio": "odds ratio",
-        "odds_ratio_low": f"OR {low}",
-        "odds_ratio_high": f"OR {high}",
+        stem: name,
+        f"{stem}_low": f"{initials(name)} {low}",
+        f"{stem}_high": f"{initials(name)} {high}",
         "vif": "VIF",
         "se_factor": "widens errors by",
         "note": "",
     }
+
+
+def initials(ratio: str) -> str:
+    """Shorten the name of a ratio as journals do."""
+    return {"odds ratio": "OR", "risk ratio": "RR", "rate ratio": "IRR"}.get(ratio, "")
 
 
 def summary(result: Result, tables: dict[str, pl.DataFrame], notes: list[str]) -> Text:
@@ -138,7 +213,7 @@ def summary(result: Result, tables: dict[str, pl.DataFrame], notes: list[str]) -
     for caption, table in tables.items():
         names = headings(result, table)
         text.append(f"{caption}\n" * bool(caption) + render(table, "text", names))
-        page.append(f"<p>{caption}</p>\n" * bool(caption) + render(table, "html", names))
+        page.append(f"<p>{escape(caption)}</p>\n" * bool(caption) + render(table, "html", names))
     text += ["".join(f"{each}\n" for each in notes)] * bool(notes)
     whole = Text("\n".join(text).rstrip())
     whole.html = "".join([*page, *(f"<p>{escape(each)}</p>\n" for each in notes)])

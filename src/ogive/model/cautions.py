@@ -83,7 +83,8 @@ def _people(record: Record) -> Iterator[str]:
         name, each = term.variables[0], record.summary.rows / term.size
         spread = max(np.std(coef[span]) for coef in record.coef)
         held_out = record.summary.held_out
-        unit = 1.0 if record.outcome.classes or not held_out else held_out.baseline["rmse"] or 1.0
+        linear = record.outcome.family == "linear"
+        unit = (held_out.baseline["rmse"] or 1.0) if linear and held_out else 1.0
         nameless = term.size >= _MANY_LEVELS and spread > _LARGE_EFFECT * unit
         if each <= _ROWS_EACH and (nameless or ID_NAME.search(name)):
             yield (

@@ -47,8 +47,9 @@ class Evaluation(Struct, frozen=True, kw_only=True):
         How the rows were held out, if this is a fit's own estimate.
     metrics : dict
         ``log_loss``, ``auc``, ``average_precision``, ``brier`` and ``accuracy``, with ``precision``
-        and ``recall`` for two classes; or ``rmse``, ``mae`` and ``r2``. With more classes, AUC and
-        average precision are means over each class against the rest. An undefined one is None.
+        and ``recall`` for two classes; or ``rmse``, ``mae`` and ``r2``, after the mean Poisson
+        ``deviance`` for counts. With more classes, AUC and average precision are means over each
+        class against the rest. An undefined one is None.
     baseline : dict
         The same measures for giving every row these rows' average outcome or, if there is an
         offset, for the model with that and no predictors.
@@ -118,9 +119,11 @@ def choose(probabilities: Floats, positive: int | None, threshold: float) -> NDA
     return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 
-def assess_numbers(predicted: Floats, target: Floats, weight: Floats | None) -> Evaluation:
-    """Measure a linear model's predictions."""
-    return report_numbers(tally_numbers(predicted, target, weight))
+def assess_numbers(
+    predicted: Floats, target: Floats, weight: Floats | None, counts: bool = False
+) -> Evaluation:
+    """Measure predicted numbers, and their deviance too if they are `counts`."""
+    return report_numbers(tally_numbers(predicted, target, weight, counts))
 
 
 def assess_classes(
@@ -135,13 +138,20 @@ def assess_classes(
     return report_classes(tally, outcome, threshold)
 
 
-def tally_numbers(predicted: Floats, target: Floats, weight: Floats | None) -> NumberTally:
-    """Add up a linear model's errors."""
+def tally_numbers(
+    predicted: Floats, target: Floats, weight: Floats | None, counts: bool
+) -> NumberTally:
+    """Add up the errors of predicted numbers."""
     weight = np.ones(len(target)) if weight is None else weight
     errors, mean = target - predicted, np.average(target, weights=weight)
     moments = (weight.sum(), mean, np.average((target - mean) ** 2, weights=weight))
     sums = float(weight @ errors**2), float(weight @ np.abs(errors))
-    return NumberTally(len(target), *sums, Scored(target, weight, weight), [moments])
+    deviances = np.empty(0)
+    if counts:
+        own = target * np.log(np.where(target > 0, target, 1))
+        logs = np.log(np.maximum(predicted, 1e-300))
+        deviances = 2 * np.array([own - target * logs - errors, own]) @ weight
+    return NumberTally(len(target), *sums, Scored(target, weight, weight), [moments], deviances)
 
 
 def report_numbers(tally: NumberTally) -> Evaluation:
@@ -159,11 +169,15 @@ def report_numbers(tally: NumberTally) -> Evaluation:
     mean = means[0] + weights @ (means - means[0]) / total
     variance = weights @ (variances + (means - mean) ** 2) / total
     spread = tally.targets.weight @ np.abs(tally.targets.scores - mean) / total
-    return Evaluation(
-        rows=tally.rows,
-        metrics=measures(tally.squares / total, tally.absolute / total),
-        baseline=measures(variance, spread),
+    metrics, baseline = (
+        measures(tally.squares / total, tally.absolute / total),
+        measures(variance, spread),
     )
+    if len(tally.deviances):
+        own, saturated = (tally.deviances / total).tolist()
+        metrics = {"deviance": own, **metrics}
+        baseline = {"deviance": saturated - 2 * float(mean * np.log(mean or 1)), **baseline}
+    return Evaluation(rows=tally.rows, metrics=metrics, baseline=baseline)
 
 
 def tally_classes(

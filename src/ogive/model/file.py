@@ -77,10 +77,12 @@ def _from_version_1(record: Record) -> Record:
 
 def _faults(record: Record) -> Iterator[str]:
     """Yield what is inconsistent. Each check may rely on those before it."""
-    encoder, classes = record.encoder, record.outcome.classes
+    encoder, classes, cuts = record.encoder, record.outcome.classes, record.cuts
     yield from _outcome_faults(record.outcome)
     yield from _encoder_faults(encoder)
-    outputs = len(classes) if len(classes) > 2 else 1
+    outputs, ordinal = len(record.outcome.rivals) or 1, record.outcome.family == "ordinal"
+    if len(cuts) != ordinal * (len(classes) - 1) or cuts != sorted(set(cuts)):
+        yield "the cuts do not match the classes"
     if not len(record.coef) == len(record.intercept) == outputs:
         yield "the coefficients do not match the classes"
     by_column = *record.coef, record.means, record.deviations, *(record.errors or ())
@@ -95,7 +97,9 @@ def _faults(record: Record) -> Iterator[str]:
 
 def _outcome_faults(outcome: Outcome) -> Iterator[str]:
     classes, column = outcome.classes, outcome.column
-    if (outcome.family == "linear") != (not classes) or len(classes) == 1:
+    if (outcome.family in ("linear", "poisson")) != (not classes) or len(classes) == 1:
+        yield "the classes do not suit the family"
+    if outcome.family == "ordinal" and len(classes) < 3:
         yield "the classes do not suit the family"
     if len(set(classes)) < len(classes) or len({isinstance(each, str) for each in classes}) > 1:
         yield "the classes are repeated or of mixed kinds"
@@ -104,8 +108,8 @@ def _outcome_faults(outcome: Outcome) -> Iterator[str]:
     if (outcome.proportion or outcome.trials) and len(classes) != 2:
         yield "a proportion needs two classes"
     if isinstance(column, Category):
-        numeric = outcome.expression or outcome.proportion or outcome.trials
-        if numeric or not classes or len(column.levels) != len(classes):
+        numeric = outcome.proportion or outcome.trials
+        if not outcome.expression and (numeric or len(column.levels) != (len(classes) or -1)):
             yield "the outcome's levels do not match its classes"
         if column.missing is not None:
             yield "the outcome has a level for missing values"

@@ -59,7 +59,13 @@ def is_lopsided(evaluation: Evaluation) -> bool:
 
 def loss_name(evaluation: Evaluation) -> str:
     """Return the key of the measure that the model minimises."""
-    return "log_loss" if evaluation.classes else "rmse"
+    return (
+        "log_loss"
+        if evaluation.classes
+        else "deviance"
+        if "deviance" in evaluation.metrics
+        else "rmse"
+    )
 
 
 def skill(evaluation: Evaluation) -> float:
@@ -73,9 +79,10 @@ def quality(evaluation: Evaluation, record: Record) -> Finding:
     """Say how much better than guessing the model is."""
     found, baseline, outcome = evaluation.metrics, evaluation.baseline, record.outcome
     if not outcome.classes:
+        flat = "The offset alone" if record.null_intercept else "Always predicting the mean"
         evidence = (
             f"Its predictions are off by {figure(found['mae'])} on average. "
-            f"Always predicting the mean is off by {figure(baseline['mae'])}."
+            f"{flat} is off by {figure(baseline['mae'])}."
         )
     else:
         evidence = (

@@ -1,6 +1,7 @@
 """A model's coefficients and predictions as data frames."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -19,23 +20,33 @@ from ogive.tables.table import Floats
 INTERCEPT = "(intercept)"
 
 
+def cut_names(classes: Iterable[object]) -> list[str]:
+    """Name each cut of an ordinal model by the classes on either side, as R does."""
+    return [f"{low}|{high}" for low, high in pairwise(classes)]
+
+
 def coefficient_frame(record: Record) -> pl.DataFrame:
     """Return a row for each coefficient of each output, in the formula's order."""
     record = in_pieces(record)
     order, names, classes = record.encoder.order, record.encoder.names, record.outcome.classes
-    estimates = np.column_stack([record.intercept, np.array(record.coef)[:, order]])
-    deviations = np.append(np.nan, np.array(record.deviations)[order])
+    levels = (
+        np.subtract([record.cuts], record.intercept) if record.cuts else np.c_[record.intercept]
+    )
+    leading = cut_names(classes) if record.cuts else [INTERCEPT]
+    estimates = np.column_stack([levels, np.array(record.coef)[:, order]])
+    deviations = np.append([np.nan] * len(leading), np.array(record.deviations)[order])
     columns = {
-        "term": pl.Series([INTERCEPT, *(names[at] for at in order)] * len(estimates)),
+        "term": pl.Series([*leading, *(names[at] for at in order)] * len(estimates)),
         "estimate": pl.Series(estimates.ravel()),
     }
-    if len(classes) > 2:
+    if record.outcome.rivals:
         columns = {"class": pl.Series(np.repeat(classes, len(deviations))), **columns}
-    elif classes:
+    elif record.outcome.family != "linear":
         found = contrasts(record)
         ratios = np.where(found.alone, found.coef[0], np.nan)[order]
-        logs = pl.Series(np.append(found.intercept, ratios), nan_to_null=True)
-        columns["odds_ratio"] = logs.exp()
+        first = [np.nan] * len(leading) if record.cuts else found.intercept
+        logs = pl.Series(np.append(first, ratios), nan_to_null=True)
+        columns["odds_ratio" if classes else "rate_ratio"] = logs.exp()
     columns["per_sd"] = pl.Series((estimates * deviations).ravel(), nan_to_null=True)
     return pl.DataFrame(columns)
 
@@ -45,7 +56,8 @@ def prediction_frame(
 ) -> pl.DataFrame:
     """Return the kept columns as read, ``prediction``, each ``p_<class>``, and any reasons."""
     outcome = scorer.outcome
-    columns = {"prediction": pl.Series(scores[0], nan_to_null=True)}
+    numbers = scores[0] if outcome.classes else scorer.predictions(scores)
+    columns = {"prediction": pl.Series(numbers, nan_to_null=True)}
     if outcome.classes:
         chosen = pl.Series(scorer.choices(scores)).set(columns["prediction"].is_null(), None)
         columns["prediction"] = pl.Series(outcome.labels).gather(chosen)

@@ -70,12 +70,12 @@ class Model:
 
     @property
     def family(self) -> str:
-        """``"logistic"`` or ``"linear"``."""
+        """``"logistic"``, ``"ordinal"``, ``"poisson"`` or ``"linear"``."""
         return self.record.outcome.family
 
     @property
     def classes(self) -> NDArray[Any]:
-        """The classes in natural order, as in the columns of `predict_proba`. Empty if linear."""
+        """The classes in order, as in the columns of `predict_proba`. Empty for a number."""
         return self.record.outcome.labels.copy()
 
     @property
@@ -106,7 +106,8 @@ class Model:
         The columns are ``class`` (with three or more), ``term``, ``estimate``, ``odds_ratio``
         (with two classes) and ``per_sd``, the effect of one standard deviation of the term. A
         level's odds ratio is against its category's first level, whose own is 1. A curve has a
-        row for each piece, with its slope, and a pair has one for each node.
+        row for each piece, with its slope, and a pair has one for each node. An ordinal model has
+        its cuts in place of an intercept, and a Poisson model has ``rate_ratio``.
         """
         return coefficient_frame(self.record)
 
@@ -126,7 +127,7 @@ class Model:
         return shape_frame(self.record, find_effect(self.record, names))
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
-        """Return each row's predicted class, or its number for a linear model."""
+        """Return each row's predicted class, or its predicted number."""
         return self._by_row(self.scorer.predictions, data, reading)
 
     def predict_proba(self, data: Any, **reading: Any) -> Floats:

@@ -41,7 +41,7 @@ _INPUTS = {
     Date: "Days since 1970-01-01 UTC, or NaN if the date is missing.",
     Category: "A level as text, or the empty text if it is missing.",
 }
-_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow"} | {
+_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow", "&": "Mul"} | {
     name: name.title() for name in ("log", "exp", "sqrt", "abs", "floor")
 }
 _COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
@@ -65,6 +65,7 @@ def to_onnx(scorer: Scorer) -> Any:
     if outcome.classes:
         _classify(graph, scorer, scores)
     else:
+        scores = graph.add("Exp", scores) if outcome.family == "poisson" else scores
         graph.output("prediction", graph.add("Gather", scores, 0, axis=1), graph.types.DOUBLE)
     return graph.finish({"outcome": outcome.describe(), "classes": json.dumps(outcome.classes)})
 
@@ -208,6 +209,14 @@ class _Scores:
         add = self.add
         if operator in _OPERATORS:
             return add(_OPERATORS[operator], *arguments)
+        if operator == "|":
+            return add("Sub", add("Add", *arguments), add("Mul", *arguments))
+        if operator in ("if", "pmin", "pmax"):
+            sign = {"if": "!=", "pmin": "<", "pmax": ">"}[operator]
+            zero = self.graph.constant(0.0)
+            test = self.call(sign, arguments[0], zero if operator == "if" else arguments[1])
+            chosen = add("Where", add("Greater", test, zero), *arguments[-2:])
+            return add("Where", add("IsNaN", test), math.nan, chosen)
         if operator == "mod":
             whole = add("Floor", add("Div", *arguments))
             return add("Sub", arguments[0], add("Mul", arguments[1], whole))
@@ -230,15 +239,24 @@ class _Scores:
         return total
 
 
+def _log_sigmoid(graph: Graph, scores: str) -> str:
+    add = graph.add
+    softplus = add("Log", add("Add", add("Exp", add("Neg", add("Abs", scores))), 1.0))
+    return add("Sub", add("Min", scores, 0.0), softplus)
+
+
 def _classify(graph: Graph, scorer: Scorer, scores: str) -> None:
     """Add the probabilities, and the predicted class: NaN or the empty text if there is none."""
     add, classes, positive = graph.add, scorer.outcome.classes, scorer.outcome.positive
     unscored = add("IsNaN", add("Gather", scores, 0, axis=1))
     if positive is not None:
         scores = add("Mul", scores, np.eye(2)[positive])
+    elif scorer.record.cuts:
+        lower, upper, gap = scorer.loss.given(np.arange(len(classes)))
+        over, under = add("Sub", scores, lower), add("Sub", upper, scores)
+        scores = add("Sub", add("Add", _log_sigmoid(graph, over), _log_sigmoid(graph, under)), gap)
     elif scorer.record.multi_class == "ovr":
-        softplus = add("Log", add("Add", add("Exp", add("Neg", add("Abs", scores))), 1.0))
-        scores = add("Sub", add("Min", scores, 0.0), softplus)
+        scores = _log_sigmoid(graph, scores)
     shares = add("Where", graph.column(unscored), math.nan, add("Softmax", scores, axis=1))
     if positive is None:
         choice = add("ArgMax", shares, axis=1, keepdims=0)

@@ -30,6 +30,11 @@ _CALLS = {
     "sqrt": "CASE WHEN {0} >= 0 THEN sqrt({0}) END",
     "abs": "abs({0})",
     "floor": "floor({0})",
+    "&": "({0} * {1})",
+    "|": "(1 - (1 - {0}) * (1 - {1}))",
+    "pmin": "CASE WHEN {0} < {1} THEN {0} WHEN {0} >= {1} THEN {1} END",
+    "pmax": "CASE WHEN {0} > {1} THEN {0} WHEN {0} <= {1} THEN {1} END",
+    "if": "CASE {0} <> 0 WHEN TRUE THEN {1} WHEN FALSE THEN {2} END",
     "mod": "({0} - {1} * floor({0} / {1}))",
 } | {
     operator: f"CASE {{0}} {sign} {{1}} WHEN TRUE THEN 1e0 WHEN FALSE THEN 0e0 END"

@@ -87,7 +87,8 @@ class Record(Struct, frozen=True, kw_only=True):
 
     `coef` has a row for each output (one, or one for each of three or more classes) and an entry
     for each of the encoder's design columns, as have their training `means` and `deviations`.
-    An additive model has the standard `errors` of its coefficients too.
+    An additive model has the standard `errors` of its coefficients too. An ordinal model has one
+    output, and logit P(Y ≤ j) is `cuts[j]` less its score.
     """
 
     format: str = FORMAT
@@ -97,6 +98,7 @@ class Record(Struct, frozen=True, kw_only=True):
     encoder: Encoder
     coef: list[list[float]]
     intercept: list[float]
+    cuts: list[float] = []
     means: list[float]
     deviations: list[float]
     errors: list[list[float]] | None = None

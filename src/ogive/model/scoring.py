@@ -1,5 +1,6 @@
 """From encoded rows to scores, and from scores to probabilities and predictions."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,17 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import InputError
-from ogive.glm import Binomial, Gaussian, Multinomial, OneVsAll, Penalty, Problem, solve
+from ogive.glm import (
+    Binomial,
+    Gaussian,
+    Multinomial,
+    OneVsAll,
+    Ordinal,
+    Penalty,
+    Poisson,
+    Problem,
+    solve,
+)
 from ogive.model.doubts import Doubts
 from ogive.model.evaluation import (
     Evaluation,
@@ -18,9 +29,9 @@ from ogive.model.evaluation import (
     tally_classes,
     tally_numbers,
 )
-from ogive.model.record import Record
+from ogive.model.record import Record, class_totals
 from ogive.model.tallies import ClassTally, NumberTally
-from ogive.tables import Encoded, Outcome, Table
+from ogive.tables import Encoded, Outcome, Sample, Table
 from ogive.tables.axes import Scale
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Category, Number
@@ -32,18 +43,27 @@ Tally = ClassTally | NumberTally
 Tallies = tuple[Tally, ...]
 
 
-def loss_for(outcome: Outcome, multi_class: str) -> Any:
-    """Return the loss that an outcome is fitted with."""
-    if outcome.family == "linear":
-        return Gaussian()
+def loss_for(outcome: Outcome, multi_class: str = "multinomial", cuts: Sequence[float] = ()) -> Any:
+    """Return the loss that an outcome is fitted with. By default its ordered classes are even."""
+    if outcome.family == "ordinal":
+        return Ordinal(cuts=tuple(cuts)) if cuts else Ordinal.of(np.ones(len(outcome.classes)))
+    if not outcome.classes:
+        return Poisson() if outcome.family == "poisson" else Gaussian()
     if outcome.positive is not None:
         return Binomial()
     return (OneVsAll if multi_class == "ovr" else Multinomial)(len(outcome.classes))
 
 
+def first_loss(sample: Sample, multi_class: str = "multinomial") -> Any:
+    """Return a sample's loss, with any cuts where they would be with no predictors."""
+    if sample.outcome.family == "ordinal":
+        return Ordinal.of(class_totals(sample.outcome, sample.target, sample.weight))
+    return loss_for(sample.outcome, multi_class)
+
+
 def null_intercept(problem: Problem) -> list[float] | None:
     """Return the intercepts of the model with an offset and no predictors, if it has an offset."""
-    if problem.source.held.offset is None:
+    if problem.source.held.offset is None or problem.family.cuts:
         return None
     if not problem.intercept:
         return [0.0] * problem.outputs
@@ -58,7 +78,7 @@ class Scorer:
         self.coef = np.array(record.coef, dtype=np.float64)
         self.intercept = np.array(record.intercept, dtype=np.float64)
         self.means = np.array(record.means, dtype=np.float64)
-        self.loss = loss_for(record.outcome, record.multi_class)
+        self.loss = loss_for(record.outcome, record.multi_class, record.cuts)
 
     @cached_property
     def effects(self) -> list[Floats]:
@@ -142,7 +162,7 @@ class Scorer:
     def probabilities(self, scores: Floats) -> Floats:
         """Return each row's probability of each class, in the order of the classes."""
         if not self.outcome.classes:
-            raise InputError("A linear model has no probabilities. Use predict.")
+            raise InputError(f"A {self.outcome.family} model has no probabilities. Use predict.")
         return self._in_class_order(self.loss.probabilities(scores))
 
     def log_probabilities(self, scores: Floats) -> Floats:
@@ -159,7 +179,7 @@ class Scorer:
     def predictions(self, scores: Floats) -> NDArray[Any]:
         """Return each row's class or number, with None or NaN for an incomplete row."""
         if not self.outcome.classes:
-            return scores[0]
+            return self.loss.mean(scores)[0]
         labels = self.outcome.labels[self.choices(scores)]
         unscored = np.isnan(scores[0])
         return np.where(unscored, np.array(None), labels) if unscored.any() else labels
@@ -183,7 +203,8 @@ class Scorer:
         if null is not None and offset is not None:
             models.append(np.array(null)[:, None] + offset)
         if not self.outcome.classes:
-            return tuple(tally_numbers(each[0], target, weight) for each in models)
+            counts = self.outcome.family == "poisson"
+            return tuple(tally_numbers(self.predictions(s), target, weight, counts) for s in models)
         rest = target, weight, self.outcome, self.record.threshold
         return tuple(tally_classes(self.log_probabilities(each), *rest) for each in models)
 

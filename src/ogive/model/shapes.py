@@ -13,8 +13,7 @@ from ogive.errors import InputError, listing, suggestion
 from ogive.model.record import Record
 from ogive.tables import Encoder
 from ogive.tables.axes import Axis, Levels, Scale
-from ogive.tables.cells import SECONDS_A_DAY
-from ogive.tables.columns import Date
+from ogive.tables.columns import Date, as_times
 from ogive.tables.encoder import Feature, Term
 from ogive.tables.expressions import IsMissing
 from ogive.tables.table import Floats, Names
@@ -122,7 +121,7 @@ def _places(encoder: Encoder, axis: Axis) -> pl.Series:
         return pl.Series(encoder.labels(axis))
     numbers = pl.Series([*axis.knots, *axis.codes, None][: axis.size], dtype=pl.Float64)
     if isinstance(encoder.by_name.get(axis.name), Date):
-        return (numbers * SECONDS_A_DAY * 1e3).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        return as_times(numbers)
     return numbers
 
 

@@ -235,7 +235,8 @@ def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
     """Return ``prediction``, and ``p_<class>`` for each class."""
     classes, positive = scorer.outcome.classes, scorer.outcome.positive
     if not classes:
-        return {"prediction": scores[0]}
+        counts = scorer.outcome.family == "poisson"
+        return {"prediction": query.call("exp", scores[0]) if counts else scores[0]}
     if positive is not None:
         odds = [
             query.call("exp", query.write("{}" if k != positive else "(-{})", scores[0]))
@@ -250,7 +251,9 @@ def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
             classes[1 - positive],
         )
     else:
-        if scorer.record.multi_class == "ovr":
+        if scorer.record.cuts:
+            scores = _ordered_log_shares(query, scores[0], scorer.record.cuts)
+        elif scorer.record.multi_class == "ovr":
             scores = [_log_sigmoid(query, score) for score in scores]
         top = query.define(query.join(scores, ", ", query.dialect.greatest), "top")
         powers = [
@@ -265,6 +268,17 @@ def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
         prediction = Sql(f"CASE {top.text} {' '.join(cases)} END")
     named = {f"p_{label}": share for label, share in zip(classes, shares, strict=True)}
     return {"prediction": prediction, **named}
+
+
+def _ordered_log_shares(query: Query, score: Sql, cuts: list[float]) -> list[Sql]:
+    """Return each class's log probability, as the sum of the three terms that `Ordinal` has."""
+    over, under = (
+        [_log_sigmoid(query, query.define(query.write(form, score, cut))) for cut in cuts]
+        for form in ("{0} - {1}", "{1} - {0}")
+    )
+    inner = zip(over, under[1:], np.log(-np.expm1(-np.diff(cuts))).tolist(), strict=False)
+    sums = (query.define(query.write("{} + {} + {}", *each), "log_share") for each in inner)
+    return [under[0], *sums, over[-1]]
 
 
 def _log_sigmoid(query: Query, score: Sql) -> Sql:

@@ -64,10 +64,14 @@ class ClassTally(NamedTuple):
 
 
 class NumberTally(NamedTuple):
-    """Weighted sums of errors, the targets, and their (weight, mean, variance) in each chunk."""
+    """Weighted sums of errors, the targets, and their (weight, mean, variance) in each chunk.
+
+    For counts, `deviances` has the Poisson deviance and 2·Σ y·log y.
+    """
 
     rows: int
     squares: float
     absolute: float
     targets: Scored
     moments: list[tuple[float, float, float]]
+    deviances: Floats

@@ -9,6 +9,7 @@ METRICS = {
     "auc": "AUC",
     "average_precision": "average precision",
     "brier": "Brier score",
+    "deviance": "mean deviance",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
@@ -40,11 +41,18 @@ def odds_ratio(log_odds: float) -> str:
     return f"{ratio:.4f}" if abs(ratio - 1) < 0.05 else figure(ratio)
 
 
+def ratio_name(record: Record) -> str:
+    """Say what the exponential of a model's coefficient is, if it has one score and that is a log."""
+    if record.outcome.rivals or record.outcome.family == "linear":
+        return ""
+    return "odds ratio" if record.outcome.classes else "rate ratio"
+
+
 def title(record: Record) -> str:
     """Say what kind of model it is, and of what."""
     outcome = record.outcome
     kind = outcome.family.capitalize()
-    if len(outcome.classes) > 2:
+    if outcome.rivals:
         kind = "One-vs-all logistic" if record.multi_class == "ovr" else "Multinomial logistic"
     return f"{kind} model of {outcome.describe()}"
 
@@ -55,6 +63,7 @@ def penalty(summary: Summary) -> str:
         freedom = sum(summary.freedom.values())
         return f"one for each term, by marginal likelihood; {freedom:,.1f} effective df in all"
     kind = {0.0: "L2", 1.0: "L1"}.get(summary.l1_ratio, f"elastic net ({summary.l1_ratio:g} L1)")
-    loss = "log loss" if summary.class_rows else "squared error"
+    counts = summary.held_out is not None and "deviance" in summary.held_out.metrics
+    loss = "log loss" if summary.class_rows else "deviance" if counts else "squared error"
     source = f"tuned on held-out {loss}" if summary.lambdas else "as given"
     return f"{kind}, λ = {figure(summary.lam)}, {source}" if summary.lam else "none"

@@ -7,6 +7,7 @@ the Matplotlib axes `ax`, or on new ones, and returns them.
 from ogive.plot.curves import learning_curve, path, validation_curve
 from ogive.plot.descent import convergence
 from ogive.plot.effects import odds_ratios
+from ogive.plot.predictions import margins
 from ogive.plot.quality import calibration, confusion, precision_recall, residuals, roc, thresholds
 from ogive.plot.regions import boundary
 from ogive.plot.shapes import shapes
@@ -17,6 +18,7 @@ __all__ = [
     "confusion",
     "convergence",
     "learning_curve",
+    "margins",
     "odds_ratios",
     "path",
     "precision_recall",

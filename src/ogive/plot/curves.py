@@ -49,7 +49,7 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
     ax = style.axes(ax)
     style.legend(ax, _draw_losses(ax, subject, sizes, np.array(losses)))
     return style.label(
-        ax, "Learning curve", "Training rows", _loss_name(subject.outcome.classes), remark
+        ax, "Learning curve", "Training rows", _loss_name(subject.outcome.family), remark
     )
 
 
@@ -73,7 +73,7 @@ def validation_curve(
     """
     found = table_model(model)
     if found and X is None and lambdas is None and found.training_rows is None:
-        return tuning_curve(found.summary, bool(len(found.classes)), ax=ax)
+        return tuning_curve(found.summary, found.family, ax=ax)
     subject = subject_of(model, X, y)
     strengths, (splits, remark) = _strengths(subject, lambdas, _STRENGTHS), folds.split(subject)
     losses = np.array(
@@ -85,10 +85,10 @@ def validation_curve(
     ax = style.axes(ax)
     entries = _draw_losses(ax, subject, strengths, losses)
     best = strengths[losses[..., 1].mean(axis=0).argmin()]
-    return _finish_validation(ax, entries, ("best", best), subject.outcome.classes, remark)
+    return _finish_validation(ax, entries, ("best", best), subject.outcome.family, remark)
 
 
-def tuning_curve(summary: Summary, classes: bool, *, ax: Axes | None = None) -> Axes:
+def tuning_curve(summary: Summary, family: str, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out losses by which a Model's λ was chosen."""
     if summary.lam is None:
         raise InputError(ONE_PENALTY)
@@ -97,28 +97,28 @@ def tuning_curve(summary: Summary, classes: bool, *, ax: Axes | None = None) -> 
     ax, losses = style.axes(ax), np.array(summary.losses, float)
     line = ax.plot(
         summary.lambdas,
-        losses if classes else np.sqrt(losses),
+        np.sqrt(losses) if family == "linear" else losses,
         "o-",
         color=style.ORANGE,
         markersize=4,
     )[0]
     style.logarithmic(ax.xaxis)
     return _finish_validation(
-        ax, [(line, "held-out rows")], ("chosen", summary.lam), classes, "the search for λ"
+        ax, [(line, "held-out rows")], ("chosen", summary.lam), family, "the search for λ"
     )
 
 
 def _finish_validation(
-    ax: Axes, entries: list[Any], mark: tuple[str, float], classes: object, remark: str
+    ax: Axes, entries: list[Any], mark: tuple[str, float], family: str, remark: str
 ) -> Axes:
     line = ax.axvline(mark[1], color=GREY, linewidth=1, linestyle="--")
     style.legend(ax, [*entries, (line, f"{mark[0]}: λ = {figure(mark[1])}")])
     across = ("\N{EM SPACE}" * 2).join(["← overfits", "Penalty λ", "underfits →"])
-    return style.label(ax, "Validation curve", across, _loss_name(classes), remark)
+    return style.label(ax, "Validation curve", across, _loss_name(family), remark)
 
 
-def _loss_name(classes: object) -> str:
-    return "Log loss" if classes else "Root mean squared error"
+def _loss_name(family: str) -> str:
+    return {"linear": "Root mean squared error", "poisson": "Mean deviance"}.get(family, "Log loss")
 
 
 def _strengths(subject: Subject, lambdas: ArrayLike | None, count: int) -> Floats:
@@ -157,7 +157,7 @@ def _flat_loss(subject: Subject) -> float:
     rows, size = np.arange(len(subject.target)), len(subject.outcome.classes)
     mean: Any = np.average(subject.target, weights=subject.weight)
     if not size:
-        return subject.loss(mean, rows)
+        return subject.loss(np.full(len(rows), mean), rows)
     if size > 2:
         shares = np.bincount(subject.target, subject.weight, size)
     else:

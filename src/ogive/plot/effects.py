@@ -13,20 +13,23 @@ from ogive.model.contrasts import quoted
 from ogive.model.frames import INTERCEPT
 from ogive.model.record import Record
 from ogive.model.shapes import in_pieces
-from ogive.model.wording import odds_ratio
+from ogive.model.wording import odds_ratio, ratio_name
 from ogive.plot import style
 from ogive.plot.inputs import table_model
 from ogive.plot.style import BLUE, GREY, ORANGE
 from ogive.tables.expressions import IsMissing
 from ogive.tables.table import Floats
 
+MOST_TERMS = 25
 
-def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
+
+def odds_ratios(model: Any, *, most: int = MOST_TERMS, ax: Axes | None = None) -> Axes:
     """Draw how one unit of each term multiplies the odds, with intervals where there are any.
 
     A Model's numeric terms move by a round step near their spread, and its levels are set against
     the first; the label says which. A curve that bends has no one ratio, and is left to `shapes`.
-    An arrow at the edge is an infinite estimate or limit, as under separation.
+    An arrow at the edge is an infinite estimate or limit, as under separation. A Poisson model
+    has rate ratios or risk ratios instead.
 
     Parameters
     ----------
@@ -37,7 +40,8 @@ def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
         How many terms to draw. The strongest are kept, in the model's order.
     ax : matplotlib.axes.Axes, optional
     """
-    table = _estimates(model).filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_not_nan())
+    table, ratio = _estimates(model)
+    table = table.filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_not_nan())
     if table.is_empty() or most < 1:
         raise InputError("There is no term to draw. For curves, see ogive.plot.shapes.")
     sizes = table[
@@ -81,7 +85,9 @@ def odds_ratios(model: Any, *, most: int = 25, ax: Axes | None = None) -> Axes:
         )
     if "conf_low" in table.columns:
         remark = "; ".join(filter(None, ("with confidence intervals", remark)))
-    return style.label(ax, "Odds ratios", "Odds ratio (log scale)", "", remark)
+    return style.label(
+        ax, f"{ratio.capitalize()}s", f"{ratio.capitalize()} (log scale)", "", remark
+    )
 
 
 def forest_height(terms: int) -> float:
@@ -89,11 +95,14 @@ def forest_height(terms: int) -> float:
     return 1.4 + 0.28 * terms
 
 
-def _estimates(model: Any) -> pl.DataFrame:
-    """Return ``term`` and ``estimate``, and perhaps ``class`` and the interval, in log odds."""
-    found = table_model(model)
-    if found is not None and found.family == "logistic":
-        return _by_round_steps(found.record) if model is found else model.table
+def _estimates(model: Any) -> tuple[pl.DataFrame, str]:
+    """Return ``term``, ``estimate`` and any ``class`` and interval, in logs; and of what ratio."""
+    inferred = hasattr(model, "ratio")
+    if inferred and model.ratio:
+        return model.table[len(model.cuts) :], model.ratio
+    found = None if inferred else table_model(model)
+    if found is not None and found.family != "linear":
+        return _by_round_steps(found.record), ratio_name(found.record) or "odds ratio"
     if found is not None or not hasattr(model, "predict_proba"):
         raise InputError("Only a logistic model has odds ratios.")
     from ogive.plot.estimator_subject import coefficient_names, last_step
@@ -102,7 +111,7 @@ def _estimates(model: Any) -> pl.DataFrame:
     columns = {"term": names * len(coef), "estimate": np.ravel(coef).astype(float)}
     if len(coef) > 1:
         columns["class"] = [str(each) for each in model.classes_ for _ in names]
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns), "odds ratio"
 
 
 def _by_round_steps(record: Record) -> pl.DataFrame:

@@ -80,7 +80,9 @@ class ModelSubject(Subject):
         return found.against(super().assess(self._finish(np.c_[null] + offset[rows]), rows))
 
     def _finish(self, scores: Floats) -> Floats:
-        return self.scorer.log_probabilities(scores) if self.outcome.classes else scores[0]
+        return (self.scorer.log_probabilities if self.outcome.classes else self.scorer.predictions)(
+            scores
+        )
 
     def plane(self, features: Features) -> Plane:
         numeric = [each.name for each in self.encoder.columns if isinstance(each, Number)]
@@ -130,7 +132,7 @@ class ModelSubject(Subject):
         """Choose the penalties anew for some rows, and at most as many pairs as the model has."""
         mains = [term for term in self.encoder.terms if not term.axes[1:]]
         own = self.encoder, self.values, self.encoded, self.target, self.weight, self.scorer.loss
-        whole = additive.Rows(*own, any(self.record.intercept)).with_terms(mains)
+        whole = additive.Rows(*own, self._has_intercept).with_terms(mains)
         with numerics():
             found = additive.refit(
                 whole.take(rows), additive.Wishes(len(self.encoder.terms) - len(mains))
@@ -143,6 +145,10 @@ class ModelSubject(Subject):
     def terms(self) -> tuple[list[str], Floats]:
         return self.encoder.names, np.array(self.record.deviations)
 
+    @property
+    def _has_intercept(self) -> bool:
+        return any(self.record.intercept) or bool(self.record.cuts)
+
     @cached_property
     def _batch(self) -> Batch:
         return Batch(self.encoded.design(), self.target, self.weight, self.encoded.offset)
@@ -154,7 +160,7 @@ class ModelSubject(Subject):
         return replace(penalty, scales=scales) if summary.standardized else penalty
 
     def _problem(self, batch: Batch) -> Problem:
-        return Problem(MemorySource(batch), self.scorer.loss, any(self.record.intercept))
+        return Problem(MemorySource(batch), self.scorer.loss, self._has_intercept)
 
 
 def _typical(cells: Any) -> Any:

@@ -216,6 +216,8 @@ def residuals(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
         )
         entries.append((dots, "rows" if len(rows) == len(said) else f"{len(rows):,} of the rows"))
     variance = said * (1 - said) if outcome.classes else np.full(len(said), np.var(seen - said))
+    if outcome.family == "poisson":  # A count's variance is in proportion to its mean.
+        variance *= said / said.mean()
     places, means, reach = _binned(said, seen - said, variance, subject)
     line = ax.plot(places, means, "o", color=ORANGE, markersize=5)[0]
     band = ax.fill_between(places, -reach, reach, color=GREY, alpha=0.2, linewidth=0)

@@ -29,6 +29,7 @@ _MEANINGS = {
     "accuracy": "The share of rows that it gets right.",
     "precision": "Of the rows that it flags, the share that deserve it.",
     "recall": "Of the rows that deserve a flag, the share that get one.",
+    "deviance": "How far the counts are from its predictions, for their size. Lower is better.",
     "rmse": "Its typical error, with large errors counting more.",
     "mae": "Its average error.",
     "r2": "The share of the variation that it explains.",
@@ -143,13 +144,13 @@ def _drivers(subject: ModelSubject) -> list[Bar]:
 
 def _effects(record: Record) -> Iterator[Bar]:
     """Yield the coefficients that move the score most across the training rows."""
-    classes, (names, coef, moves, alone, _) = record.outcome.classes, quoted(record)
+    classes, (names, coef, moves, alone, _) = record.outcome.rivals, quoted(record)
     for place in np.argsort(-np.abs(moves), axis=None, kind="stable")[:_MOST_BARS]:
         output, term = divmod(place, moves.shape[1])
         if moves[output, term]:
-            cells = [str(classes[output])] if len(classes) > 2 else []
+            cells = [str(classes[output])] if classes else []
             cells.append(wording.figure(coef[output, term], "+"))
-            if len(classes) == 2:
+            if wording.ratio_name(record):
                 cells.append(wording.odds_ratio(coef[0, term]) if alone[term] else "-")
             yield Bar(names[term], moves[output, term] / np.abs(moves).max(), cells)
 
@@ -201,7 +202,7 @@ def _figures(
 
     classes = len(record.outcome.classes)
     wanted: dict[str, Callable[..., Any]] = {
-        "tuning": partial(curves.tuning_curve, record.summary, bool(classes))
+        "tuning": partial(curves.tuning_curve, record.summary, record.outcome.family)
     }
     if judged and classes:
         wanted |= {

@@ -80,8 +80,8 @@ def shapes(
 
 def draw(record: Record, effect: Effect, ax: Axes | None = None) -> Axes:
     """Draw one term."""
-    ax, classes = style.axes(ax), record.outcome.classes
-    unit = "Log odds" if classes else style.short(record.outcome.name, 24)
+    ax, classes = style.axes(ax), record.outcome.rivals
+    unit = "Log odds" if record.outcome.classes else style.short(record.outcome.unit, 24)
     outputs = np.argsort(-(effect.values**2 @ np.abs(effect.shares)), kind="stable")
     outputs = np.sort(outputs[: 1 if effect.term.axes[1:] else _MOST_CLASSES])
     remark, lines = describe(effect), []

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.model.evaluation import Evaluation, assess_classes, assess_numbers
+from ogive.model.findings import loss_name
 from ogive.tables import Outcome
 from ogive.tables.table import Floats
 
@@ -84,7 +85,7 @@ class Subject(ABC):
         """Measure predictions for some rows."""
         target, weight = self.target[rows], None if self.weight is None else self.weight[rows]
         if not self.outcome.classes:
-            return assess_numbers(predicted, target, weight)
+            return assess_numbers(predicted, target, weight, self.outcome.family == "poisson")
         return assess_classes(predicted, target, weight, self.outcome, self.threshold)
 
     @cached_property
@@ -95,11 +96,12 @@ class Subject(ABC):
         return self.target if self.outcome.classes else np.zeros(len(self.target), np.intp)
 
     def loss(self, predicted: Floats, rows: Rows) -> float:
-        """Return the log loss, or the root mean squared error, of predictions for some rows."""
+        """Return the log loss, the deviance or the root mean squared error of predictions for some rows."""
         target, positive = self.target[rows], self.outcome.positive
         weight = None if self.weight is None else self.weight[rows]
         if not self.outcome.classes:
-            return float(np.sqrt(np.average((predicted - target) ** 2, weights=weight)))
+            found = assess_numbers(predicted, target, weight, self.outcome.family == "poisson")
+            return found[loss_name(found)] or 0.0
         if positive is None:
             logs = predicted[np.arange(len(rows)), target]
         else:

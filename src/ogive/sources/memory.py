@@ -76,6 +76,26 @@ class MemoryBlocks(Blocks[Item]):
         return MemoryBlocks([self.items[first::runs] for first in range(runs)], self.threads)
 
 
+class Beside(Blocks[Item]):
+    """Blocks that may be anywhere, and one more that is here."""
+
+    def __init__(self, blocks: Blocks[Item], last: Item) -> None:
+        self.blocks, self.last = blocks, last
+
+    def sweep(self, visit: Callable[[Item], Total]) -> Total:
+        return add(self.blocks.sweep(visit), visit(self.last))
+
+    def map(self, change: Callable[[Item], Kept]) -> Beside[Kept]:
+        return Beside(self.blocks.map(change), change(self.last))
+
+    def scan(self, visit: Callable[[Item], tuple[Total, Kept]]) -> tuple[Total, Beside[Kept]]:
+        (total, kept), (part, last) = self.blocks.scan(visit), visit(self.last)
+        return add(total, part), Beside(kept, last)
+
+    def grouped(self, count: int) -> Beside[Any]:
+        return Beside(self.blocks.grouped(count), [self.last])
+
+
 class MemorySource:
     """A batch in memory."""
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ogive.tables.columns import Category, Date, Text, show_value
 from ogive.tables.detection import Detected
 from ogive.tables.encoder import Encoder
-from ogive.tables.learning import level_counts
+from ogive.tables.features import level_counts
 from ogive.tables.table import Table, count
 
 

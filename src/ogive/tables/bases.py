@@ -1,5 +1,6 @@
-"""Orthogonal polynomials and natural splines, learnt from a column as piecewise polynomials."""
+"""Orthogonal polynomials and splines, learnt from a column as piecewise polynomials."""
 
+from collections.abc import Callable
 from math import factorial
 
 import numpy as np
@@ -7,6 +8,10 @@ import numpy as np
 from ogive.errors import InputError
 from ogive.tables.expressions import Expression, Piecewise
 from ogive.tables.table import Floats
+
+# Harrell's outer knots leave out these shares of the rows: with 3 knots, up to 6, and more. With
+# fewer rows than this they leave out four, and a value is heaped if it has this share.
+_TAILS, _FEW_ROWS, _HEAPED = (0.1, 0.05, 0.025), 100, 0.05
 
 
 def _require_variety(name: str, values: Floats, size: int) -> None:
@@ -40,22 +45,112 @@ def natural_splines(name: str, argument: Expression, values: Floats, size: int) 
     from scipy.interpolate import make_interp_spline
 
     _require_variety(name, values, size)
-    knots = np.quantile(values, np.linspace(0, 1, size + 1))
-    low, high = knots[[0, -1]]
-    knots = np.r_[low, knots[(low < knots) & (knots < high)], high]  # One on an end adds nothing.
-    # Each repeat of a knot frees one more derivative there. A fourth would break the curve.
-    knots = knots[np.append([True] * 3, knots[3:] != knots[:-3])[: len(knots)]]
+    knots = _knots(name, values, size - 1)
     tied = np.flatnonzero((knots[1:-1] == knots[:-2]) | (knots[1:-1] == knots[2:])) + 1
     sites = knots.copy()
     sites[tied] = (knots[tied - 1] + knots[tied] + knots[tied + 1]) / 3
-    padded, heights = np.pad(knots, 3, "edge"), np.eye(len(knots))
+    padded, heights = np.pad(knots, 3, "edge"), np.eye(len(knots))[:, 1:]
     curves = make_interp_spline(sites, heights, 3, padded, "natural")
+    return _in_pieces(argument, knots, 3, curves, straight=True)
+
+
+def b_splines(
+    name: str,
+    argument: Expression,
+    values: Floats,
+    size: int,
+    degree: int | None,
+    inner: list[float],
+    ends: list[float],
+) -> list[Piecewise]:
+    """Return the functions of R's ``bs``, or with no `degree` those of its ``ns``."""
+    from scipy.interpolate import BSpline
+
+    natural, count = degree is None, max(size - (degree or 1), 0)
+    degree = degree or 3
+    _require_variety(name, values, 1 if inner else size)
+    knots = _knots(name, values, count, degree, inner, ends)
+    padded, mix = np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1)[:, 1:]
+    if natural:  # The combinations that do not bend at either end.
+        bends = BSpline(padded, mix, degree)(knots[[0, -1]], 2)
+        mix = mix @ np.linalg.qr(bends.T, "complete").Q[:, 2:]
+    return _in_pieces(argument, knots, degree, BSpline(padded, mix, degree), natural)
+
+
+def restricted_cubics(
+    name: str, argument: Expression, values: Floats, count: int, given: list[float]
+) -> list[Piecewise]:
+    """Return the functions of ``rcs`` in R's rms: x, and truncated cubes (Harrell 2015, 2.4.5)."""
+    knots = np.unique(given or _harrell_knots(values, count))
+    if len(knots) < 3:
+        raise InputError(f"{name} needs three different knots, and has {len(knots)}.")
+    share = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+    mix = np.vstack([np.eye(len(share)), -share, share - 1]) / np.ptp(knots) ** 2
+
+    def curves(x: Floats, order: int) -> Floats:
+        past = x[:, None] - knots
+        cubes = np.where(past >= 0, past ** (3 - order), 0) * (6 / factorial(3 - order))
+        return np.column_stack([x if order == 0 else np.full(len(x), order == 1), cubes @ mix])
+
+    return _in_pieces(argument, knots, 3, curves, straight=True)
+
+
+def _harrell_knots(values: Floats, count: int) -> Floats:
+    """Place knots at quantiles. A heap of rows at either end gets the next value as its knot."""
+    distinct, rows = np.unique(values, return_counts=True)
+    if len(distinct) <= count + 2 or count < 3:
+        return distinct[1:-1][:count]
+    heaps = rows >= _HEAPED * len(values)
+    low, high = heaps[[0, -1]] & ~heaps[1:-1].any()
+    first, last = distinct[1:2][: int(low)], distinct[-2:-1][: int(high)]
+    rest = np.sort(
+        values[(values > first.max(initial=-np.inf)) & (values < last.min(initial=np.inf))]
+    )
+    left, tail = count - len(first) - len(last), _TAILS[(count > 3) + (count > 6)]
+    knots = np.quantile(rest, np.linspace(tail if left > 2 else 0.5, 1 - tail, left))
+    if len(np.unique(knots)) < min(left, 3):
+        knots = np.quantile(rest, np.linspace(tail, 1 - tail, 2 * left))
+    if left > 1 and 5 <= len(rest) < _FEW_ROWS:
+        knots[0], knots[left - 1] = (
+            knots[0] if low else rest[4],
+            knots[left - 1] if high else rest[-5],
+        )
+    return np.r_[first, knots, last]
+
+
+def _knots(
+    name: str,
+    values: Floats,
+    count: int,
+    degree: int = 3,
+    inner: list[float] | None = None,
+    ends: list[float] | None = None,
+) -> Floats:
+    """Return the ends with the `inner` knots between them, or else so many at quantiles."""
+    if ends and len(set(ends)) != 2:
+        raise InputError(f"{name} needs two different boundary knots.")
+    low, high = sorted(ends or (values.min(), values.max()))
+    within = values[(low <= values) & (values <= high)]
+    if not len(within) or not all(low <= knot <= high for knot in inner or ()):
+        raise InputError(f"The knots of {name}, and some rows, must lie from {low:g} to {high:g}.")
+    knots = np.sort(inner) if inner else np.quantile(within, np.linspace(0, 1, count + 2)[1:-1])
+    knots = np.r_[low, knots[(low < knots) & (knots < high)], high]  # One on an end adds nothing.
+    # Each repeat of a knot frees one more derivative there. Past the degree, it would break the curve.
+    return knots[np.append([True] * degree, knots[degree:] != knots[:-degree])[: len(knots)]]
+
+
+def _in_pieces(
+    argument: Expression,
+    knots: Floats,
+    degree: int,
+    curves: Callable[[Floats, int], Floats],
+    straight: bool,
+) -> list[Piecewise]:
+    """Write out splines, given their derivatives. Beyond the ends they go on, or go `straight`."""
     at = np.unique(knots)
-    origins = np.append(low, at)
-    pieces = np.stack([curves(origins, k) / factorial(k) for k in range(4)], axis=1)
-    pieces[[0, -1], 2:] = 0
+    origins = np.append(at[0], at)
+    pieces = np.stack([curves(origins, k) / factorial(k) for k in range(degree + 1)], axis=1)
+    if straight:
+        pieces[[0, -1], 2:] = 0
     where = tuple(at.tolist()), tuple(origins.tolist())
-    return [
-        Piecewise(argument, *where, tuple(map(tuple, pieces[:, :, k].tolist())))
-        for k in range(1, len(knots))
-    ]
+    return [Piecewise(argument, *where, tuple(map(tuple, own.T.tolist()))) for own in pieces.T]

@@ -167,6 +167,6 @@ def _labels(request: Request) -> set[str]:
     given = request.categorical or ()
     names = map(str, [given] if isinstance(given, str | int) else given)
     wanted = [part for name in names for part in (name, *name.split(","))]
-    if request.formula and re.search(r"(C|factor) *\(", request.formula):
+    if request.formula and re.search(r"(C|factor|relevel|interaction) *\(", request.formula):
         wanted += mentioned(request.formula)
     return set(map(name_key, wanted))

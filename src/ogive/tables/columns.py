@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing, suggestion
-from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, distinct
+from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, SECONDS_A_DAY, distinct
 from ogive.tables.codes import Code, as_code, blanked
 from ogive.tables.levels import Matching, as_number, level_key
 from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers
@@ -196,6 +196,11 @@ def show_value(value: float, dated: bool) -> str:
     if dated:
         return str(np.datetime64(int(value // 1), "D"))
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def as_times(days: pl.Series) -> pl.Series:
+    """Return the times that some values of a date stand for."""
+    return (days * SECONDS_A_DAY * 1e3).round().cast(pl.Int64).cast(pl.Datetime("ms"))
 
 
 def describe_merges(name: str, pairs: list[tuple[str, str]]) -> list[str]:

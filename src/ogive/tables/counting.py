@@ -11,18 +11,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ogive.tables.atoms import Atom
+from ogive.tables.binding import Binding
 from ogive.tables.cells import distinct, is_missing
 from ogive.tables.columns import Category, Column, Date, Number
 from ogive.tables.detection import MOST_LEVELS, detect
 from ogive.tables.encoder import finite, lacking
 from ogive.tables.expressions import Variable
-from ogive.tables.formula import Atom
 from ogive.tables.gathering import Bracket, Counts, Middle, Witnesses
-from ogive.tables.outcome import MOST_CLASSES
 from ogive.tables.packing import Packed
 from ogive.tables.request import Request, resolve
 from ogive.tables.sample import detect_all, outcome_said, without_useless
 from ogive.tables.table import Floats, Table
+from ogive.tables.targets import MOST_CLASSES
 
 Mask = NDArray[np.bool_]
 
@@ -37,6 +38,7 @@ class Sieve:
     outcome: Column
     amounts: list[Number]
     needed: list[Column]
+    failures: bool = False  # Whether the last of the `amounts` is added to the outcome.
 
     @property
     def names(self) -> list[str]:
@@ -48,6 +50,8 @@ class Sieve:
         """Return the usable rows, and how many were lost to each column."""
         table, lost = _without(table, _gaps(table, self.first))
         amounts = [column.read(table) for column in self.amounts]
+        if self.failures:
+            amounts[-1] = amounts[-1] + self.outcome.read(table)
         weightless = {WEIGHTLESS: np.prod(amounts, axis=0) == 0} if amounts else {}
         table, more = _without(table, _gaps(table, [self.outcome, *self.amounts]) | weightless)
         table, rest = _without(table, _gaps(table, self.needed))
@@ -129,6 +133,7 @@ class Plan:
         values = column.read(table)
         if not isinstance(expression, Variable):
             excused = np.zeros(len(table), bool)
+            expression = Binding({column.name: column}).bind(expression)
             values = finite(self.target.name, expression, {column.name: values}, table, excused)
         return pl.Series(values)
 
@@ -145,9 +150,8 @@ def make_plan(
     formula, request = resolve(table, request)
     request = replace(request, asks=False)  # The sample's counts may not be those of all the rows.
     outcome = detect(table, formula.target.columns[0], outcome_said(formula, request)).column
-    sieve = Sieve(
-        first, outcome, [Number(name) for name in (request.weights, request.trials) if name], []
-    )
+    amounts = [Number(name) for name in (request.weights, request.trials) if name]
+    sieve = Sieve(first, outcome, amounts, [], request.failures)
     usable = sieve(table)[0]
     found = detect_all(usable if len(usable) else table, formula, request)
     kept = {

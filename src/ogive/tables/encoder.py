@@ -27,20 +27,23 @@ class Feature(Struct, frozen=True):
     expression: Expression
 
 
-class Factor(Struct, frozen=True):
+class Factor(Struct, frozen=True, omit_defaults=True):
     """Indicator columns of the design, one for each cell, of which a row is in at most one.
 
-    Cell j is where each category ``columns[k]`` has the level with index ``levels[k][j]``.
+    Cell j is where each category ``columns[k]`` has the level with index ``levels[k][j]``. If
+    the cells are the levels of one category, as in ``interaction(a, b)``, `base` is its reference.
     """
 
     columns: list[str]
     levels: list[list[int]]
+    base: list[int] = []
 
 
 class Term(Struct, frozen=True, omit_defaults=True):
     """One term of the formula: the `variables` that it reads, and one of four kinds of column.
 
     A curve has one of `axes` and a pair has two, with a design column for each node of their grid.
+    A category that leaves out one level has the name of that as its `reference`.
     """
 
     name: str
@@ -49,6 +52,7 @@ class Term(Struct, frozen=True, omit_defaults=True):
     factor: Factor | None = None
     axes: list[Axis] = []
     words: Words | None = None
+    reference: str | None = None
 
     @property
     def size(self) -> int:

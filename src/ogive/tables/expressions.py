@@ -13,7 +13,7 @@ from ogive.tables.columns import MISSING, UNSEEN
 
 Values = Mapping[str, Any]  # By column: floats with NaN for the missing, or a category's codes.
 Operator = Literal[
-    "+", "-", "*", "/", "^", "mod", "<", "<=", ">", ">=", "==", "!=",
+    "+", "-", "*", "/", "^", "mod", "<", "<=", ">", ">=", "==", "!=", "&", "|", "pmin", "pmax", "if",
     "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor",
 ]  # fmt: skip
 
@@ -23,6 +23,18 @@ def _comparison(test: np.ufunc) -> Callable[[Any, Any], Any]:
     return lambda left, right: np.where(np.isnan(left - right), np.nan, test(left, right))
 
 
+def _logic(decisive: float) -> Callable[[Any, Any], Any]:
+    """Make "and" or "or" of 1 and 0. One `decisive` side settles it, even if the other is missing."""
+    return lambda left, right: np.where(
+        (left == decisive) | (right == decisive), decisive, np.maximum(left, right)
+    )
+
+
+def _choice(test: Any, then: Any, otherwise: Any) -> Any:
+    return np.where(np.isnan(test), np.nan, np.where(test, then, otherwise))
+
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(np, name)
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor")
@@ -33,13 +45,18 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "*": np.multiply,
     "/": np.divide,
     "^": np.power,
-    "mod": lambda left, right: left - right * np.floor(left / right),
+    "mod": lambda left, right: left - right * np.floor(np.divide(left, right)),
     "<": _comparison(np.less),
     "<=": _comparison(np.less_equal),
     ">": _comparison(np.greater),
     ">=": _comparison(np.greater_equal),
     "==": _comparison(np.equal),
     "!=": _comparison(np.not_equal),
+    "&": _logic(0.0),
+    "|": _logic(1.0),
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+    "if": _choice,
 }
 
 
@@ -92,13 +109,13 @@ class IsLevel(Struct, frozen=True, tag="is_level"):
 
 
 class Call(Struct, frozen=True, tag="call"):
-    """An operator on two arguments, or a function of one."""
+    """An operator on two arguments, a function of one, or ``if`` with a test and two values."""
 
     operator: Operator
     arguments: tuple["Expression", ...]
 
     def __post_init__(self) -> None:
-        if len(self.arguments) != (2 if self.operator in OPERATORS else 1):
+        if len(self.arguments) != 1 + (self.operator in OPERATORS) + (self.operator == "if"):
             raise ValueError(f"{self.operator} has the wrong number of arguments")
 
     def evaluate(self, values: Values) -> Any:
@@ -134,6 +151,37 @@ class Piecewise(Struct, frozen=True, tag="piecewise"):
 
 
 Expression = Constant | Variable | IsMissing | IsLevel | Call | Piecewise
+NOT_AVAILABLE = Call("/", (Constant(0.0), Constant(0.0)))  # R's NA, in a form that JSON can hold.
+
+
+class Unbound(Call, frozen=True):
+    """What a formula says but a model never stores: a `text`, a list, or a statistic of a column."""
+
+    operator: Any
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        """It may have any number of arguments."""
+
+
+def call(operator: Any, *arguments: Expression) -> Expression:
+    """Apply an operator. Arithmetic on constants is done at once."""
+    node = Call(operator, arguments)
+    if all(isinstance(each, Constant) for each in arguments):
+        with np.errstate(all="ignore"):
+            value = float(node.evaluate({}))
+        return Constant(value) if value == value else NOT_AVAILABLE
+    return node
+
+
+def is_logical(node: Expression) -> bool:
+    """Say whether an expression is always 1, 0 or missing."""
+    return isinstance(node, Call) and node.operator in (*COMPARISONS, "&", "|", "in", "is.na")
+
+
+def has_part(node: Expression, test: Callable[[Expression], bool]) -> bool:
+    """Say whether an expression, or any argument within it, passes a test."""
+    return test(node) or any(has_part(each, test) for each in getattr(node, "arguments", ()))
 
 
 def leaves(expression: Expression) -> Iterator[Variable | IsMissing | IsLevel]:

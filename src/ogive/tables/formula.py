@@ -1,73 +1,30 @@
 """The formula grammar, parsed by recursive descent into plain data. Nothing is ever executed.
 
-formula    = atom "~" sum
+formula    = outcome "~" sum
 sum        = ["-"] product {("+" | "-") product}
-product    = crossing {"*" crossing}
+product    = nesting {("*" | "/") nesting}
+nesting    = crossing {"%in%" crossing}
 crossing   = power {":" power}
 power      = group ["^" whole number]
 group      = "(" sum ")" | "." | atom
-atom       = name | function "(" arithmetic {"," argument} ")"
 """
 
-import math
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, NoReturn, cast
 
-from ogive.errors import InputError, suggestion
-from ogive.tables.expressions import (
-    FUNCTIONS,
-    Call,
-    Constant,
-    Expression,
-    Operator,
-    Variable,
-    leaves,
-)
-from ogive.tables.table import Names
+from ogive.errors import InputError
+from ogive.tables.arithmetic import members, tokens
+from ogive.tables.atoms import ROLES, Atom, Atoms, column_atom, valued
+from ogive.tables.expressions import COMPARISONS, Variable, call
 
-MOST_CHARACTERS = 100_000
 MOST_COLUMNS = 100_000
-MOST_DEGREE = 30  # For poly, spline and --degree. Past 20, powers are lost to rounding anyway.
 
-_MOST_NESTING = 30
-_MOST_TOKENS = 400  # In one atom, which bounds the depth of its expression.
-_TOKEN = re.compile(
-    r"\s*(?:(?P<quoted>`[^`]+`)|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w))"
-    r"|(?P<name>\w[\w.]*)|(?P<symbol>\*\*|[<>=!]=|\S))"
+_MIXED = (
+    "a term such as (1 | id) asks for a mixed model, which ogive does not fit. For errors that "
+    "allow for the groups, use cluster=; to compare rows within each group, matched=; and for a "
+    "shrunken effect of each group, fit with it as a category."
 )
-_SYNONYMS = {"ns": "spline", "factor": "C"}
-SMOOTHED = ("smooth", "text", "hour", "weekday", "month")  # Each has a penalty of its own.
-_OF_A_COLUMN = ("C", *SMOOTHED[1:])
-_WRAPPERS = ("I", "C", "poly", "spline", "center", "scale", "offset", *SMOOTHED)
-_PRECEDENCE = (("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/"))
-
-
-@dataclass(frozen=True)
-class Atom:
-    """One factor of a term: a column, or a function of columns."""
-
-    name: str = field(compare=False)
-    expression: Expression
-    kind: str = "value"  # Or its function; "powers"; "any" or "trend" for an additive default.
-    size: int = 1
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        """Crossing terms hashes each atom very many times."""
-        return hash((self.expression, self.kind, self.size))
-
-    @property
-    def columns(self) -> list[str]:
-        """The columns that it reads."""
-        return list(dict.fromkeys(leaf.column for leaf in leaves(self.expression)))
-
 
 Product = tuple[Atom, ...]
 
@@ -82,6 +39,9 @@ class Formula:
         Main effects first, then products of two, and so on.
     named : frozenset of str
         The columns that the user wrote out, as against those that ``.`` brought in.
+    roles : mapping of str to list of str
+        The columns of any ``strata()`` and ``cluster()``, and the "trials" or "failures" that
+        ``cbind`` sets beside the outcome.
     """
 
     target: Atom
@@ -89,11 +49,13 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Atom, ...] = ()
     named: frozenset[str] = frozenset()
+    roles: Mapping[str, list[str]] = field(default_factory=dict)
 
-
-def column_atom(name: str, kind: str = "value") -> Atom:
-    """Return the atom that is just a column."""
-    return Atom(name, Variable(name), kind)
+    @property
+    def factors(self) -> set[str]:
+        """The columns that some term takes as a category."""
+        atoms = (atom for atom in chain(*self.terms) if atom.kind in ("C", "interaction"))
+        return {name for atom in atoms for name in atom.columns}
 
 
 def check_size(columns: float) -> None:
@@ -105,28 +67,9 @@ def check_size(columns: float) -> None:
         )
 
 
-class _Token(NamedTuple):
-    kind: str
-    text: str
-    start: int
-
-
-def _tokens(text: str) -> list[_Token]:
-    if not isinstance(text, str):
-        raise InputError(f"A formula is text such as 'y ~ a + b', not {type(text).__name__}.")
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"The formula is longer than the limit, {MOST_CHARACTERS:,} characters.")
-    found = [(match, str(match.lastgroup)) for match in _TOKEN.finditer(text.rstrip())]
-    tokens = [
-        _Token(kind, "^" if match[kind] == "**" else match[kind], match.start(kind))
-        for match, kind in found
-    ]
-    return [*tokens, _Token("end", "", len(text))]
-
-
 def mentioned(text: str) -> list[str]:
     """Return the words of a formula that may be column names."""
-    return [token.text.strip("`") for token in _tokens(text) if token.kind in ("name", "quoted")]
+    return [token.text.strip("`") for token in tokens(text) if token.kind in ("name", "quoted")]
 
 
 def parse(text: str, columns: Collection[str], reserved: Collection[str] = ()) -> Formula:
@@ -148,40 +91,19 @@ def _cross(left: list[Product], right: list[Product]) -> list[Product]:
     return _unique([tuple(dict.fromkeys(one + other)) for one in left for other in right])
 
 
-class _Parser:
+def _joined(terms: list[Product]) -> list[Product]:
+    """Return the one product of all that some terms hold."""
+    return [tuple(dict.fromkeys(chain(*terms)))]
+
+
+class _Parser(Atoms):
     """One method for each rule of the grammar."""
 
     def __init__(self, text: str, columns: Collection[str], reserved: Collection[str]) -> None:
-        self.text, self.tokens, self.at, self.depth = text, _tokens(text), 0, 0
-        self.columns, self.names, self.reserved = columns, Names(columns), set(reserved)
-        self.named: set[str] = set()
-        self.intercept = True
-        self.atom_start = 0
-        self.made = 0
-
-    def fail(self, problem: str) -> NoReturn:
-        start = self.tokens[self.at].start
-        place = f"at {self.text[start : start + 20]!r}" if self.text[start:] else "at its end"
-        raise InputError(f"Cannot read the formula {place}: {problem}")
-
-    def take(self, *symbols: str) -> str | None:
-        """Consume the next token if it is one of these."""
-        if (text := self.tokens[self.at].text) not in symbols:
-            return None
-        self.at += 1
-        return text
-
-    def expect(self, symbol: str) -> None:
-        if not self.take(symbol):
-            self.fail(f"expected {symbol!r}.")
-
-    def nested(self, rule: Callable[[], Any]) -> Any:
-        self.depth += 1
-        if self.depth > _MOST_NESTING:
-            self.fail(f"it is nested more than {_MOST_NESTING} deep.")
-        result = rule()
-        self.depth -= 1
-        return result
+        super().__init__(text, columns)
+        self.reserved, self.written = set(reserved), set[str]()
+        self.roles: dict[str, list[str]] = {}
+        self.intercept, self.made = True, 0
 
     def counted(self, terms: list[Product]) -> list[Product]:
         """Bound the work on a formula that keeps making terms only to merge them."""
@@ -192,27 +114,56 @@ class _Parser:
     def formula(self) -> Formula:
         if all(token.text != "~" for token in self.tokens):
             raise InputError("A formula needs a '~' after its outcome, as in 'y ~ a + b'.")
-        target = self.atom()
-        if target.kind not in ("value", "C") or len(target.columns) != 1:
-            self.fail("the outcome must be one column, or arithmetic on one column.")
-        self.reserved.update(target.columns)
+        target = self.outcome()
+        self.reserved.update(target.columns, *self.roles.values())
         self.expect("~")
         terms = self.sum()
+        if self.tokens[self.at].text == "|":
+            self.fail(_MIXED)
         if self.tokens[self.at].kind != "end":
             self.fail("expected + - : or *. Put a name with spaces or signs in `backquotes`.")
-        offsets = [term for term in terms if any(atom.kind == "offset" for atom in term)]
-        if any(len(term) > 1 for term in offsets):
-            raise InputError("An offset cannot be part of an interaction.")
-        spent = {name for (atom,) in offsets for name in atom.columns} - self.named
+        apart = [term for term in terms if any(a.kind in ("offset", *ROLES) for a in term)]
+        for term in (term for term in apart if term[1:]):
+            names = ":".join(atom.name for atom in term)
+            kind = next(atom.kind for atom in term if atom.kind in ("offset", *ROLES))
+            raise InputError(f"In {names}, the {kind} cannot be part of an interaction.")
+        spent = {name for (atom,) in apart for name in atom.columns} - self.written
         kept = [
             term
             for term in sorted(terms, key=len)
-            if term[0].kind != "offset" and not any(atom.name in spent for atom in term)
+            if term not in apart and not any(atom.name in spent for atom in term)
         ]
         if any(target.columns[0] in atom.columns for atom in chain(*terms)):
             raise InputError(f"The outcome {target.columns[0]!r} cannot also be a predictor.")
-        atoms = tuple(atom for (atom,) in offsets)
-        return Formula(target, tuple(kept), self.intercept, atoms, frozenset(self.named))
+        for atom in (atom for (atom,) in apart if atom.kind in ROLES):
+            self.roles.setdefault(atom.kind, []).extend(atom.columns)
+        offsets = tuple(atom for (atom,) in apart if atom.kind == "offset")
+        written = frozenset(self.written)
+        return Formula(target, tuple(kept), self.intercept, offsets, written, self.roles)
+
+    def outcome(self) -> Atom:
+        target = self.atom()
+        if target.kind == "value" and self.tokens[self.at].text != "~":
+            self.at = 0
+            target = self.named(valued(self.arithmetic()), 0)
+        if target.kind == "cbind":
+            return self.successes(target)
+        if target.kind not in ("value", "C", "ordered") or len(target.columns) != 1:
+            self.fail("the outcome must be one column, or arithmetic on one column.")
+        return target
+
+    def successes(self, pair: Atom) -> Atom:
+        """Take ``cbind(s, f)`` or ``cbind(s, n - s)`` apart."""
+        if len(pair.columns) == 2:
+            own, other = map(Variable, pair.columns)
+            for role, rest in (("failures", other), ("trials", call("-", other, own))):
+                if members(pair.expression) == (own, rest):
+                    self.roles[role] = [other.column]
+                    return column_atom(own.column)
+        raise InputError(
+            f"{pair.name} must be cbind(successes, failures) or "
+            "cbind(successes, trials - successes), where each is a column."
+        )
 
     def sum(self) -> list[Product]:
         terms: dict[frozenset[Atom], Product] = {}
@@ -231,10 +182,19 @@ class _Parser:
         return list(terms.values())
 
     def product(self) -> list[Product]:
+        terms = self.nesting()
+        while sign := self.take("*", "/"):
+            right = self.nesting()
+            more = right + _cross(terms, right) if sign == "*" else _cross(_joined(terms), right)
+            terms = self.counted(_unique(terms + more))
+        return terms
+
+    def nesting(self) -> list[Product]:
         terms = self.crossing()
-        while self.take("*"):
-            right = self.crossing()
-            terms = self.counted(_unique(terms + right + _cross(terms, right)))
+        while self.take("%in%"):
+            if self.called() == "c":
+                self.fail('to test for some values, write I(x %in% c("a", "b")).')
+            terms = self.counted(_cross(terms, _joined(self.crossing())))
         return terms
 
     def crossing(self) -> list[Product]:
@@ -246,105 +206,30 @@ class _Parser:
     def power(self) -> list[Product]:
         terms = base = self.counted(self.group())
         if self.take("^"):
+            self.term_start = self.at
             if len(base) == 1:
                 self.fail("'^' crosses the terms of a sum. For a power, write I(x^2).")
-            for _ in range(min(self.whole_number(), len(base)) - 1):
+            for _ in range(min(self.whole_number(self.operand()), len(base)) - 1):
                 terms = self.counted(_unique(terms + _cross(terms, base)))
         return terms
 
     def group(self) -> list[Product]:
-        if self.take("("):
-            terms: list[Product] = self.nested(self.sum)
-            self.expect(")")
-            return terms
         if self.take("."):
             return [(column_atom(name),) for name in self.columns if name not in self.reserved]
-        atom = self.atom()
-        if atom.kind != "offset":
-            self.named.update(atom.columns)
-        return [(atom,)]
-
-    def atom(self) -> Atom:
-        first = self.tokens[self.at]
-        self.atom_start = self.at
-        if first.kind != "name" or self.tokens[self.at + 1].text != "(":
-            return column_atom(self.column())
-        kind: Any = _SYNONYMS.get(first.text, first.text)
-        size = 1
-        if kind in _WRAPPERS:
-            self.at += 2
-            expression = self.arithmetic()
-            if kind in ("poly", "spline"):
-                kind, size = self.basis(kind)
-            self.expect(")")
+        first = self.at
+        if self.take("("):
+            terms: list[Product] = self.nested(self.sum)
+            if self.tokens[self.at].text == "|":
+                self.fail(_MIXED)
+            if self.tokens[self.at].text not in COMPARISONS:
+                self.expect(")")
+                return terms
+            self.at = self.term_start = first  # As in R, (age > 60) needs no I().
+            atom = self.inner_atom()
         else:
-            kind, expression = "I", self.operand()
-        name = " ".join(self.text[first.start : self.tokens[self.at].start].split())
-        atom = Atom(name, expression, "value" if kind == "I" else kind, size)
-        if not atom.columns or (kind in _OF_A_COLUMN and not isinstance(expression, Variable)):
-            raise InputError(f"{name} must be given a column.")
-        return atom
-
-    def basis(self, kind: str) -> tuple[str, int]:
-        """Read the rest of the arguments of poly or spline."""
-        size = 2 if kind == "poly" else 4
-        if self.take(","):
-            if self.take("df", "degree"):
-                self.expect("=")
-            size = self.whole_number()
-        if kind == "poly" and self.take(","):
-            self.expect("raw")
-            self.expect("=")
-            if self.take("TRUE", "True", "true", "T"):
-                return "powers", size
-            self.take("FALSE", "False", "false", "F")
-        return kind, size
-
-    def whole_number(self) -> int:
-        text = self.tokens[self.at].text
-        if not (text.isdecimal() and len(text) < 4 and 1 <= int(text) <= MOST_DEGREE):
-            self.fail(f"expected a whole number from 1 to {MOST_DEGREE}.")
-        self.at += 1
-        return int(text)
-
-    def column(self) -> str:
-        kind, text, _ = self.tokens[self.at]
-        if kind not in ("name", "quoted"):
-            self.fail("expected a column. Put a name such as `3` or `unit price` in backquotes.")
-        self.at += 1
-        return self.names.find(text.strip("`"))
-
-    def arithmetic(self, level: int = 0) -> Expression:
-        if level == len(_PRECEDENCE):
-            return self.nested(self.signed)
-        left = self.arithmetic(level + 1)
-        while operator := self.take(*_PRECEDENCE[level]):
-            left = Call(cast(Operator, operator), (left, self.arithmetic(level + 1)))
-        return left
-
-    def signed(self) -> Expression:
-        if self.take("-"):
-            return Call("-", (Constant(0.0), self.nested(self.signed)))
-        base = self.operand()
-        return Call("^", (base, self.nested(self.signed))) if self.take("^") else base
-
-    def operand(self) -> Expression:
-        if self.at - self.atom_start > _MOST_TOKENS:
-            self.fail(f"one term has more than {_MOST_TOKENS} names, numbers and signs.")
-        kind, text, _ = self.tokens[self.at]
-        if kind == "number":
-            if math.isinf(float(text)):
-                self.fail("the number is too large.")
-            self.at += 1
-            return Constant(float(text))
-        called = kind == "name" and self.tokens[self.at + 1].text == "("
-        if called and text not in FUNCTIONS and text != "I":
-            if text in _WRAPPERS:
-                self.fail(f"{text}() cannot stand inside another function.")
-            self.fail(f"there is no function {text!r}.{suggestion(text, [*FUNCTIONS, *_WRAPPERS])}")
-        self.at += called
-        if not self.take("("):
-            return Variable(self.column())
-        inner = self.arithmetic()
-        self.expect(")")
-        return Call(cast(Operator, text), (inner,)) if text in FUNCTIONS else inner
+            atom = self.atom()
+        if atom.kind == "cbind":
+            raise InputError(f"{atom.name} can only be the outcome.")
+        if atom.kind not in ("offset", *ROLES):
+            self.written.update(atom.columns)
+        return [(atom,)]

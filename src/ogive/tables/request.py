@@ -1,14 +1,15 @@
 """What the user asked to model, and the formula that it amounts to."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ogive.errors import InputError, listing
+from ogive.tables.atoms import ROLES, SMOOTHED, column_atom
 from ogive.tables.codes import EVERY_COLUMN, parse_codes
 from ogive.tables.detection import Said
 from ogive.tables.formats import SVMLIGHT_TARGET
-from ogive.tables.formula import SMOOTHED, Formula, column_atom, parse
+from ogive.tables.formula import Formula, parse
 from ogive.tables.levels import Matching
 from ogive.tables.table import Table
 
@@ -17,12 +18,14 @@ _LISTS = ("ignore", "categorical", "case_sensitive", "merge_case", "text")
 
 @dataclass(frozen=True)
 class Request:
-    """What to model. All but the last five are the options of `ogive.fit`.
+    """What to model. Those that are not listed here are the options of `ogive.fit`.
 
     Attributes
     ----------
     directed : tuple
         Lists of the columns whose effect may go only one way. A date among them is a trend alone.
+    failures : bool
+        Whether the column of `trials` counts only the failures.
     additive : bool
         Whether columns get curves when there is no formula, and whether a formula may ask for any.
     fill : bool
@@ -56,6 +59,8 @@ class Request:
     fill: bool = True
     references: Mapping[str, object] | None = None
     asks: bool = False
+    order: Sequence[object] = ()
+    failures: bool = False
 
     def said(self, name: str, categorical: bool, wanted: bool, prose: bool | None = False) -> Said:
         """Return what is known of a column, once the request is in the table's own names."""
@@ -96,6 +101,7 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
     if request.formula is not None:
         formula = parse(request.formula, table.columns, reserved)
         _check_smoothed(formula, request)
+        roles |= _implied(formula, request)
     elif request.target is not None or table.sparse is not None:
         target = table.names.find(SVMLIGHT_TARGET if request.target is None else request.target)
         others = (name for name in table.columns if name != target and name not in reserved)
@@ -109,11 +115,48 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
         )
     if (target := formula.target.columns[0]) in reserved:
         raise InputError(f"The outcome {target!r} cannot also be ignored, or have another role.")
-    if target in categorical:
+    if target in categorical and formula.target.kind == "value":
         formula = replace(formula, target=replace(formula.target, kind="C"))
     if "offset" in roles:
         formula = replace(formula, offsets=(*formula.offsets, column_atom(roles["offset"])))
     return formula, replace(request, **(roles | lists), missing=parse_codes(table, request.missing))
+
+
+def split_order(order: object) -> list[object]:
+    """Read the classes of an ordinal outcome from a list, or from one text with commas."""
+    if order is not None and (isinstance(order, set) or not isinstance(order, Iterable)):
+        raise InputError(f"order must list the classes from low to high, not be {order!r}.")
+    given = [] if order is None else [order] if isinstance(order, str) else list(order)
+    return [part.strip() for part in str(given[0]).split(",")] if len(given) == 1 else given
+
+
+def _implied(formula: Formula, request: Request) -> dict[str, Any]:
+    """Return the options that a formula's own words set."""
+    implied: dict[str, Any] = {}
+    for role, (name, *_) in formula.roles.items():
+        if role in ROLES and not request.asks:
+            raise InputError(f"{role}({name}) is for infer. In fit, name such a column as group.")
+        if role not in ROLES:
+            if request.trials is not None:
+                raise InputError("Give the trials once: by cbind, or by trials.")
+            implied = {"trials": name, "failures": role == "failures"}
+    if (target := formula.target).kind == "ordered" or request.family == "ordinal":
+        if request.family not in (None, "ordinal"):
+            raise InputError(f"{target.name} is for the ordinal family, not the {request.family}.")
+        implied |= {"family": "ordinal", "order": request.order or target.levels}
+    return implied
+
+
+def references_in(table: Table, formula: Formula, request: Request) -> dict[str, object]:
+    """Return each reference level that was named, by the option or in the formula."""
+    found = {table.names.find(name): level for name, level in (request.references or {}).items()}
+    for atom in (atom for term in formula.terms for atom in term if atom.kind == "C"):
+        for level in atom.levels[:1]:
+            if str(other := found.setdefault(atom.columns[0], level)) != level:
+                raise InputError(
+                    f"{atom.columns[0]!r} has two references, {listing([other, level])}."
+                )
+    return found
 
 
 def _check_smoothed(formula: Formula, request: Request) -> None:

@@ -10,19 +10,24 @@ from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.account import ColumnNote, account
-from ogive.tables.columns import Number
+from ogive.tables.atoms import Atom
+from ogive.tables.binding import STATISTICS, Binding
+from ogive.tables.columns import Category, Number
+from ogive.tables.derived import numbered
 from ogive.tables.detection import Detected, Said, detect
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoded import Encoded
 from ogive.tables.encoder import Encoder, lacking
+from ogive.tables.expressions import NOT_AVAILABLE, has_part
 from ogive.tables.formula import Formula, mentioned
 from ogive.tables.learning import learn_encoder
-from ogive.tables.outcome import Observed, Outcome, learn_outcome
+from ogive.tables.outcome import Observed, Outcome
 from ogive.tables.outliers import far_values
 from ogive.tables.quantities import NeedsPeers
 from ogive.tables.reading import read
-from ogive.tables.request import Request, resolve
+from ogive.tables.request import Request, references_in, resolve
 from ogive.tables.table import Floats, Table, count_gaps, in_threads
+from ogive.tables.targets import learn_outcome
 from ogive.tables.totals import without_totals
 
 _BYTES_UNCHECKED = 1 << 28  # Any machine has room for a design of this size.
@@ -45,6 +50,8 @@ class Sample:
         The number of rows before any was left out.
     codes : dict
         By column, the numbers that the user gave as codes for a missing value.
+    references : dict
+        By column, the reference levels that the user named.
     """
 
     table: Table
@@ -59,6 +66,7 @@ class Sample:
     lost: dict[str, int] = field(default_factory=dict)
     columns: list[ColumnNote] = field(default_factory=list)
     codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    references: dict[str, object] = field(default_factory=dict)
 
 
 def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> Sample:
@@ -67,12 +75,18 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
     rows_read = len(table)
     formula, request = resolve(table, request)
     table, outcome, observed, found, lost = _usable_rows(table, formula, request)
+    if outcome.family == "ordinal" and not formula.intercept:
+        raise InputError(
+            "An ordinal model's cuts are its intercepts, so it cannot have - 1 or + 0."
+        )
     table = table.noting(*chain.from_iterable(each.notes for each in found.values()))
     if empty := [name for name, each in found.items() if each.useless == "empty"]:
         table = table.noting(f"Left out {listing(empty)}, with no values.")
     for name, each in found.items() if request.asks else ():
         if isinstance(each.column, Number) and not each.useless:
             table = table.noting(*far_values(table, name, each.values))
+    references = references_in(table, formula, request)
+    _check_listed(formula, found)
     codes = {name: each.codes for name, each in found.items() if each.codes}
     if table.sparse is not None:
         encoder = Encoder([], [], sparse=np.unique(table.sparse.indices).tolist())
@@ -83,7 +97,7 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
             {name: each.column for name, each in found.items()},
             {name: each.values for name, each in found.items()},
             fill=request.fill,
-            references=request.references,
+            references=None if request.references is None else references,
             degree=request.degree,
             codes=codes,
         )
@@ -102,6 +116,7 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
         lost,
         list(account(table, encoder, found, _roles(formula, request), request.ignore)),
         codes,
+        references,
     )
 
 
@@ -128,13 +143,7 @@ def _usable_rows(
     lost: dict[str, int] = {}
     while True:
         outcome, notes = learn_outcome(
-            table,
-            formula.target,
-            outcome_said(formula, request),
-            family=request.family,
-            positive=request.positive,
-            weights=request.weights,
-            trials=request.trials,
+            table, formula.target, outcome_said(formula, request), request
         )
         observed = outcome.read(table)
         gaps, found = dict(observed.gaps), {}
@@ -142,17 +151,36 @@ def _usable_rows(
         if not weightless.any() and not any(gap.any() for gap in gaps.values()):
             found = detect_all(table, formula, request)
             needed = [] if request.fill else without_useless(formula, found).terms
-            atoms = chain(formula.offsets, *needed)
+            atoms = list(chain(formula.offsets, *needed))
             gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
+            if not any(gap.any() for gap in gaps.values()) and not table.census:
+                gaps = {atom.name: _undefined(atom, found) for atom in atoms if _may_lack(atom)}
         usable = table.complete(gaps | {"": weightless})
         if usable is table:
             return table.noting(*notes), outcome, observed, found, lost
         table, lost = usable, lost | count_gaps(gaps)
 
 
+def _may_lack(atom: Atom) -> bool:
+    """Say whether an atom is missing in some rows by design, whichever other rows there are."""
+    learnt = has_part(atom.expression, lambda node: getattr(node, "operator", "") in STATISTICS)
+    return has_part(atom.expression, lambda node: node == NOT_AVAILABLE) and not learnt
+
+
+def _undefined(atom: Atom, found: Mapping[str, Detected]) -> NDArray[np.bool_]:
+    """Find the rows for which an atom is NA, as it is beyond the breaks of a cut."""
+    expression = Binding({name: each.column for name, each in found.items()}).bind(
+        numbered(atom)[0]
+    )
+    with np.errstate(all="ignore"):
+        return np.isnan(expression.evaluate({name: each.values for name, each in found.items()}))
+
+
 def outcome_said(formula: Formula, request: Request) -> Said:
     """Return what is known of the outcome's column."""
-    said = request.said(formula.target.columns[0], formula.target.kind == "C", wanted=True)
+    # Counts, and ordered classes that are numbers, stay numbers.
+    as_levels = formula.target.kind == "C" and request.family not in ("poisson", "ordinal")
+    said = request.said(formula.target.columns[0], as_levels, wanted=True)
     return said._replace(fill=False)
 
 
@@ -161,9 +189,9 @@ def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, De
     atoms = list(chain(formula.offsets, *formula.terms))
     used = {name for atom in atoms for name in atom.columns}
     wanted = formula.named.union(*(atom.columns for atom in formula.offsets))
-    factors = {atom.columns[0] for atom in atoms if atom.kind == "C"}
     # A column that is a factor in one term and a number in another is read as numbers.
-    factors -= {name for atom in atoms if atom.kind != "C" for name in atom.columns}
+    numeric = (atom for atom in atoms if atom.kind not in ("C", "interaction"))
+    factors = formula.factors - {name for atom in numeric for name in atom.columns}
     names, categorical = [name for name in table.columns if name in used], {*request.categorical}
     texts = {*request.text, *(atom.columns[0] for atom in atoms if atom.kind == "text")}
     open_ended = {atom.name for atom in atoms if atom.kind == "any"}
@@ -195,6 +223,15 @@ def without_useless(formula: Formula, found: Mapping[str, Detected]) -> Formula:
         reasons = ", ".join(f"{name!r}: {why}" for name, why in list(useless.items())[:8])
         raise InputError(f"No column is left to predict from ({reasons}).")
     return replace(formula, terms=terms)
+
+
+def _check_listed(formula: Formula, found: Mapping[str, Detected]) -> None:
+    """Refuse a list of a category's levels that leaves some out, whose rows R would drop."""
+    for atom in (atom for atom in chain(*formula.terms) if atom.kind == "C" and atom.levels[1:]):
+        if isinstance(column := found[atom.columns[0]].column, Category):
+            listed = {column.missing, *map(column.code, atom.levels)}
+            if others := [level for at, level in enumerate(column.levels) if at not in listed]:
+                raise InputError(f"{atom.name} leaves out {listing(others)}. List every level.")
 
 
 def _check_memory(rows: int, features: int) -> None:

@@ -6,12 +6,13 @@ import numpy as np
 
 from ogive.errors import InputError
 from ogive.sources.sampling import scattered
+from ogive.tables.atoms import Atom
 from ogive.tables.axes import Scale
 from ogive.tables.calendar import CYCLES, part_of
 from ogive.tables.columns import Column, Date
 from ogive.tables.encoder import Term
 from ogive.tables.expressions import Values, Variable
-from ogive.tables.formula import Atom, Product
+from ogive.tables.formula import Product
 from ogive.tables.knots import learn_cycle, learn_scale, varying_cycles
 from ogive.tables.words import Words
 

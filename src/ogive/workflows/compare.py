@@ -173,7 +173,9 @@ case_sensitive, merge_case, threads, progress, **reading
     sample = prepare(data, request, ReadOptions(**reading))
     tell(sample.table.notes)
     batch = Batch(sample.encoded.design(), sample.target, sample.weight, sample.encoded.offset)
-    loss = loss_for(sample.outcome, "multinomial")
+    if sample.outcome.family == "ordinal":
+        raise InputError("Solvers are not compared on the ordinal family, whose cuts move too.")
+    loss = loss_for(sample.outcome)
     problem = Problem(MemorySource(batch, threads=threads), loss, sample.intercept)
     if (size := problem.width * problem.outputs) > MOST_FOR_BFGS:
         raise InputError(

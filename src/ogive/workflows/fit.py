@@ -1,7 +1,7 @@
 """`ogive.fit`: from a table and its options to a model that predicts."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from ogive.model.decision import Cost, decision_threshold
 from ogive.model.scoring import Scorer
 from ogive.tables import ReadOptions, Request
 from ogive.tables.frames import is_matrix
+from ogive.tables.request import split_order
 from ogive.tables.resources import Resources
 from ogive.workflows import wishes
 from ogive.workflows.job import Job, Lines
@@ -29,6 +30,7 @@ def fit(
     formula: str | None = None,
     positive: object = None,
     family: str | None = None,
+    order: str | Sequence[object] | None = None,
     linear: bool | None = None,
     pairs: int | str | Collection[str | tuple[str, str]] | None = None,
     increasing: str | Collection[str] = (),
@@ -66,7 +68,7 @@ def fit(
     sheet: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Model:
-    """Fit a logistic or linear model to a table.
+    """Fit a logistic, ordinal, Poisson or linear model to a table.
 
     By default it is additive: a curve for each number, a shrunken effect for each level, and the
     pairs of columns that earn their place. Any of `lam`, `rule`, `l1_ratio`, `degree`, `solver`,
@@ -84,8 +86,10 @@ def fit(
         In place of `target`, such as ``"status ~ log(amount) + region * member"``.
     positive : optional
         Which of two classes to model. By default true, yes, or 1 against 0 or −1; else the rarer.
-    family : {"logistic", "linear"}, optional
-        By default text and few whole numbers are classes, and other numbers are linear.
+    family : {"logistic", "binomial", "multinomial", "ordinal", "poisson", "linear"}, optional
+        By default text and few whole numbers are unordered classes, and other numbers are linear.
+    order : list, optional
+        The classes from low to high, which asks for the ordinal family.
     linear : bool, optional
         Fit straight lines only. So does a 2-D array, an svmlight file, or a formula with no curve.
     pairs : int, or list of pairs such as ``"age:sex"``, optional
@@ -189,11 +193,15 @@ def fit(
     roles = target, formula, positive, family, weights, trials, offset, ignore, categorical
     columns = 1 if degree is None else degree, case_sensitive, merge_case, text, missing
     directed = increasing, decreasing
-    request = Request(*roles, *columns, group, time, directed, additive=not linear)
+    request = Request(*roles, *columns, group, time, directed, not linear, order=split_order(order))
     options = ReadOptions(encoding, separator, decimal, header, dates, sheet)
     resources = Resources(memory, scheduler, threads, progress)
     sample = learn(data, request, options, resources)
     tell(sample.table.notes)
+    if multi_class == "ovr" and sample.outcome.family in ("ordinal", "poisson"):
+        raise InputError(
+            f"multi_class is for unordered classes, not the {sample.outcome.family} family."
+        )
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")

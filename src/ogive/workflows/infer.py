@@ -1,20 +1,30 @@
 """Fitting a model that explains: no penalty, complete rows, and errors for every coefficient."""
 
+import re
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from ogive.errors import AliasWarning, InputError, OgiveWarning, tell
+import numpy as np
+
+from ogive.errors import AliasWarning, InputError, OgiveWarning, check_choice, tell
 from ogive.glm.problem import UnusableColumn
-from ogive.inference import Inference, Method, Study
+from ogive.inference import Inference, Study
+from ogive.inference.survey import LONELY
 from ogive.sources.dask import is_dask
 from ogive.tables import ReadOptions, Request
 from ogive.tables.census import survey
 from ogive.tables.frames import check_indexes, is_matrix
+from ogive.tables.request import split_order
 from ogive.tables.resources import Resources
+from ogive.workflows.methods import QUASI, Wanted, choose_method
 from ogive.workflows.parted_study import parted_study
-from ogive.workflows.studies import Plan, array_study, table_study
+from ogive.workflows.roles import Plan
+from ogive.workflows.studies import array_study, table_study
+
+MOST_KEYS = 5  # A longer list of texts is a value for each row.
 
 
 def infer(
@@ -24,10 +34,16 @@ def infer(
     target: str | int | None = None,
     positive: object = None,
     family: str | None = None,
+    order: str | Sequence[object] | None = None,
+    subset: str | None = None,
     reference: str | Collection[str] | Mapping[str, object] = (),
     firth: bool = False,
     robust: str | bool | None = None,
     cluster: Any = None,
+    matched: Any = None,
+    strata: Any = None,
+    fpc: Any = None,
+    lonely: str | None = None,
     intervals: str | None = None,
     level: float = 0.95,
     weights: Any = None,
@@ -50,7 +66,7 @@ def infer(
     sheet: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Inference:
-    """Estimate a logistic, multinomial or linear model, with standard errors and intervals.
+    """Estimate a logistic, ordinal, Poisson or linear model, with standard errors and intervals.
 
     Parameters
     ----------
@@ -62,19 +78,33 @@ def infer(
         In place of a formula, the column to explain by all the others.
     positive : optional
         Which of two classes to model. It is needed unless one is true, yes, or 1 against 0 or −1.
-    family : {"logistic", "linear"}, optional
-        By default text and two values are classes, and measurements are linear. It is needed for
-        whole numbers that could be classes or counts.
+    family : str, optional
+        "logistic" or "binomial", "multinomial", "ordinal", "poisson" or "linear"; or "quasipoisson"
+        or "quasibinomial", to scale the errors by the dispersion. By default text and two values
+        are classes, and measurements are linear. It is needed for whole numbers that could be
+        classes or counts, and for a category that is marked as ordered.
+    order : list, optional
+        The classes from low to high, which asks for the ordinal family.
+    subset : str, optional
+        The rows to model, such as ``"age >= 18 & sex == 'f'"``. A survey keeps its whole design.
     reference : dict or str, optional
         Reference levels, as ``{"race": "white"}`` or ``"race=white"``; by default each category's
         first in natural order. Naming the outcome sets the reference class of a multinomial model.
     firth : bool, default False
         Use Firth's bias-reduced estimator, which is finite under separation. For two classes.
     robust : {"HC0", "HC1", "HC2", "HC3"} or bool, optional
-        Sandwich errors. True means HC3, or HC1 with `cluster`. By default they are used, as HC0,
-        for weights that are not counts; False keeps the model's own errors there too.
-    cluster : str or array-like, optional
-        The groups within which rows may depend on each other.
+        Sandwich errors. True means HC3, or HC1 with `cluster` or in an ordinal or matched model.
+        False keeps the model's own errors where the default would not: for sampling weights, and
+        for a Poisson model of an outcome that is no count.
+    cluster : str or array-like, or a list of two, optional
+        The groups within which rows may depend on each other, one way or two.
+    matched : str or array-like, or a list, optional
+        The matched sets, for conditional logistic regression. So is ``strata(set)`` in a formula.
+    strata, fpc : str or array-like, optional
+        With `cluster` and `weights`, a survey design: its strata, and each one's population of
+        clusters or the share of them that was drawn. Clusters are nested in strata.
+    lonely : {"adjust", "average", "certainty"}, optional
+        How to treat a stratum with one cluster, which is otherwise refused.
     intervals : {"wald", "profile"}, optional
         By default Wald, and for Firth's estimator the penalised profile likelihood.
     level : float, default 0.95
@@ -83,8 +113,8 @@ def infer(
         Each row's weight, the trials of which the outcome counts the successes, and a term with no
         coefficient.
     frequency : bool, optional
-        Whether a weight counts identical observations. It is needed if all are whole numbers.
-        Other weights are taken as sampling weights, and each row as one observation.
+        Whether a weight counts identical observations. It is needed if all are whole numbers, unless
+        there is a survey design. Sampling weights get design-based errors.
     ignore, categorical, case_sensitive, merge_case : str or list of str
         As for `ogive.fit`.
     missing : code, list of codes, or dict of column to codes, optional
@@ -113,32 +143,42 @@ def infer(
     InputError
         If the data or an option cannot be used. The message names the cause.
     """
-    roles = {"weights": weights, "trials": trials, "offset": offset, "cluster": cluster}
+    roles = {"weights": weights, "trials": trials, "offset": offset}
+    named = {"cluster": cluster, "strata": strata, "fpc": fpc, "matched": matched}
+    keys = {role: each for role, given in named.items() if (each := _as_list(given))}
     if isinstance(formula, str) and "~" not in formula and target is None:
         target, formula = formula, None
     elif not isinstance(formula, str | None):
         if target is not None:
             raise InputError("Give the outcome once: as y, or as the name of a target column.")
         roles["target"], formula = formula, None
-    check_indexes({"the data": data} | {name.replace("target", "y"): roles[name] for name in roles})
-    request = Request(target, formula, positive, family, ignore=ignore, categorical=categorical)
-    request = replace(
-        request, case_sensitive=case_sensitive, merge_case=merge_case, missing=missing
+    beside = {name.replace("target", "y"): each for name, each in roles.items()}
+    beside |= {
+        role + " (second)" * at: each for role in keys for at, each in enumerate(keys[role][:2])
+    }
+    check_indexes({"the data": data} | beside)
+    if lonely is not None:
+        check_choice("lonely", lonely, LONELY)
+        if "strata" not in keys:
+            raise InputError("lonely is for the strata of a survey, and there are none.")
+    request = Request(
+        target, formula, positive, QUASI.get(str(family), family), order=split_order(order)
     )
-    plan = Plan(
-        replace(request, fill=False, references=_references(reference), asks=True),
-        {role: given for role, given in roles.items() if given is not None},
-        frequency,
-        threads,
-    )
-    _method(plan, firth, robust, intervals, level, False)  # Refuses a bad option before any work.
+    request = replace(request, ignore=ignore, categorical=categorical, missing=missing)
+    request = replace(request, case_sensitive=case_sensitive, merge_case=merge_case)
+    request = replace(request, fill=False, references=_references(reference), asks=True)
+    roles = {role: given for role, given in roles.items() if given is not None}
+    plan = Plan(request, roles, frequency, threads, keys, subset, lonely)
+    wanted = Wanted(firth, robust, intervals, level, family in tuple(QUASI))
+    wanted.method("cluster" if "cluster" in keys else None)  # Refuses a bad option before any work.
 
     def estimated(study: Study) -> Inference:
-        return Inference(study, _method(plan, firth, robust, intervals, level, study.sampled))
+        return Inference(*choose_method(study, wanted))
 
-    if "target" in roles and is_matrix(data) and not (ignore or categorical) and missing is None:
+    plain = not (ignore or categorical) and missing is None and subset is None
+    if "target" in roles and is_matrix(data) and plain:
         try:
-            result = estimated(array_study(data, plan))
+            result = estimated(array_study(data, plan, has_gaps="matched" in keys))
         except UnusableColumn:  # Gaps show in the first pass, so clean data needs no other.
             result = estimated(array_study(data, plan, has_gaps=True))
     else:
@@ -154,33 +194,30 @@ def infer(
 
 def _study(data: Any, plan: Plan, options: ReadOptions, resources: Resources) -> Study:
     """Lay out a table, in parts if need be. Values given for each row are in memory already."""
-    if all(isinstance(role, str | int) for role in plan.roles.values()):
-        if found := survey(data, plan.request, options, resources):
+    whole = [name for name in plan.keys if name != "cluster"] + ["subset"] * (
+        plan.subset is not None
+    )
+    whole += ["matched"] * bool(re.search(r"\bstrata *\(", plan.request.formula or ""))
+    given = [*plan.roles.values(), *chain(*plan.keys.values())]
+    if whole and (resources.scheduler or resources.memory or is_dask(data)):
+        raise InputError(f"{whole[0]} needs the table in memory, with no memory limit or cluster.")
+    if all(isinstance(role, str | int) for role in given):
+        if not whole and (found := survey(data, plan.request, options, resources)):
             return parted_study(found, plan, resources)
     elif resources.scheduler or is_dask(data):
         raise InputError("On a cluster, the outcome, weights and such must be named columns.")
     return table_study(data, plan, options)
 
 
-def _method(
-    plan: Plan,
-    firth: bool,
-    robust: str | bool | None,
-    intervals: str | None,
-    level: float,
-    sampled: bool,
-) -> Method:
-    """Fill in the defaults that depend on other options, or on weights for `sampled` rows."""
-    cluster = plan.roles.get("cluster")
-    if cluster is not None:
-        cluster = str(cluster) if isinstance(cluster, str | int) else "cluster"
-    if robust is True:
-        robust = "HC1" if cluster else "HC3"
-    elif robust is None and sampled and not cluster:
-        robust = "HC0"
-    kind = str(robust).upper() if robust and robust != "none" else None
-    usual = "profile" if firth and not (kind or cluster) else "wald"
-    return Method(bool(firth), kind, cluster, intervals or usual, level)
+def _as_list(given: Any) -> list[Any]:
+    """Return each of the keys that an option holds: a column's name, or a value for each row."""
+    if hasattr(given, "columns"):
+        return [given[name] for name in given.columns]
+    if isinstance(given, np.ndarray) and given.ndim == 2:
+        return list(given.T)
+    few = isinstance(given, list | tuple) and len(given) <= MOST_KEYS
+    several = few and all(isinstance(each, str) or np.ndim(each) for each in given)
+    return list(given) if several else [] if given is None else [given]
 
 
 def _references(given: str | Collection[str] | Mapping[str, object] | None) -> dict[str, object]:

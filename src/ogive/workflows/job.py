@@ -14,7 +14,7 @@ from ogive.glm import Family, Fit, HeldOut, Penalty, Problem, Settings, tune
 from ogive.glm.selection import RULES, Splits
 from ogive.model import Record, Summary
 from ogive.model.record import penalty_scales
-from ogive.model.scoring import loss_for, null_intercept
+from ogive.model.scoring import first_loss, null_intercept
 from ogive.sources import Batch, MemorySource, Source
 from ogive.tables import Encoder, Sample
 from ogive.tables.resources import Resources
@@ -55,7 +55,7 @@ class Job:
     @property
     def family(self) -> Family:
         """The loss."""
-        return loss_for(self.sample.outcome, self.multi_class)
+        return first_loss(self.sample, self.multi_class)
 
     def linear(self, lines: Lines) -> Record:
         """Tune one penalty on held-out loss, and then fit all the rows."""
@@ -120,6 +120,7 @@ class Job:
             encoder=encoder,
             coef=fit.coef.tolist(),
             intercept=fit.intercept.tolist(),
+            cuts=list(fit.cuts),
             means=training.means.tolist(),
             deviations=training.deviations.tolist(),
             errors=errors,
@@ -135,8 +136,9 @@ class Job:
             raise InputError(fit.message)
         message, names = fit.message, self.sample.encoder.names if len(fit.separated) else []
         if len(fit.separated):
+            what = "classes" if self.sample.outcome.classes else "counts of zero"
             message = (
-                f"{listing(names[at] for at in fit.separated)} separate the classes, so there is "
+                f"{listing(names[at] for at in fit.separated)} separate the {what}, so there is "
                 "no finite optimum. Use a positive lambda."
             )
         if not fit.converged:

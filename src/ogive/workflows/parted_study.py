@@ -4,71 +4,90 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ogive.glm import Problem
 from ogive.inference import Rows, Study
-from ogive.model.scoring import loss_for
+from ogive.inference.survey import SurveyDesign
+from ogive.model.scoring import first_loss
 from ogive.sources import Batch, Blocks
 from ogive.sources.parts import PartedBlocks
 from ogive.tables import Encoder, Outcome, Sample, Table
 from ogive.tables.cells import distinct
 from ogive.tables.census import Survey
+from ogive.tables.detection import detect
+from ogive.tables.encoder import lacking
 from ogive.tables.levels import level_key
+from ogive.tables.packing import Packed
 from ogive.tables.resources import Resources
 from ogive.workflows import studies
+from ogive.workflows.grouping import KEY
+from ogive.workflows.roles import Plan, find_references, kind_of_weights, settle_roles, weights_seen
 from ogive.workflows.training import short_parts, training_rows
 
 
-def parted_study(survey: Survey, plan: studies.Plan, resources: Resources) -> Study:
+def parted_study(survey: Survey, plan: Plan, resources: Resources) -> Study:
     """Keep the rows that are complete in what the model uses, wherever they are."""
-    _, request, clusters, base = studies.settle_roles(survey.table, plan)
-    sample = survey.prepare(request, [clusters.column] if clusters else [])
-    references = studies.find_references(sample, request, base)
+    _, request, keys, base = settle_roles(survey.table, plan)
+    clusters = keys.get("cluster", [])
+    sample = survey.prepare(request, [detect(survey.table, name, KEY).column for name in clusters])
     encoder, outcome = sample.encoder, sample.outcome
     source, means, deviations, class_rows = training_rows(sample, resources)
-    loss = loss_for(outcome, "multinomial")
-    counted, sampled, notes = studies.kind_of_weights(
-        outcome, plan.frequency, partial(_seen, sample)
-    )
-    cluster = clusters.column.name if clusters else None
-    rows = short_parts(sample).map(partial(_rows, encoder, outcome, counted, cluster))
+    counted, sampled, notes = kind_of_weights(outcome, plan.frequency, keys, partial(_seen, sample))
+    rows = short_parts(sample).map(partial(_rows, encoder, outcome, counted, clusters))
+    units = _count_clusters(survey, clusters[0]) if sampled and clusters else survey.rows
     return Study(
-        Problem(source, loss, sample.intercept, encoder.names.__getitem__),
+        Problem(source, first_loss(sample), sample.intercept, encoder.names.__getitem__),
         PartedBlocks(rows),
         encoder,
         outcome,
-        references,
+        find_references(sample, base),
         partial(studies.blank_record, sample, means, deviations, class_rows=class_rows),
         sample.rows_read,
         [*sample.table.notes, *notes],
         labels={},
         table=replace(sample.table, census=None),
         sampled=sampled,
+        keys=keys,
+        design=SurveyDesign(np.array([units])),
     )
+
+
+def _count_clusters(survey: Survey, name: str) -> int:
+    """Count the clusters of all the rows, including any that the model has to leave out."""
+    column = detect(survey.table, name, KEY).column
+
+    def distinct_codes(packed: Packed) -> list[NDArray[Any]]:
+        table = packed.unpack()
+        return [np.unique(_cluster_codes(table[name])[~lacking(column.read(table))])]
+
+    return len(np.unique(np.concatenate(survey.packed.sweep(distinct_codes))))
 
 
 def _seen(sample: Sample) -> tuple[int, int]:
     weights: Any = sample.outcome.weights
-    return sample.table.census.parts.sweep(lambda part: studies.weights_seen(weights.read(part[1])))
+    return sample.table.census.parts.sweep(lambda part: weights_seen(weights.read(part[1])))
 
 
 def _rows(
-    encoder: Encoder, outcome: Outcome, counted: bool, cluster: str | None, part: tuple[int, Table]
+    encoder: Encoder, outcome: Outcome, counted: bool, clusters: list[str], part: tuple[int, Table]
 ) -> Blocks[Rows] | None:
     """Encode a part again, for a pass that needs more than its design."""
     if not len(table := part[1]):
         return None
     values, (target, weight, _) = encoder.read(table), outcome.read(table)
     encoded = encoder.encode(table, values)
+    ways = [_cluster_codes(table[name]) for name in clusters]
+    ways += [pl.Series(ways[0]).hash().to_numpy() ^ each for each in ways[1:]]
     rows = Rows(
         Batch(encoded.design(), target, weight, encoded.offset),
         values.__getitem__,
         outcome.weights.read(table) if outcome.weights and counted else None,
-        None if cluster is None else _cluster_codes(table[cluster]),
+        np.array(ways) if ways else None,
     )
-    return studies.in_blocks(rows, loss_for(outcome, "multinomial").outputs, 1)
+    return studies.in_blocks(rows, max(len(outcome.classes), 1), 1)
 
 
 def _cluster_codes(cells: pl.Series) -> NDArray[Any]:

@@ -108,7 +108,7 @@ def _encode(
     encoded, (target, weight, _) = encoder.encode(table), outcome.read(table)
     means, deviations = column_moments(encoded, weight)
     moments = _Moments(len(table) if weight is None else weight.sum(), means, deviations**2)
-    classes = loss_for(outcome, "multinomial").strata(target)
+    classes = loss_for(outcome).strata(target)
     strata = [*(encoded.codes.T - UNSEEN), *([] if classes is None else [classes])]
     rows, drawn = draw(first, len(table), rate, strata)
     held = encoded.take(rows), target[rows], None if weight is None else weight[rows], *drawn

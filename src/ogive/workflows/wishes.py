@@ -23,7 +23,7 @@ def directions(sample: Sample, increasing: Any, decreasing: Any) -> dict[int, in
     rising, falling = (find_columns(sample.table, names) for names in (increasing, decreasing))
     if both := sorted(set(rising) & set(falling)):
         raise InputError(f"{listing(both)} cannot be both increasing and decreasing.")
-    if (rising or falling) and len(sample.outcome.classes) > 2:
+    if (rising or falling) and sample.outcome.rivals:
         raise InputError("With three or more classes, an effect has no one direction.")
     found = {}
     for name, sign in [*((name, 1) for name in rising), *((name, -1) for name in falling)]:

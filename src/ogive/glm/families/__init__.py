@@ -5,5 +5,16 @@ from ogive.glm.families.family import Evaluation, Family
 from ogive.glm.families.gaussian import Gaussian
 from ogive.glm.families.multinomial import Multinomial
 from ogive.glm.families.one_vs_all import OneVsAll
+from ogive.glm.families.ordinal import Ordinal
+from ogive.glm.families.poisson import Poisson
 
-__all__ = ["Binomial", "Evaluation", "Family", "Gaussian", "Multinomial", "OneVsAll"]
+__all__ = [
+    "Binomial",
+    "Evaluation",
+    "Family",
+    "Gaussian",
+    "Multinomial",
+    "OneVsAll",
+    "Ordinal",
+    "Poisson",
+]

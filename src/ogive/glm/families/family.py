@@ -34,6 +34,8 @@ class Family(ABC):
     ----------
     outputs : int
         How many scores a row has.
+    cuts : tuple of float
+        For ordered classes, the scores at which one gives way to the next.
     concordance : float
         A bound κ on |third derivative| / second derivative, so that a row's curvature changes by
         at most a factor of exp(κ·|Δscore|) (Bach 2010). It is all that the proof of convergence
@@ -48,6 +50,7 @@ class Family(ABC):
     """
 
     outputs: int = 1
+    cuts: tuple[float, ...] = ()
     concordance: ClassVar[float] = 1.0
     coupled: ClassVar[bool] = False
     alike: ClassVar[bool] = False
@@ -66,13 +69,17 @@ class Family(ABC):
         curvatures = self.outputs if self.concordance else 1
         return Rule(self.each_row, curvatures, 1 if self.coupled else self.outputs)
 
+    def given(self, target: Array) -> Array:
+        """Return what the formula takes as each row's target."""
+        return target
+
     def curvature(self, kept: Array, weight: Array | None) -> Curvature:
         """Return the second derivatives, from what the formula kept."""
         return Independent(kept)
 
     def evaluate(self, score: Array, target: Array, weight: Array | None) -> Evaluation:
         """Return the loss and its derivatives in the scores, which are overwritten."""
-        loss, kept = self.rule.on_arrays(score, target, weight)
+        loss, kept = self.rule.on_arrays(score, self.given(target), weight)
         return Evaluation(loss, score, self.curvature(kept, weight))
 
     @abstractmethod
@@ -90,6 +97,17 @@ class Family(ABC):
     def totals(self, target: Array, weight: Array | None) -> Array:
         """Return the weighted sum of what each output is to predict."""
         return row_sums(np.atleast_2d(target), weight)
+
+    def exposure(self, rows: int, weight: Array | None, offset: Array | None) -> float:
+        """Return what those `totals` are divided by, to give the mean that `link` takes."""
+        return rows if weight is None else weight.sum()
+
+    def as_share(self, target: Array) -> Array | None:
+        """Return a logistic target that the same directions separate, if this is not one itself.
+
+        That is 0 where the loss vanishes as the score falls, 1 where as it rises, and else a half.
+        """
+        return None
 
     def saturated(self, target: Array, weight: Array | None) -> float:
         """Return the loss of a model that predicts every row exactly."""

@@ -53,7 +53,7 @@ def side_by_side(folds: list[Fold], penalty: Terms) -> Problem | None:
     problem = folds[0].whole
     _, target, weight, offset = all_rows(problem)
     family, large = problem.family, problem.dense and not problem.small
-    labels = family.classifies and family.outputs == 1 and target.dtype.kind != "f"
+    labels = family.alike and family.outputs == 1 and target.dtype.kind != "f"
     ridge = penalty.smooth and len(penalty.free) <= problem.intercept
     if not (large and labels and ridge and 1 < len(folds) <= MOST_SHARED):
         return None

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.fit import numerics, solve
+from ogive.glm.cuts import solve_with_cuts
+from ogive.glm.fit import Start, numerics, solve
 from ogive.glm.penalty import Penalty
 from ogive.glm.presolve import ABSENT_INTERCEPT
 from ogive.glm.problem import Problem
@@ -28,6 +29,8 @@ LEAVE_ONE_OUT_SIZE = 100
 RIDGE_STEPS, LASSO_STEPS, DECADES = 2, 6, 10
 # Held-out losses need no more than this of the fits behind them.
 TUNING_TOL = 1e-5
+# An ordinal model is tuned again, at most so many times in all, if its cuts spread by this share.
+TURNS_WITH_CUTS, STILL_CUTS = 3, 0.2
 
 
 class HeldOut(NamedTuple):
@@ -72,25 +75,50 @@ def tune(
     held-out loss stops falling. The rows to tune on, and their splits, may be `given`.
     """
     with numerics():
-        sample, curve, start = given[0] if given else _tuning_sample(problem), None, None
-        folds = (
-            [Fold(sample, *rows) for rows in given[1].folds] if given else stratified_folds(sample)
-        )
-        if lambdas is not None and len(lambdas) == 1:
-            strength = float(lambdas[0])
-        else:
-            curve = _search(sample, folds, penalty, settings, lambdas, independent=not given)
-            chosen = curve.choose(rule)[0]
-            strength, near = float(curve.lambdas[chosen]), curve.scores["fit"][chosen, 0, 0]
-            # Fixed steps are defined to start from zero, and a lost class's intercept is no start.
-            if near is not None and near.present is None and settings.learning_rate is None:
-                start = near.coef, near.intercept
-        penalty = replace(penalty, strength=strength)
-        fit = solve(problem, penalty, settings, start)
+        sample = given[0] if given else _tuning_sample(problem)
+        for _ in range(TURNS_WITH_CUTS):
+            folds = _folds(sample, given and given[1])
+            strength, curve, start = _choose(
+                sample, folds, penalty, settings, lambdas, rule, independent=not given
+            )
+            penalty, cuts = replace(penalty, strength=strength), problem.family.cuts
+            fit = solve_with_cuts(problem, penalty, settings, start)
+            if not cuts:
+                break
+            # Folds and strengths are compared at one set of cuts, which must be near the last.
+            family = replace(problem.family, cuts=fit.cuts)
+            problem, sample = problem.on(problem.source, family), sample.on(sample.source, family)
+            folds = _folds(sample, given and given[1])
+            if curve is None or abs(np.ptp(fit.cuts) / np.ptp(cuts) - 1) < STILL_CUTS:
+                break
         held_out = _hold_out(sample, folds, penalty, settings) if folds else None
     if given and held_out:
         held_out = held_out._replace(method=given[1].method)
     return Tuning(strength, fit, curve, held_out)
+
+
+def _folds(sample: Problem, splits: Splits | None) -> list[Fold]:
+    return [Fold(sample, *rows) for rows in splits.folds] if splits else stratified_folds(sample)
+
+
+def _choose(
+    sample: Problem,
+    folds: list[Fold],
+    penalty: Penalty,
+    settings: Settings,
+    lambdas: Sequence[float] | None,
+    rule: str,
+    independent: bool,
+) -> tuple[float, Curve | None, Start]:
+    """Return a strength, the curve that chose it, and any start for its fit."""
+    if lambdas is not None and len(lambdas) == 1:
+        return float(lambdas[0]), None, None
+    curve = _search(sample, folds, penalty, settings, lambdas, independent)
+    chosen = curve.choose(rule)[0]
+    near = curve.scores["fit"][chosen, 0, 0]
+    # Fixed steps are defined to start from zero, and a lost class's intercept is no start.
+    usable = near is not None and near.present is None and settings.learning_rate is None
+    return float(curve.lambdas[chosen]), curve, (near.coef, near.intercept) if usable else None
 
 
 def _tuning_sample(problem: Problem) -> Problem:

@@ -43,7 +43,7 @@ def separated_columns(problem: Problem, penalty: Terms) -> tuple[Array | None, A
 
     If that took a fit of the whole problem, return its coefficients too, as a start.
     """
-    if not problem.family.classifies or np.count_nonzero(penalty.unpenalised) <= problem.intercept:
+    if not problem.family.concordance or np.count_nonzero(penalty.unpenalised) <= problem.intercept:
         return None, None
     lower, upper = np.isfinite(penalty.bounds)
     loose = np.flatnonzero(penalty.unpenalised & ~(lower & upper))
@@ -51,7 +51,7 @@ def separated_columns(problem: Problem, penalty: Terms) -> tuple[Array | None, A
         return None, None
     # A bound lets a coefficient run off one way only. Softmax can shift all classes to suit it.
     signs = np.subtract(lower, upper, dtype=float)[loose] * (not problem.coupled)
-    narrow = problem.select(loose)
+    narrow = problem.select(loose).as_classes()
     parts = (
         [narrow]
         if narrow.outputs == 1 or narrow.coupled
@@ -62,7 +62,7 @@ def separated_columns(problem: Problem, penalty: Terms) -> tuple[Array | None, A
         columns = loose[np.any(masks, axis=0)] - problem.intercept
         return columns[columns >= 0], None
     whole = len(penalty.free) == problem.width and all(coef is not None for coef in coefs)
-    return None, np.concatenate(coefs) if whole else None
+    return None, np.concatenate(coefs) if whole and narrow.family == problem.family else None
 
 
 def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | None]:

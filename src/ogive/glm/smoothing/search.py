@@ -14,6 +14,7 @@ import numpy as np
 
 from ogive.design import Array, BinnedDesign
 from ogive.glm.curvature import Curvature, joined
+from ogive.glm.cuts import move_cuts
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Penalty, Terms
 from ogive.glm.problem import Problem
@@ -157,6 +158,9 @@ class Smoother:
     def approach(self, gain: float = ROUGH_GAIN) -> None:
         """Measure the posterior under the present prior, and step to near its mode."""
         terms = self.penalty.terms(self.problem.columns, self.problem.intercept)
+        if self.problem.family.cuts and self.slopes.any():
+            self.problem, scale, _ = move_cuts(self.problem, terms, self.point.coef, gain)
+            self.point = Point(self.problem, terms, scale * self.point.coef)
         self.posterior = self._measure(terms)
         point = self.point.under(terms).using(self.posterior)
         self.point = self._descend(point, MOST_STEPS, gain).point
@@ -218,7 +222,7 @@ class Smoother:
         _, target, weight, _ = self.problem.source.held
         if weight is None or not self.problem.family.classifies or self.problem.saturated:
             return False
-        cells = np.unique(self._patterns * (self.problem.outputs + 1) + target)
+        cells = np.unique(self._patterns * (target.max() + 1) + target)
         return not (weight % 1).any() and self._patterns.max() + 1 < len(cells) == len(target)
 
     @cached_property

@@ -1,0 +1,52 @@
+"""Poisson regression."""
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm.families.family import NEGLIGIBLE_DEVIANCE, Family
+from ogive.kernels.rowwise import Stack, Values, decay, log1p, maximum, where
+
+# The logarithm of a count is only ever multiplied by that count, so zero may borrow this one's.
+LEAST_COUNT = 1e-7
+# The loss is a difference of terms up to this many times the count.
+CANCELLATION = 100
+
+
+class Poisson(Family):
+    """Half the deviance of a count whose mean is exp(score): μ − y − y·log(μ / y)."""
+
+    @staticmethod
+    def each_row(
+        score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
+    ) -> None:
+        count, lesser = target[0], decay(abs(score[0]))
+        mean = where(score[0] < 0, lesser, 1 / lesser)
+        log_count = log1p(maximum(count, 0 * count + LEAST_COUNT) - 1)
+        loss[0] += weight * (mean - count - count * (score[0] - log_count))
+        curvature[0] = weight * mean
+        score[0] = weight * (mean - count)
+
+    def mean(self, score: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(score)
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean + 1e-300)
+
+    def exposure(self, rows: int, weight: Array | None, offset: Array | None) -> float:
+        if offset is None:
+            return super().exposure(rows, weight, offset)
+        return float(np.sum(np.exp(offset) * (1 if weight is None else weight)))
+
+    def negligible(self, target: Array, weight: Array | None) -> Array:
+        return NEGLIGIBLE_DEVIANCE * CANCELLATION * self.totals(target, weight)
+
+    def held_out_losses(self, score: Array, target: Array) -> Array:
+        log_count = np.log(np.maximum(target, LEAST_COUNT))
+        return 2 * (self.mean(score[0]) - target - target * (score[0] - log_count))
+
+    def as_share(self, target: Array) -> Array:
+        return np.where(target > 0, 0.5, 0.0)
+
+    def strata(self, target: Array) -> Array:
+        return (target > 0).view(np.uint8)

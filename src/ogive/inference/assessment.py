@@ -1,0 +1,200 @@
+"""How well a model of two classes predicts: its AUC, its test of fit, and its optimism."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import chdtrc, expit
+
+from ogive.design import Array, DenseDesign
+from ogive.errors import InputError
+from ogive.glm import Problem
+from ogive.inference.analysis import Analysis
+from ogive.inference.firth import firth_cost
+from ogive.inference.study import with_ones
+from ogive.inference.wald import Uncertainty, frame
+from ogive.inference.whitened import refit
+from ogive.kernels import compiled
+from ogive.sources import Batch, MemorySource
+
+MEASURES = ("auc", "brier", "slope", "intercept")
+# Scores this close differ by rounding alone.
+TIED = 1e-11
+# By default there are as many resamples as draw about this many rows in all, within these bounds.
+# The optimism of a longer table is smaller, and so is the noise in it.
+ROWS_DRAWN, RESAMPLES = 2_000_000, (100, 1_000)
+# A resample is fitted to within this log-likelihood. Its own optimism is about one for each column.
+REFIT_GAP = 1e-4
+# The seconds that compiled passes save on each entry of a resample.
+SAVED_AN_ENTRY = 2e-8
+
+
+class Outcomes(NamedTuple):
+    """Each fitted row's score, and the weight of its events and of its other outcomes."""
+
+    scores: Array
+    events: Array
+    others: Array
+
+
+def _outcomes(analysis: Analysis, what: str, independent: bool = True) -> Outcomes:
+    """Return the fitted rows, or say why a measure does not apply to them."""
+    study, method = analysis.study, analysis.method
+    analysis.require_levels(what)
+    if study.outcome.positive is None:
+        analysis.refuse(what, "that is for logistic regression of two classes")
+    if study.sampled or method.survey:
+        analysis.refuse(what, "that is for a simple sample, with no sampling weights")
+    if independent and method.cluster:
+        analysis.refuse(what, "that takes rows as independent, and these are clustered")
+    if not study.problem.in_memory:
+        analysis.refuse(what, "that needs the rows in memory, so raise memory=")
+    design, target, weight, _ = batch = study.problem.source.held
+    scores = batch._replace(design=with_ones(design, False)).scores(analysis.fit.finite)[0]
+    weight = np.ones(len(target)) if weight is None else weight
+    return Outcomes(scores, weight * target, weight * (1 - target))
+
+
+def _ranks(scores: Array) -> Array:
+    """Number the distinct scores from the lowest."""
+    order, ranks = np.argsort(scores), np.empty(len(scores), np.intp)
+    ranks[order] = np.cumsum(np.diff(scores[order], prepend=scores[order[0]]) > TIED)
+    return ranks
+
+
+def _below(ranks: Array, weight: Array) -> Array:
+    """Return the share of some weight that is below each row, with half of any that ties."""
+    totals = np.bincount(ranks, weight)
+    return ((np.cumsum(totals) - totals / 2) / totals.sum())[ranks]
+
+
+def auc(analysis: Analysis, against: Analysis | None) -> pl.DataFrame:
+    """Return the AUC, or its gain on another's, by DeLong, DeLong and Clarke-Pearson (1988)."""
+    scores, events, others = _outcomes(analysis, "AUC with DeLong's interval")
+
+    def placements(scores: Array) -> Array:
+        """Return the share of the other class that each row beats as an event, and as not one."""
+        ranks = _ranks(scores)
+        return np.array([_below(ranks, others), 1 - _below(ranks, events)])
+
+    own, both, columns = placements(scores), np.array([events, others]), {}
+    if against is not None:
+        rival = _outcomes(against, "AUC with DeLong's interval")
+        tables = analysis.study.table, against.study.table
+        numbers = [each.rows for each in tables if each is not None]
+        if not (
+            np.array_equal(both, rival[1:]) and all(np.array_equal(numbers[0], n) for n in numbers)
+        ):
+            raise InputError(
+                f"To compare AUCs, both models must have the same rows and outcome. These have "
+                f"{len(scores):,} and {len(rival.scores):,} rows. Leave out the same ones by subset=."
+            )
+        other = placements(rival.scores)
+        areas = (np.average(each[:1], 1, events) for each in (own, other))
+        columns, own = dict(zip(("auc", "against"), areas, strict=True)), own - other
+    area, sizes = np.average(own[:1], 1, events), both.sum(axis=1)
+    error = np.sqrt(
+        np.sum(np.vecdot(both, (own - area) ** 2) / (sizes * (sizes - 1)), keepdims=True)
+    )
+    columns |= Uncertainty(np.empty(0), np.inf, analysis.method.level).columns(area, error)
+    if against is None:
+        columns = {
+            name: each.clip(0, 1)
+            for name, each in columns.items()
+            if name not in ("statistic", "p_value")
+        }
+    return frame(columns)
+
+
+def hosmer_lemeshow(analysis: Analysis, groups: int) -> pl.DataFrame:
+    """Return the test of Hosmer and Lemeshow (1980), on groups at quantiles of the fitted risk."""
+    if not isinstance(groups, int | np.integer) or not 3 <= groups <= 10_000:
+        raise InputError(f"groups must be a whole number from 3 to 10,000, not {groups!r}.")
+    scores, events, others = _outcomes(analysis, "Hosmer and Lemeshow's test")
+    ranks, weight = _ranks(scores), events + others
+    # A quantile lies at or just above one observation, whose group it closes.
+    closing = np.floor((weight.sum() - 1) * np.arange(1, groups) / groups + 1e-9)
+    edges = np.searchsorted(np.cumsum(np.bincount(ranks, weight)), closing, "right")
+    group = np.unique(np.searchsorted(edges, ranks), return_inverse=True)[1]
+    seen, said, size = (np.bincount(group, w) for w in (events, weight * expit(scores), weight))
+    if len(size) < 3:
+        analysis.refuse("Hosmer and Lemeshow's test", "its risks fall in fewer than three groups")
+    statistic = np.nansum((seen - said) ** 2 / (said * (1 - said / size)))
+    df = len(size) - 2
+    return frame({"statistic": [statistic], "df": [df], "p_value": [chdtrc(df, statistic)]})
+
+
+def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFrame:
+    """Correct each measure for optimism, by the bootstrap (Harrell, Lee and Mark 1996).
+
+    A model that is fitted to a resample does better there than on the real rows, by about as much
+    as the real model's apparent quality flatters it.
+    """
+    study, fit = analysis.study, analysis.fit
+    found = _outcomes(analysis, "validation", independent=False)
+    if fit.separation is not None:
+        analysis.refuse("validation", "it is separated, so use Firth's estimator")
+    if study.clusters is not None and len(study.clusters) > 1:
+        analysis.refuse("validation", "clusters that cross cannot be resampled")
+    resamples = (
+        int(np.clip(ROWS_DRAWN // len(found.scores), *RESAMPLES))
+        if resamples is None
+        else resamples
+    )
+    for name, value, least in (("resamples", resamples, 1), ("seed", seed, 0)):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    problem, random = fit.problem, np.random.default_rng(seed)
+    compiled.consider(SAVED_AN_ENTRY * resamples * problem.rows * problem.width)
+    whole, real = problem.layout.prepare(problem.source.held), np.array(found[1:])
+    gains = []
+    for _ in range(resamples):
+        drawn = _resample(real, study.clusters, random)
+        if not drawn.sum(axis=1).all():
+            continue
+        weight = drawn.sum(axis=0)
+        rows = whole._replace(target=drawn[0] / np.where(weight > 0, weight, 1), weight=weight)
+        again = Problem(MemorySource(rows, problem.source.threads), problem.family, False)
+        again.small = False  # Its rows are laid out already.
+        cost = firth_cost(again) if fit.firth else None
+        scores = whole.scores(refit(again, cost, fit.coef, fit.root, REFIT_GAP).coef)[0]
+        ranks = _ranks(scores)
+        own = _calibration(problem, scores, drawn) if fit.firth else (1.0, 0.0)
+        tested = *_accuracy(scores, ranks, real), *_calibration(problem, scores, real)
+        gains.append(np.subtract((*_accuracy(scores, ranks, drawn), *own), tested))
+    line = _calibration(problem, found.scores, real) if fit.firth else (1.0, 0.0)
+    apparent = np.array([*_accuracy(found.scores, _ranks(found.scores), real), *line])
+    optimism = np.mean(gains, axis=0) if gains else np.full(len(MEASURES), np.nan)
+    return frame({"measure": MEASURES, "apparent": apparent, "corrected": apparent - optimism})
+
+
+def _resample(both: Array, clusters: Array | None, random: np.random.Generator) -> Array:
+    """Draw whole clusters, or else single observations, and count each row's events and others."""
+    total = both.sum()
+    if clusters is None and total != both.shape[1]:
+        return random.multinomial(round(total), both.ravel() / total).reshape(2, -1).astype(float)
+    units = (
+        np.arange(both.shape[1])
+        if clusters is None
+        else np.unique(clusters[0], return_inverse=True)[1]
+    )
+    count = units.max() + 1
+    return both * np.bincount(random.integers(count, size=count), minlength=count)[units]
+
+
+def _accuracy(scores: Array, ranks: Array, both: Array) -> tuple[float, float]:
+    """Return the AUC and the Brier score."""
+    (events, others), risk = both, expit(scores)
+    squares = events @ (1 - risk) ** 2 + others @ risk**2
+    return float(events @ _below(ranks, others) / events.sum()), float(squares / both.sum())
+
+
+def _calibration(problem: Problem, scores: Array, both: Array) -> tuple[float, float]:
+    """Return the slope and the intercept of the logistic regression of the outcomes on scores."""
+    weight = both.sum(axis=0)
+    design = DenseDesign(np.array([scores, np.ones(len(scores))]).T)
+    rows = Batch(design, both[0] / np.where(weight > 0, weight, 1), weight)
+    line = Problem(MemorySource(rows, problem.source.threads), problem.family, False)
+    line.small = False
+    slope, intercept = refit(line, None, np.array([[1.0, 0.0]]), None, REFIT_GAP).coef[0]
+    return slope, intercept

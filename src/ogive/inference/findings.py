@@ -1,0 +1,213 @@
+"""The core of a result: the estimates and what is to be said of them, and the ways to write it."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from ogive.design import Array
+from ogive.errors import listing
+from ogive.glm import numerics
+from ogive.inference import terms, wording
+from ogive.inference.analysis import Analysis
+from ogive.inference.coefficients import coefficient_table, listed
+from ogive.inference.estimate import estimate
+from ogive.inference.formats import Text, render
+from ogive.inference.goodness import Statistics, measure_fit
+from ogive.inference.study import Method, Study
+from ogive.inference.uncertainty import measure_uncertainty
+from ogive.model import Model
+from ogive.model.scoring import null_intercept
+from ogive.tables.writing import PathLike
+
+
+class Findings:
+    """A study, estimated. `Inference` documents the attributes, and adds the further questions."""
+
+    def __init__(self, study: Study, method: Method) -> None:
+        self.method, self.classes, self.rows_read = method, study.outcome.classes, study.rows_read
+        self.title, self.references = wording.title(study, method), wording.reference_levels(study)
+        with numerics():
+            fit = estimate(study.problem, method.firth, study.reference_class, study.lift)
+            found = measure_fit(study, fit, method.quasi)
+            spread, found, cautions = measure_uncertainty(study, method, fit, found)
+            self.analysis, self.ratio = Analysis(study, method, fit, spread), wording.ratio(study)
+            self.statistics: Statistics = found
+            self._test_all_slopes()
+            self._listed = listed(self.analysis)
+            self.cuts = self._listed.names[: len(study.problem.family.cuts)]
+            self.table = coefficient_table(self.analysis, self._listed, self.ratio)
+            self.converged = fit.converged
+            self.separated, self.aliased = self._noted("separated"), self._noted("aliased")
+            self.warnings = [*self._diagnoses(), *cautions, *wording.cautions(self)]
+        self.changes = study.notes
+        self.notes = [*self.changes, *self.warnings, *wording.remarks(self.statistics)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Statistics.__struct_fields__:
+            return getattr(self.statistics, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance of the table's rows, with NaN for those that have no standard error."""
+        root = self.analysis.spread.root[:, *self._listed[:2]] * self._listed.signs
+        known = np.where(self.table["std_error"].is_null().to_numpy(), np.nan, 1.0)
+        return root.T @ root * np.outer(known, known)
+
+    @property
+    def test_name(self) -> str:
+        """The statistic of `tests`."""
+        if self.analysis.spread.df < math.inf:
+            return "F"
+        if self.method.sandwich:
+            return "Wald χ²"
+        return "penalised LR χ²" if self.method.firth else "LR χ²"
+
+    @property
+    def model(self) -> Model:
+        """An ordinary model, to predict with or to save. It holds infinity as a sure score."""
+        self.analysis.require_levels("predictions")
+        return self.as_model
+
+    @cached_property
+    def as_model(self) -> Model:
+        """The same, even for a matched study, whose scores have no meaning by themselves."""
+        study, coef = self.analysis.study, self.analysis.fit.finite
+        blank = study.blank()
+        converged = self.converged and not self.separated
+        message = " ".join(self.warnings) or "The optimum was reached."
+        summary = replace(blank.summary, converged=converged, message=message, notes=self.notes)
+        slopes, intercept = coef[:, 1:].tolist(), coef[:, 0].tolist()
+        if self.cuts:
+            blank, slopes, intercept = (
+                replace(blank, cuts=(-coef[:, 0]).tolist()),
+                slopes[:1],
+                [0.0],
+            )
+        record = replace(blank, coef=slopes, intercept=intercept, summary=summary)
+        record = replace(record, null_intercept=null_intercept(study.problem))
+        return Model(record, study.table)
+
+    def tables(
+        self, tests: bool = False, effects: bool = False, vif: bool = False, **more: pl.DataFrame
+    ) -> dict[str, pl.DataFrame]:
+        """Return the coefficient table, the others asked for, and any `more` that are given."""
+        asked = {"tests": tests, "effects": effects, "vif": vif}
+        own = {
+            name: wanted if isinstance(wanted, pl.DataFrame) else getattr(self, name)()
+            for name, wanted in asked.items()
+            if isinstance(wanted, pl.DataFrame) or wanted
+        }
+        return {"table": self.table} | own | more
+
+    def summary(
+        self,
+        tests: bool = False,
+        effects: bool = False,
+        vif: bool = False,
+        notes: bool = True,
+        **more: pl.DataFrame,
+    ) -> Text:
+        """Return the facts and those `tables`, as text that a notebook sets."""
+        tables = self.tables(tests, effects, vif, **more).items()
+        captioned = {wording.CAPTIONS.get(name, name): each for name, each in tables}
+        return wording.summary(self, captioned, self.notes * notes)
+
+    def to_dict(
+        self, tests: bool = False, effects: bool = False, vif: bool = False, **more: pl.DataFrame
+    ) -> dict[str, Any]:
+        """Return all that `summary` shows, in full, as lists, dicts, strings and numbers."""
+        about = ("title", "classes", "references", "rows_read", "converged", "separated", "aliased")
+        outcome, tables = self.analysis.study.outcome, self.tables(tests, effects, vif, **more)
+        return {
+            **{name: getattr(self, name) for name in about},
+            "outcome": outcome.describe(),
+            "family": outcome.family,
+            "method": msgspec.to_builtins(self.method) | {"test": self.test_name},
+            "statistics": msgspec.to_builtins(self.statistics),
+            **{name: msgspec.to_builtins(each.to_dicts()) for name, each in tables.items()},
+            "notes": self.notes,
+        }
+
+    def report(
+        self,
+        path: PathLike,
+        tests: bool = False,
+        effects: bool = False,
+        vif: bool = False,
+        **more: pl.DataFrame,
+    ) -> None:
+        """Write one HTML page: those `tables`, and the model's held-out quality."""
+        from ogive.inference import report
+        from ogive.plot import page
+
+        page.write(path, report.page(self, self.tables(tests, effects, vif, **more)))
+
+    def format(self, form: str, table: pl.DataFrame | None = None) -> str:
+        """Write the coefficients, or another table, as text, markdown, latex, html or csv."""
+        table = self.table if table is None else table
+        return render(table, form, wording.headings(self, table))
+
+    def to_markdown(self, table: pl.DataFrame | None = None) -> str:
+        """Write the coefficients, or another of this result's tables, as Markdown."""
+        return self.format("markdown", table)
+
+    def to_latex(self, table: pl.DataFrame | None = None) -> str:
+        """Write the coefficients, or another table, as a LaTeX tabular that needs no package."""
+        return self.format("latex", table)
+
+    def to_html(self, table: pl.DataFrame | None = None) -> str:
+        """Write the coefficients, or another of this result's tables, as an HTML table."""
+        return self.format("html", table)
+
+    def to_csv(self, table: pl.DataFrame | None = None) -> str:
+        """Write the coefficients, or another of this result's tables, as CSV with every digit."""
+        return self.format("csv", table)
+
+    @property
+    def _scale(self) -> float:
+        """What a rise in deviance is divided by."""
+        found = self.statistics
+        if found.sigma is not None:
+            return found.sigma**2
+        return (found.dispersion or math.nan) if self.method.quasi else 1.0
+
+    def _test_all_slopes(self) -> None:
+        found, fit = self.statistics, self.analysis.fit
+        size = int(fit.fitted[:, 1:].sum())
+        if self.method.sandwich or self.method.firth:
+            size, squares = terms.rise(self.analysis, np.arange(fit.width) > 0)
+        else:
+            squares = np.float64(max(found.null_deviance - found.deviance, 0)) / self._scale
+        statistic, chance = self.analysis.spread.refer(squares, size)
+        if not math.isnan(chance):
+            self.statistics = replace(found, statistic=statistic, df=size, p_value=chance)
+
+    def _noted(self, note: str) -> list[str]:
+        pairs = zip(self.table["term"], self.table["note"], strict=True)
+        return list(dict.fromkeys(term for term, own in pairs if own == note))
+
+    def _diagnoses(self) -> list[str]:
+        found = []
+        if self.aliased:
+            cause = "the same throughout each matched set, or " * bool(self.method.matched)
+            found.append(
+                f"These terms are {cause}combinations of earlier ones, and have no estimate: "
+                f"{listing(self.aliased)}."
+            )
+        if (separation := self.analysis.fit.separation) is not None:
+            complete = separation.free is None
+            culprits = terms.culprits(self.analysis.study, self.analysis.fit) if complete else []
+            found.append(wording.separation(self, complete, culprits))
+        return found

@@ -1,0 +1,121 @@
+"""Predictions averaged over the fitted rows with some columns set, and contrasts between them.
+
+This is standardisation (Lane and Nelder 1982). Errors are by the delta method, with the other
+columns taken as fixed.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ogive.design import Array
+from ogive.errors import InputError, check_choice
+from ogive.inference.analysis import Analysis
+from ogive.inference.responses import Probability, Rate, Response
+from ogive.inference.supposing import Setting, Supposition, averaged, read_grid, scored_rows
+from ogive.inference.wald import frame
+from ogive.inference.wording import ratio
+
+# The scale on which two averages are subtracted. A ratio is then the exponential of that.
+_SCALES: dict[str, type[Response]] = {
+    "odds ratio": Probability,
+    "risk ratio": Rate,
+    "risk difference": Response,
+    "rate ratio": Rate,
+    "rate difference": Response,
+    "difference": Response,
+}
+_BOUNDED = ("estimate", "conf_low", "conf_high")
+_CERTAIN = 1e-15
+
+
+def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
+    """Return the average prediction at each point of a grid."""
+    analysis.require_levels("margins")
+    grid, blocks = read_grid(analysis.study, at), scored_rows(analysis)
+    supposed, response, spread = (
+        Supposition(analysis, grid.names),
+        analysis.response,
+        analysis.spread,
+    )
+    found = [averaged(blocks, supposed.mean, setting) for setting in grid.settings]
+    notes = [supposed.doubt(each) for each in found]
+    if analysis.fit.infinite[:, 0].any() and supposed.infinite.any():  # A reference is separated.
+        notes = [note or "separated" for note in notes]
+    known = [np.nan if note else 1 for note in notes]
+    mean = np.transpose([each.value for each in found]) * known
+    error = np.transpose([spread.errors(each.gradient) for each in found]) * known
+    linked, rate = response.link(mean)
+    ends = spread.columns(linked, error / rate)
+    columns = {"estimate": mean, "std_error": error}
+    columns |= {name: response.back(ends[name]) for name in _BOUNDED[1:]}
+    return by_class(analysis, {}, grid.shown, columns, notes)
+
+
+def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFrame:
+    """Return the ratio or the difference of the average predictions under two settings."""
+    study, spread, scale = analysis.study, analysis.spread, scale_of(analysis, scale)
+    first, second = (_setting(analysis, each) for each in (a, b))
+    supposed, blocks = Supposition(analysis, {*first, *second}), scored_rows(analysis)
+    if study.lift and scale == "odds ratio":  # It is the same in every set, and at every cut.
+        change = averaged(blocks, supposed.change, second, first)
+        value, gradient = change.value, change.gradient
+    else:
+        one, other = (averaged(blocks, supposed.mean, each) for each in (first, second))
+        link = _SCALES[scale](study.problem.family).link
+        (top, top_rate), (bottom, bottom_rate) = link(one.value), link(other.value)
+        gradient = (
+            one.gradient / top_rate[:, None, None] - other.gradient / bottom_rate[:, None, None]
+        )
+        value, change = top - bottom, one.less(other)
+        if scale.endswith("ratio") and min(top_rate.min(), bottom_rate.min()) < _CERTAIN:
+            # Risks that separation has made certain have no ratio, though it moves both alike.
+            change = change._replace(touched=np.ones(change.touched.shape))
+    known = np.nan if (note := supposed.doubt(change)) else 1
+    columns = spread.columns(value[:, None] * known, spread.errors(gradient)[:, None] * known)
+    if scale.endswith("ratio"):
+        columns |= {name: np.exp(columns[name]) for name in _BOUNDED}
+    order = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
+    return by_class(analysis, {}, {}, {name: columns[name] for name in order}, [note])
+
+
+def scale_of(analysis: Analysis, asked: str | None) -> str:
+    """Return the scale that was asked for, if the model has it, or else its usual one."""
+    study, names = analysis.study, list(_SCALES)
+    scales = names[:3] if study.outcome.classes else [*names[3:], *names[1:3]]
+    scales = ["difference"] if study.linear else list(dict.fromkeys([str(ratio(study)), *scales]))
+    scale = scales[0] if asked is None else str(asked).replace("_", " ").replace("-", " ")
+    if scale in names[1:]:
+        analysis.require_levels(scale)
+    check_choice("scale", scale, scales)
+    return scale
+
+
+def _setting(analysis: Analysis, given: Any) -> Setting:
+    named = isinstance(given, Mapping) and not any(each is None for each in given.values())
+    if named and len(settings := read_grid(analysis.study, given).settings) == 1:
+        return settings[0]
+    raise InputError(
+        "Each side of a contrast has one value for each of some columns, as in {'sex': 'male'}, "
+        f"unlike {given!r}."
+    )
+
+
+def by_class(
+    analysis: Analysis,
+    labels: Mapping[str, pl.Series],
+    held: Mapping[str, pl.Series],
+    figures: Mapping[str, Array],
+    notes: Sequence[str | None],
+) -> pl.DataFrame:
+    """Make a table of some `figures`, each (classes, rows), beside the values that were `held`."""
+    count, columns = len(figures["estimate"]), dict[str, Any]()
+    if count > 1:
+        columns["class"] = np.repeat(analysis.study.outcome.classes, len(notes))
+    taken = {"class", "term", "contrast", "note", "statistic", "p_value", *figures}
+    held = {f"{name}_value" if name in taken else name: each for name, each in held.items()}
+    columns |= {name: pl.concat([each] * count) for name, each in {**labels, **held}.items()}
+    columns |= {name: each.ravel() for name, each in figures.items()}
+    return frame(columns | {"note": pl.Series([*notes] * count, dtype=pl.String)})

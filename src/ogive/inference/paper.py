@@ -1,0 +1,255 @@
+"""Models side by side, as a journal prints them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ogive.errors import InputError, listing, suggestion
+from ogive.inference.formats import ENDINGS, render
+from ogive.inference.result import Inference
+from ogive.inference.wording import initials
+from ogive.model.frames import INTERCEPT
+from ogive.tables.writing import PathLike, replacing
+
+REFERENCE, MOST_DIGITS = "Reference", 6
+# With a smaller standard error than this, one unit of a number is too little to read an effect of.
+FINEST_ERROR = 1e-3
+SMALLEST_P = 0.001
+
+# A variable and one of its levels, which is empty for a number.
+Key = tuple[str, str]
+
+
+class PaperTable:
+    """A table of text. It prints as it is, and a notebook shows it as HTML.
+
+    Attributes
+    ----------
+    frame : polars.DataFrame
+        ``Variable``, ``Level``, and a column for each model.
+    """
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+
+    def __repr__(self) -> str:
+        return self.to_text().rstrip()
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def format(self, form: str) -> str:
+        """Write it as text, markdown, latex, html or csv. Only CSV repeats a variable's name."""
+        names = self.frame["Variable"]
+        once = names.set((names == names.shift()).fill_null(False), "")
+        return render(self.frame if form == "csv" else self.frame.with_columns(once), form)
+
+    def to_text(self) -> str:
+        """Write it with aligned columns."""
+        return self.format("text")
+
+    def to_markdown(self) -> str:
+        """Write it as Markdown."""
+        return self.format("markdown")
+
+    def to_latex(self) -> str:
+        """Write it as a LaTeX tabular that needs no package."""
+        return self.format("latex")
+
+    def to_html(self) -> str:
+        """Write it as an HTML table, which a word processor opens."""
+        return self.format("html")
+
+    def to_csv(self) -> str:
+        """Write it as CSV."""
+        return self.format("csv")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return its headings and its rows, as lists of text."""
+        return {"columns": self.frame.columns, "rows": [list(row) for row in self.frame.rows()]}
+
+    def save(self, path: PathLike) -> None:
+        """Write a file, in the form that its name ends in: .txt, .md, .tex, .html or .csv."""
+        if (form := ENDINGS.get(Path(path).suffix.lower())) is None:
+            raise InputError(f"The name {path} must end in one of {listing(ENDINGS)}.")
+        with replacing(path) as file:
+            file.write(self.format(form).encode())
+
+
+def table(
+    results: Inference | Sequence[Inference] | Mapping[str, Inference],
+    names: Sequence[str] | None = None,
+    *,
+    labels: Mapping[str, str] | None = None,
+    p_values: bool = False,
+    digits: int = 2,
+) -> PaperTable:
+    """Set models side by side for a paper, with a cell such as "1.52 (1.10, 2.09)" for each term.
+
+    A cell is a ratio with its interval or, in a linear model, a coefficient. Reference levels have
+    rows of their own, and the last rows give the size of each model's sample.
+
+    Parameters
+    ----------
+    results : list of results of `ogive.infer`, or a dict of them by name
+    names : list of str, optional
+        A heading for each, by default "Model 1" and so on.
+    labels : dict of str to str, optional
+        What to call a variable, such as ``{"bmi": "Body mass index"}``.
+    p_values : bool, default False
+        Add a column of them for each model.
+    digits : int, default 2
+        The decimals to show. A cell gets more if its interval would otherwise vanish.
+
+    Returns
+    -------
+    PaperTable
+        With ``to_markdown()``, ``to_latex()``, ``to_html()``, ``to_csv()`` and ``save(path)``.
+
+    Raises
+    ------
+    InputError
+        If something is not a result, or the names do not match the results.
+    """
+    if isinstance(results, Mapping):
+        names, results = names or list(results), list(results.values())
+    given = list(results) if isinstance(results, list | tuple) else [results]
+    if not given or not all(isinstance(each, Inference) for each in given):
+        raise InputError("table takes a list of one or more results of ogive.infer.")
+    models: list[Any] = given
+    names = [names] if isinstance(names, str) else names
+    names = (
+        [f"Model {at + 1}" for at in range(len(models))] if names is None else list(map(str, names))
+    )
+    if len({*names, "Variable", "Level"}) != len(models) + 2 or len(names) != len(models):
+        raise InputError(f"names must be {len(models)} different headings, not {listing(names)}.")
+    if digits not in range(MOST_DIGITS + 1):
+        raise InputError(f"digits must be a whole number from 0 to {MOST_DIGITS}, not {digits!r}.")
+    steps, columns = _steps(models), dict[str, dict[Key, str]]()
+    for name, model in zip(names, models, strict=True):
+        parts = (
+            model.table.partition_by("class") if "class" in model.table.columns else [model.table]
+        )
+        for part in parts:
+            heading = f"{name}: {part['class'][0]}" if "class" in part.columns else name
+            columns[heading], chances = _cells(model, part, steps, digits)
+            columns |= {f"p ({heading})": chances} if p_values else {}
+    body = [key for key in _merged([list(each) for each in columns.values()])]
+    footer = [key for key in dict.fromkeys(key for model in models for key in _sizes(model))]
+    keys = [key for key in body if key not in footer] + footer
+    variables, shown = {key[0] for key in keys}, dict(labels or {})
+    for name in shown.keys() - variables:
+        raise InputError(f"The table has no variable {name!r}.{suggestion(name, variables)}")
+    text = {
+        "Variable": [str(shown.get(name, name)).strip() for name, _ in keys],
+        "Level": [f"per {steps[key]:,.0f}" if key in steps else key[1] for key in keys],
+    }
+    cells = {name: [own.get(key, "") for key in keys] for name, own in columns.items()}
+    return PaperTable(pl.DataFrame(text | cells))
+
+
+def _merged(lists: list[list[Key]]) -> list[Key]:
+    """Keep each variable's levels together, with the variables in the order that they first come."""
+    keys = list(dict.fromkeys(key for each in lists for key in each))
+    places = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in keys))}
+    return sorted(keys, key=lambda key: places[key[0]])
+
+
+def _keys(model: Inference) -> Iterator[tuple[Key, str | None]]:
+    """Yield each row's key with its coefficient's name, or with None for a reference level."""
+    encoder = model.analysis.study.encoder
+    if model.ratio is None and INTERCEPT in model.table["term"]:
+        yield ("Intercept ", ""), INTERCEPT  # The space keeps it apart from any column's name.
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        for name in [term.reference] * bool(term.reference) + encoder.names[span]:
+            stems = (s for s in (term.name, term.variables[0]) if str(name).startswith(f"{s}["))
+            stem = None if ":" in term.name and not term.reference else next(stems, None)
+            whole = stem is None or (stem != term.name and len(term.variables) > 1)
+            key = (
+                (term.name, str(name)) if whole else (str(stem), str(name)[len(str(stem)) + 1 : -1])
+            )
+            yield (
+                (term.name, "") if name == term.name else key,
+                None if name is term.reference else name,
+            )
+
+
+def _steps(models: list[Inference]) -> dict[Key, float]:
+    """Choose a power of ten for each number whose ratio for one unit would read as 1.00."""
+    errors: dict[Key, list[float]] = {}
+    for model in (each for each in models if each.ratio):
+        own = dict(zip(model.table["term"], model.table["std_error"], strict=True))
+        sizes = dict(zip(model.table["term"], model.table["estimate"], strict=True))
+        for key, name in _keys(model):
+            if not key[1] and own.get(name):
+                errors.setdefault(key, []).append(max(own[name], abs(sizes[name]) / 5))
+    largest = {key: max(each) for key, each in errors.items()}
+    return {
+        key: 10.0 ** -(math.floor(math.log10(e)) + 2)
+        for key, e in largest.items()
+        if e < FINEST_ERROR
+    }
+
+
+def _cells(
+    model: Inference, part: pl.DataFrame, steps: Mapping[Key, float], digits: int
+) -> tuple[dict[Key, str], dict[Key, str]]:
+    """Return a column of estimates, between its measure and its sizes, and one of p-values."""
+    measure = initials(model.ratio) if model.ratio else "Coefficient"
+    cells, chances = {("", ""): f"{measure} ({100 * model.method.level:.10g}% CI)"}, {}
+    rows = {row["term"]: row for row in part.iter_rows(named=True)}
+    for key, name in _keys(model):
+        if name is None or (row := rows[name])["estimate"] is None:
+            cells[key] = REFERENCE if name is None else "Not estimable"
+            continue
+        figures = np.array([row[end] for end in ("estimate", "conf_low", "conf_high")], float)
+        with np.errstate(over="ignore"):
+            figures = figures * steps.get(key, 1)
+            cells[key] = _estimate(np.exp(figures) if model.ratio else figures, digits)
+        if row["note"] and np.isnan(figures[1:]).all():
+            cells[key] = "Separated"
+        # A profile interval goes with the likelihood ratio's p-value.
+        if (chance := row.get("lr_p_value", row["p_value"])) is not None:
+            chances[key] = f"<{SMALLEST_P}" if chance < SMALLEST_P else f"{chance:.3f}"
+    return cells | _sizes(model), chances
+
+
+def _estimate(figures: Any, digits: int) -> str:
+    """Write an estimate and its interval, with decimals enough that none is lost in rounding."""
+    for places in range(digits, MOST_DIGITS + 1):
+        rounded = np.round(figures, places)
+        if rounded[1] != rounded[2] and np.all((rounded != 0) | (figures == 0) | (figures[1] < 0)):
+            break
+    else:
+        places = digits
+    texts = [
+        f"{x:z.{places}f}" if abs(x) < 1e9 else f"{x:.1e}".replace("inf", "Inf") for x in figures
+    ]
+    return (
+        texts[0]
+        if np.isnan(figures[1:]).all()
+        else "{} ({}, {})".format(*texts).replace("nan", "?")
+    )
+
+
+def _sizes(model: Inference) -> dict[Key, str]:
+    found, study = model.statistics, model.analysis.study
+    sizes = {
+        "N": found.observations,
+        "Matched sets": found.informative_sets,
+        "Clusters": found.clusters,
+    }
+    if study.outcome.positive is not None and not study.sampled:
+        events, trials = study.rows.sweep(_events)
+        sizes = {"N": trials, "Events": events} | {k: n for k, n in sizes.items() if k != "N"}
+    return {(f"{name} ", ""): f"{size:,.10g}" for name, size in sizes.items() if size is not None}
+
+
+def _events(rows: Any) -> tuple[float, float]:
+    _, target, weight, _ = rows.batch
+    weight = np.ones(len(target)) if weight is None else weight
+    return weight @ target, weight.sum()

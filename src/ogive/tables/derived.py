@@ -1,0 +1,80 @@
+"""Categories that a formula derives from other columns: by `cut`, `ifelse` or `factor`."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from ogive.errors import InputError, listing
+from ogive.tables.arithmetic import MOST_VALUES
+from ogive.tables.atoms import Atom, label, outcomes
+from ogive.tables.binding import Binding
+from ogive.tables.expressions import NOT_AVAILABLE, Call, Constant, Expression, call
+from ogive.tables.levels import natural_order
+from ogive.tables.table import Floats
+
+# Each level's name, and what is 1 in its rows and 0 in the others.
+Indicators = dict[str, Expression]
+
+
+def derive(atom: Atom, binding: Binding, observe: Callable[[Expression], Floats]) -> Indicators:
+    """Return an atom's levels in order, except that its reference comes first."""
+    code, names = numbered(atom)
+    bound, seen = binding.bind(code), observe(code)
+    if atom.kind == "cut":
+        tests = _bins(atom, bound, _breaks(atom, binding, seen))
+    else:
+        values = np.unique(seen).tolist()
+        if len(values) > MOST_VALUES:
+            raise InputError(f"{atom.name} has {len(values):,} levels, over {MOST_VALUES}.")
+        labels = (names[int(each)] if names else f"{each:.15g}" for each in values)
+        tests = {n: call("==", bound, Constant(v)) for n, v in zip(labels, values, strict=True)}
+    if atom.levels and atom.levels[0] not in tests:
+        raise InputError(f"{atom.name} has no level {atom.levels[0]!r}. It has {listing(tests)}.")
+    return {name: tests[name] for name in (*atom.levels[:1], *tests)}
+
+
+def numbered(atom: Atom) -> tuple[Expression, list[str]]:
+    """Return an atom's expression with a number for each text that it can come to, and those."""
+    if atom.kind != "labels":
+        return atom.expression, []
+    texts = {label(each) for each in outcomes(atom.expression) if each != NOT_AVAILABLE}
+    names = sorted(texts, key=lambda text: (natural_order(text), text))
+
+    def renamed(node: Expression) -> Expression:
+        if isinstance(node, Call) and node.operator == "if":
+            return call("if", node.arguments[0], *map(renamed, node.arguments[1:]))
+        return node if node == NOT_AVAILABLE else Constant(float(names.index(label(node))))
+
+    return renamed(atom.expression), names
+
+
+def _breaks(atom: Atom, binding: Binding, seen: Floats) -> list[float]:
+    """Return the breaks that were given, or so many bins of equal width."""
+    breaks = sorted(map(binding.value, atom.option("breaks")))
+    if len(breaks) == 1 and breaks[0] in range(2, MOST_VALUES):
+        breaks = np.linspace(seen.min(), seen.max(), int(breaks[0]) + 1).tolist()
+    if len(set(breaks)) < max(len(breaks), 3):
+        shown = ", ".join(f"{each:g}" for each in breaks)
+        raise InputError(
+            f"{atom.name} needs a count of bins, or three or more different breaks with both ends "
+            f"among them, as in c(-Inf, 30, Inf). It has {shown}."
+        )
+    return breaks
+
+
+def _bins(atom: Atom, value: Expression, breaks: list[float]) -> Indicators:
+    """Name and test each bin, as R's ``cut`` does. The `value` is missing beyond the ends."""
+    right, names = atom.flag("right", True), [label(each) for each in atom.option("labels")]
+    if len(names) < 2:  # One is R's FALSE, which asks for no names.
+        digits = next(d for d in (6, 17) if len({f"{b:.{d}g}" for b in breaks}) == len(breaks))
+        edges = pairwise(f"{each:.{digits}g}".replace("inf", "Inf") for each in breaks)
+        names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in edges]
+        if atom.flag("include.lowest"):
+            at = 0 if right else -1
+            names[at] = f"[{names[at][1:-1]}]"
+    if len(set(names)) != len(breaks) - 1:
+        raise InputError(f"{atom.name} has {len(breaks) - 1} bins, and needs a label for each.")
+    above = [call(">" if right else ">=", value, Constant(each)) for each in breaks[1:-1]]
+    tests = (call("-", *pair) for pair in pairwise([Constant(1.0), *above]))
+    return dict(zip(names, [*tests, above[-1]], strict=True))

@@ -1,0 +1,149 @@
+"""What each of a study's columns is for: its outcome, weights, keys and references."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ogive.errors import InputError
+from ogive.tables import Outcome, Request, Sample, Table
+from ogive.tables.columns import as_factor
+from ogive.tables.frames import from_memory
+from ogive.tables.request import find_columns, resolve
+from ogive.tables.table import Floats
+from ogive.workflows.grouping import check_keys
+
+Keys = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the user asked to model.
+
+    Attributes
+    ----------
+    roles : dict
+        Any of target, weights, trials and offset: a column's name, or each row's value.
+    keys : dict
+        A list of the same for any of cluster, strata, fpc and matched.
+    """
+
+    request: Request
+    roles: dict[str, Any]
+    frequency: bool | None
+    threads: int | None
+    keys: dict[str, list[Any]]
+    subset: str | None
+    lonely: str | None
+
+
+def settle_roles(table: Table, plan: Plan) -> tuple[Table, Request, Keys, object]:
+    """Return the table with every role in it, the request, the keys' columns, and any base class."""
+    bare, request, names, keys = not table.columns, plan.request, {}, Keys()
+    for role, given in plan.roles.items():
+        table, names[role] = with_role(table, role, given)
+    for role, given in [(key, each) for key in plan.keys for each in plan.keys[key]]:
+        for each in find_columns(table, given) if isinstance(given, str) else [given]:
+            table, name = with_role(table, role, each)
+            keys.setdefault(role, []).append(name)
+    if bare:
+        request = replace(request, formula=f"`{names.pop('target')}` ~ 1")
+    ignored = [*find_columns(table, request.ignore), *chain(*keys.values())]
+    request = replace(request, ignore=ignored, **names)  # type: ignore[arg-type]
+    formula = resolve(table, request)[0]
+    for word, role in (("strata", "matched"), ("cluster", "cluster")):
+        if (
+            word in formula.roles
+            and keys.setdefault(role, formula.roles[word]) != formula.roles[word]
+        ):
+            raise InputError(f"Give {role} once: as {word}() in the formula, or as an option.")
+    check_keys(keys, "weights" in names, plan.frequency)
+    wanted = {table.names.find(name): level for name, level in (request.references or {}).items()}
+    base = wanted.pop(formula.target.columns[0], None)
+    listed = formula.target.levels[:1] if base is None else ()
+    return table, replace(request, references=wanted), keys, listed or base
+
+
+def find_references(sample: Sample, base: object) -> dict[str, int]:
+    """Return the index of each reference level, and of the base class, that the user named.
+
+    A `base` in a tuple is only the first of the outcome's levels, which may be for another use.
+    """
+    wanted, outcome = sample.references, sample.outcome
+    factors = {name: as_factor(sample.encoder.by_name.get(name)) for name in wanted}
+    references = {name: each.find(wanted[name]) for name, each in factors.items() if each}
+    if isinstance(base, tuple):
+        base = base[0] if outcome.rivals else None
+    if base is not None:
+        references[outcome.column.name] = _reference_class(outcome, base)
+    return references
+
+
+def with_role(table: Table, role: str, given: Any) -> tuple[Table, str]:
+    """Return the name of a role's column, and add that to the table if it was given as values."""
+    if isinstance(given, str | int):
+        return table, table.names.find(given)
+    name = "y" if role == "target" else role
+    if len(shape := np.shape(given)) == 2 and shape[1] == 1:
+        given, shape = np.asarray(given)[:, 0], shape[:1]
+    if shape != (len(table),):
+        raise InputError(
+            f"{name} needs one value for each of {len(table):,} rows, but has shape {shape}."
+        )
+    own = getattr(given, "name", None)
+    name = own.strip() if isinstance(own, str) and own.strip() and "`" not in own else name
+    if role == "target" and name == own and table.names.get(name):
+        raise InputError(f"The outcome {name!r} is also a column of X. Leave it out of X.")
+    while table.names.get(name) or name.isdigit():
+        name += "'"
+    return replace(table, columns=table.columns | from_memory({name: given}).columns), name
+
+
+def _reference_class(outcome: Outcome, level: object) -> int:
+    if not outcome.rivals:
+        raise InputError(
+            f"Only an outcome of three or more classes, in no order, has a reference, and "
+            f"{outcome.name!r} is not one. With two, name the other class as positive."
+        )
+    return outcome.find(level)
+
+
+def weights_seen(weights: Floats) -> tuple[int, int]:
+    """Count the weights that are not whole numbers, and those that are not one."""
+    return int(np.count_nonzero(weights % 1)), int(np.count_nonzero(weights != 1))
+
+
+def kind_of_weights(
+    outcome: Outcome, frequency: bool | None, keys: Keys, seen: Callable[[], tuple[int, int]]
+) -> tuple[bool, bool, list[str]]:
+    """Say whether weights are counts, or sampling weights, with a note if that was decided."""
+    if not outcome.weights or frequency:
+        return bool(outcome.weights), False, []
+    name = outcome.weights.name
+    if "strata" in keys or "fpc" in keys:
+        return False, True, []
+    if outcome.proportion and not outcome.trials:
+        return False, False, [f"The weights {name!r} are taken as each share's trials."]
+    if frequency is not None:
+        return False, True, []
+    fractions, uneven = seen()
+    if fractions:
+        return (
+            False,
+            True,
+            [f"The weights {name!r} are not counts, so each row is one observation."],
+        )
+    if uneven and len(keys.get("cluster", ())) == 1:  # The errors are the same either way.
+        return (
+            False,
+            True,
+            [f"The weights {name!r} are taken as a survey's, and not as counts of rows."],
+        )
+    if uneven:
+        raise InputError(
+            f"The weights {name!r} are whole numbers. If they count identical rows, pass "
+            "--frequency (frequency=True). If they are sampling weights, pass --no-frequency."
+        )
+    return False, False, []
