@@ -35,6 +35,7 @@ from ogive.glm.separation.overlap import SMALL_MOVE
 from ogive.glm.starts import near_optimum
 from ogive.inference.conditional import Conditional
 from ogive.inference.firth import firth_cost
+from ogive.inference.restarts import lower_minimum
 from ogive.inference.study import Lift
 from ogive.inference.whitened import Cost, WhitenedPoint, likelihood, settle
 from ogive.kernels import compiled
@@ -311,7 +312,10 @@ def _firth(problem: Problem) -> Estimate:
     """Minimise Firth's cost, from near the plain estimate unless that has begun to run off."""
     cost, near = firth_cost(problem), _approach(problem, Settings(max_iter=FIRTH_HEAD_START))
     start = min(problem.null_start(), near.coef, key=lambda coef: cost(coef)[0])
-    found = _finish(problem, start, near.value + 1, cost)
+    point = settle(problem, cost, start, ROUNDING_GAP * (size := near.value + 1))
+    found = _settled(problem, point, size)
+    if (other := lower_minimum(problem, cost, point, found.root)) is not point:
+        found = _finish(problem, other.coef, size, cost)
     return replace(found, loss=float(problem.evaluate(found.coef)[0][0]), firth=True)
 
 

@@ -1,13 +1,15 @@
 """Profile-likelihood intervals, and tests that hold some coefficients at zero."""
 
 from collections.abc import Callable
-from math import copysign, inf, nan, sqrt
+from math import copysign, inf, isfinite, nan, sqrt
+from typing import Any
 
 import numpy as np
 
 from ogive.design import Array
 from ogive.glm.information import invert
 from ogive.inference.estimate import Estimate
+from ogive.inference.restarts import lower_minimum, start_count
 from ogive.inference.wald import Hypothesis
 from ogive.inference.whitened import Fixed, WhitenedPoint, refit, settle
 
@@ -18,6 +20,8 @@ LAST_STEP = 1e-4
 MOST_STEPS = 100
 # An end that differs from Wald's by this share shows a profile far from quadratic.
 FAR_FROM_WALD = 0.1
+# An end may move on to another of Firth's minima so many times.
+MOST_BRANCHES = 10
 # A constraint that costs less log-likelihood than this costs none: the fit escapes around it.
 NO_COST = 1e-7
 
@@ -49,6 +53,8 @@ def deviance_at_zero(fit: Estimate, zero: Hypothesis) -> float:
     cost = fit.cost if fit.firth else None
     start, base = origin + np.tensordot(move, root, 1), None if fit.firth else root
     point = settle(fit.problem, cost, start, INNER_GAP, fixed, base)
+    if cost:
+        point = lower_minimum(fit.problem, cost, point, fit.root, fixed)
     return max(2 * (point.value - point.gap - fit.value), 0.0) if point.gap < NO_COST else nan
 
 
@@ -73,21 +79,28 @@ def _path(root: Array, fixed: Fixed) -> tuple[Array, float]:
 def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> float:
     """Return how many standard errors along a path the interval ends."""
     problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
-    bearing, cost = path, fit.cost if fit.firth else None
-
-    def descend(start: Array) -> WhitenedPoint:
-        return refit(problem, cost, start, fit.root, INNER_GAP, fixed)
+    bearing, cost, searched = path, fit.cost if fit.firth else None, start_count(problem)
 
     def visit(distance: float) -> WhitenedPoint:
-        nonlocal bearing
-        # Far from quadratic, Firth's cost can have several minima, so it gets a second start.
-        doubtful = fit.firth and abs(distance / critical - 1) > FAR_FROM_WALD
+        nonlocal bearing, last
+        # Far from quadratic, a table that is too large to search for minima gets a second start.
+        doubtful = fit.firth and abs(distance / critical - 1) > FAR_FROM_WALD and not searched
         starts = (fit.coef + distance * each for each in [bearing, path][: 1 + doubtful])
-        point = min(map(descend, starts), key=lambda each: each.value)
-        bearing = (point.coef - fit.coef) / distance
-        return point
+        points = (refit(problem, cost, start, fit.root, INNER_GAP, fixed) for start in starts)
+        last = min(points, key=lambda each: each.value)
+        bearing = (last.coef - fit.coef) / distance
+        return last
 
-    return _crossing(visit, path, fit.value, critical, critical, inside=0.0)
+    last: Any = None
+    end = _crossing(visit, path, fit.value, critical, critical, inside=0.0)
+    for _ in range(MOST_BRANCHES if fit.firth and isfinite(end) else 0):
+        # If another minimum is lower here, the interval goes on as far as that one takes it.
+        if (other := lower_minimum(problem, fit.cost, last, fit.root, fixed)) is last:
+            break
+        reached = float((fixed(np.array([other.coef - fit.coef])) / fixed(path[None])).item())
+        bearing = (other.coef - fit.coef) / reached
+        end = max(end, _crossing(visit, path, fit.value, critical, reached, inside=0.0))
+    return end
 
 
 def _open_interval(

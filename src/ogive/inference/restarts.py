@@ -1,0 +1,107 @@
+"""The search for Firth's other local minima, which nearly separated rows can have.
+
+By the Cauchy–Binet formula the determinant of the information is a sum over subsets of the rows,
+one row for each coefficient. So the penalised likelihood is a mixture, with a hump for each subset
+that can hold the boundary in place. Many starts are followed at once, each led at first by a random
+subset. Each step is Newton's for the rows with their leverages added as half successes and half
+failures (Heinze and Schemper 2002).
+"""
+
+import numpy as np
+
+from ogive.design import Array
+from ogive.glm import Problem
+from ogive.inference.whitened import Cost, Fixed, WhitenedPoint, holding, settle
+
+# There are up to so many starts, as far as this many products in a Hessian for them all allow.
+MOST_STARTS, FEWEST_STARTS, PRODUCTS = 96, 8, 4_000_000
+LED_STEPS, FREE_STEPS = 10, 25
+# The share of a subset's weight that stays with the present leverages, which keeps a start finite.
+ANCHOR = 0.02
+# Where no row has this leverage, the humps overlap too much to be told apart.
+HIGH_LEVERAGE = 0.4
+# A start is followed to its end if it is this many errors away, and within this of the best cost.
+ELSEWHERE, PROMISING = 0.2, 0.05
+CLEARLY_LOWER, SETTLED = 1e-7, 1e-11
+
+
+def start_count(problem: Problem) -> int:
+    """Return how many starts a problem can afford, or none if they would be too few to help."""
+    starts = min(MOST_STARTS, PRODUCTS // (problem.rows * problem.width**2))
+    return starts if starts >= FEWEST_STARTS and problem.in_memory else 0
+
+
+def lower_minimum(
+    problem: Problem, cost: Cost, point: WhitenedPoint, root: Array, fixed: Fixed | None = None
+) -> WhitenedPoint:
+    """Return a lower minimum than a point with the same `fixed` quantities, or else that point.
+
+    The directions of `root` must span all the coefficients.
+    """
+    value, start = _search(problem, point.coef, root, holding(root, fixed))
+    if not value < point.value + PROMISING:
+        return point
+    other = settle(problem, cost, start, SETTLED, fixed)
+    return other if other.value < point.value - point.gap - CLEARLY_LOWER else point
+
+
+def _search(problem: Problem, coef: Array, root: Array, free: Array) -> tuple[float, Array]:
+    """Return the least cost that the starts reach along the `free` directions, and where."""
+    if not (starts := start_count(problem)) or not len(free):
+        return np.inf, coef
+    batch = problem.layout.prepare(problem.source.held)
+    weight = np.ones(problem.rows) if batch.weight is None else batch.weight
+    columns, moving = batch.design.apply(root[:, 0]), batch.design.apply(free[:, 0])
+    origin, shift = batch.scores(coef), np.linalg.slogdet(root[:, 0])[1]
+
+    def measure(places: Array, led: Array | None) -> tuple[Array, Array, Array]:
+        """Return each place's cost, its leverages or those that lead it, and its Newton step."""
+        scores = origin + places @ moving
+        softplus, odds = np.logaddexp(0, scores), np.exp(-np.abs(scores))
+        bend, risk = odds / (1 + odds) ** 2, np.exp(scores - softplus)
+        cost, leverage = (softplus - batch.target * scores) @ weight, led
+        if leverage is None:
+            information = _grams(columns, weight * bend)
+            cost += shift - np.linalg.slogdet(information)[1] / 2
+            leverage = (
+                weight * bend * np.sum(np.linalg.inv(information) @ columns * columns, axis=1)
+            )
+        else:
+            cost += np.vecdot(leverage, softplus - scores / 2)
+        slope = (weight * (risk - batch.target) + leverage * (risk - 0.5)) @ moving.T
+        step = np.linalg.solve(_grams(moving, (weight + leverage) * bend), -slope[:, :, None])
+        return cost, leverage, step[:, :, 0]
+
+    def descend(places: Array, led: Array | None, steps: int) -> tuple[Array, Array]:
+        (cost, _, step), share = measure(places, led), np.ones((starts, 1))
+        for _ in range(steps):
+            there, _, ahead = measure(trial := places + share * step, led)
+            lower = (there < cost)[:, None]
+            places, step = np.where(lower, trial, places), np.where(lower, ahead, step)
+            cost, share = np.fmin(there, cost), np.where(lower, np.minimum(2 * share, 1), share / 4)
+        return cost, places
+
+    here = np.zeros((starts, len(free)))
+    if not (leverage := measure(here[:1], None)[1][0]).max() > HIGH_LEVERAGE:
+        return np.inf, coef
+    led = _subsets(leverage, starts, len(root))
+    cost, places = descend(descend(here, led, LED_STEPS)[1], None, FREE_STEPS)
+    cost = np.where((np.linalg.norm(places, axis=1) > ELSEWHERE) & (cost == cost), cost, np.inf)
+    best = cost.argmin()
+    return float(cost[best]), coef + np.tensordot(places[best], free, 1)
+
+
+def _grams(columns: Array, weights: Array) -> Array:
+    """Return a Gram matrix for each row of weights, kept just short of singular."""
+    grams = (columns * weights[:, None]) @ columns.T
+    size = np.trace(grams, axis1=1, axis2=2)[:, None, None]
+    return grams + (1e-14 * size + 1e-200) * np.eye(len(columns))
+
+
+def _subsets(leverage: Array, count: int, size: int) -> Array:
+    """Draw subsets as rows of weights. Some favour the rows that matter now, and some hardly do."""
+    random = np.random.default_rng(0)
+    favour = np.linspace(0.05, 0.5, count)[:, None] * np.log(leverage.clip(1e-300))
+    keys = favour + random.gumbel(size=(count, len(leverage)))
+    chosen = keys >= np.sort(keys, axis=1)[:, [-min(size, len(leverage))]]
+    return (1 - ANCHOR) * chosen + ANCHOR * leverage
