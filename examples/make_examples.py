@@ -46,6 +46,65 @@ def loans(rng, rows=2000):
     return pl.DataFrame(columns)
 
 
+def pain(rng, rows=360):
+    """A trial of two doses, whose outcome is a grade of pain."""
+    dose, age, male = np.arange(rows) % 3, rng.integers(25, 80, rows), rng.random(rows) < 0.45
+    latent = -0.6 * dose + 0.02 * (age - 50) - 0.3 * male + rng.logistic(size=rows)
+    columns = {
+        "treatment": np.array(["placebo", "10 mg", "20 mg"])[dose],
+        "age": age,
+        "sex": np.where(male, "male", "female"),
+        "pain": np.array(["none", "mild", "moderate", "severe"])[
+            np.digitize(latent, [-2, -0.6, 1])
+        ],
+    }
+    return pl.DataFrame(columns)
+
+
+def case_control(rng, sets=150):
+    """Each case with three controls of the same age."""
+    rows = 4 * sets
+    smoking, solvents = rng.choice(3, rows, p=[0.5, 0.25, 0.25]), rng.random(rows) < 0.2
+    bmi = rng.normal(26, 4, rows).round(1)
+    risk = (0.5 * smoking + 0.7 * solvents + 0.04 * bmi + rng.gumbel(size=rows)).reshape(sets, 4)
+    columns = {
+        "set": np.repeat(np.arange(1, sets + 1), 4),
+        "case": (risk == risk.max(axis=1, keepdims=True)).ravel().astype(int),
+        "age": np.repeat(rng.integers(40, 80, sets), 4),
+        "smoking": np.array(["never", "former", "current"])[smoking],
+        "solvents": np.where(solvents, "yes", "no"),
+        "bmi": pl.Series(bmi).set(pl.Series(rng.random(rows) < 0.02), None),
+    }
+    return pl.DataFrame(columns)
+
+
+def write_health(rng, path, rows=2400):
+    """A survey of three clusters in each of twenty strata, as Stata saves it."""
+    import pyreadstat
+
+    cluster, age = rng.integers(60, size=rows), rng.integers(12, 86, rows)
+    sex, education = rng.integers(1, 3, rows), rng.integers(1, 4, rows)
+    score = 3.2 * np.tanh((age - 30) / 35) + 0.4 * sex - 0.35 * education - 3.6
+    score += rng.normal(0, 0.3, 60)[cluster]
+    columns = {
+        "stratum": cluster // 3 + 1,
+        "psu": cluster % 3 + 1,
+        "weight": (rng.lognormal(8, 0.4, rows) * np.where(age > 60, 0.5, 1)).round(),
+        "age": age,
+        "sex": sex,
+        "education": education,
+        "diabetes": (rng.logistic(size=rows) < score).astype(int),
+    }
+    labels = {
+        "sex": {1: "female", 2: "male"},
+        "education": {1: "primary", 2: "secondary", 3: "degree"},
+        "diabetes": {0: "no", 1: "yes"},
+    }
+    frame = pl.DataFrame(columns).cast(pl.Int32)
+    pyreadstat.write_dta(frame, str(path), variable_value_labels=labels)
+
+
 if __name__ == "__main__":
-    for make in (exams, chips, loans):
+    for make in (exams, chips, loans, pain, case_control):
         make(np.random.default_rng(1)).write_csv(HERE / f"{make.__name__}.csv")
+    write_health(np.random.default_rng(1), HERE / "health.dta")

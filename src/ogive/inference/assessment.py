@@ -10,6 +10,7 @@ from ogive.design import Array, DenseDesign
 from ogive.errors import InputError
 from ogive.glm import Problem
 from ogive.inference.analysis import Analysis
+from ogive.inference.distinct import distinct
 from ogive.inference.firth import firth_cost
 from ogive.inference.study import with_ones
 from ogive.inference.wald import Uncertainty, frame
@@ -115,7 +116,7 @@ def hosmer_lemeshow(analysis: Analysis, groups: int) -> pl.DataFrame:
     # A quantile lies at or just above one observation, whose group it closes.
     closing = np.floor((weight.sum() - 1) * np.arange(1, groups) / groups + 1e-9)
     edges = np.searchsorted(np.cumsum(np.bincount(ranks, weight)), closing, "right")
-    group = np.unique(np.searchsorted(edges, ranks), return_inverse=True)[1]
+    group = distinct(np.searchsorted(edges, ranks))[1]
     seen, said, size = (np.bincount(group, w) for w in (events, weight * expit(scores), weight))
     if len(size) < 3:
         analysis.refuse("Hosmer and Lemeshow's test", "its risks fall in fewer than three groups")
@@ -173,11 +174,7 @@ def _resample(both: Array, clusters: Array | None, random: np.random.Generator) 
     total = both.sum()
     if clusters is None and total != both.shape[1]:
         return random.multinomial(round(total), both.ravel() / total).reshape(2, -1).astype(float)
-    units = (
-        np.arange(both.shape[1])
-        if clusters is None
-        else np.unique(clusters[0], return_inverse=True)[1]
-    )
+    units = np.arange(both.shape[1]) if clusters is None else distinct(clusters[0])[1]
     count = units.max() + 1
     return both * np.bincount(random.integers(count, size=count), minlength=count)[units]
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,6 +24,7 @@ from ogive.glm.separation import Separation, find_separation
 from ogive.optimize import lazy
 from ogive.sources import Batch, Blocks, MemorySource
 from ogive.sources.memory import MemoryBlocks
+from ogive.sources.threads import thread_count
 
 # Terms below exp(−this) are lost in rounding.
 NEGLIGIBLE = 40.0
@@ -51,6 +53,10 @@ class Sets:
         """Add up a number over the rows of each set."""
         return np.bincount(self.owner, values)
 
+    def by_row(self, values: Array) -> Array:
+        """Give each row its set's values."""
+        return np.repeat(values, self.sizes, axis=-1)
+
     def moments(self, weights: Array) -> Array:
         """Return Σ w·x over each set, for each row of `weights`, as (weights × sets, columns)."""
         rows, count = len(self.x), len(weights)
@@ -66,10 +72,10 @@ class Sets:
 
     def _one_case(self, scores: Array) -> Found:
         """Take the softmax of each set, with the controls apart so that nothing cancels."""
-        behind = scores - np.maximum.reduceat(scores, self.starts)[self.owner]
+        behind = scores - self.by_row(np.maximum.reduceat(scores, self.starts))
         odds = np.exp(behind)
         own, rest = odds[self.case], self.total(odds * ~self.case)
-        share = odds / (own + rest)[self.owner]
+        share = odds / self.by_row(own + rest)
         residual = share.copy()
         residual[self.case] = -rest / (own + rest)
 
@@ -80,7 +86,7 @@ class Sets:
         return float(np.sum(np.log1p(rest + (own - 1)) - behind[self.case])), residual, hessian
 
     def _any_cases(self, scores: Array) -> Found:
-        """Sum over frequencies. At each, a row's chance of being a case is p plus its `tilt`."""
+        """Sum over frequencies. At each, a row's chance of being a case is p·turn / factor."""
         scores = self._balanced(scores)
         p, q = expit(scores), expit(-scores)
         variance = self.total(p * q) + 1e-30
@@ -92,24 +98,30 @@ class Sets:
         widest = np.arccos(np.maximum(1 - NEGLIGIBLE / variance, -1))
         needed = np.minimum(period // 2, np.ceil(period * widest / (2 * np.pi)))
         steps = np.arange(1, int(needed.max()) + 1)[:, None]
-        turn = np.exp(2j * np.pi * steps / period).take(self.owner, axis=1)
-        factor = q + p * turn
+        turn = np.exp(2j * np.pi * steps / period)
+        factor = self.by_row(turn) * p
+        factor += q
         waves = np.multiply.reduceat(factor, self.starts, axis=1) * (2 * (steps <= needed))
         waves *= np.exp(-2j * np.pi * (steps * self.cases % period) / period)
-        chance = (1 + waves.real.sum(axis=0)) / period
-        waves /= chance * period
-        tilt, own = p * q * (turn - 1) / factor, waves.take(self.owner, axis=1)
-        shift = (own * tilt).real.sum(axis=0)
+        total = 1 + waves.real.sum(axis=0)
+        waves /= total
+        inverse = np.reciprocal(factor, out=factor)
+
+        def over_frequencies(weights: Array, terms: Array) -> Array:
+            return np.einsum("kn,kn->n", self.by_row(weights), terms).real
+
+        shift = p * q * over_frequencies(waves * (turn - 1), inverse)
 
         def hessian() -> Array:
-            bend = (
-                p * q * (1 / (chance * period)[self.owner] + (own * turn / factor**2).real.sum(0))
-            )
-            rooted = np.sqrt(own) * tilt
-            plus, minus = self.moments(rooted.real), self.moments(np.vstack([rooted.imag, shift]))
+            bend = p * q * (self.by_row(1 / total) + over_frequencies(waves * turn, inverse**2))
+            tilt = self.by_row(np.sqrt(waves) * (turn - 1)) * inverse * (p * q)
+            plus, minus = self.moments(tilt.real), self.moments(np.vstack([tilt.imag, shift]))
             return (self.x.T * bend) @ self.x + plus.T @ plus - minus.T @ minus
 
-        loss = np.logaddexp(0, np.where(self.case, -scores, scores)).sum() + np.log(chance).sum()
+        loss = (
+            np.logaddexp(0, np.where(self.case, -scores, scores)).sum()
+            + np.log(total / period).sum()
+        )
         return float(loss), np.where(self.case, -q, p) + shift, hessian
 
     def _balanced(self, scores: Array) -> Array:
@@ -167,14 +179,30 @@ class Conditional(Problem):
         self.labels, batch = labels, problem.source.held
         counted = (batch, labels) if kept is None else within_sets(batch.take(kept), labels[kept])
         self.runs = list(_runs(*counted))
+        self._threads = min(thread_count(problem.source.threads), len(self.runs))
 
     def evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
-        loss, gradient, hessians = np.zeros(1), np.zeros(coef.shape), []
-        for sets in self.runs:
-            own, residual, hessian = sets.evaluate(coef)
-            loss, gradient = loss + own, gradient + residual @ sets.x
-            hessians.append(hessian)
-        return loss, gradient, _AsRows(hessians, self.width)
+        return self._evaluate(coef) if coef.any() else self._at_zero
+
+    @lazy
+    def _at_zero(self) -> tuple[Array, Array, Blocks[Curved]]:
+        """The start, which is the null model too."""
+        return self._evaluate(np.zeros((1, self.width)))
+
+    def _evaluate(self, coef: Array) -> tuple[Array, Array, Blocks[Curved]]:
+        def visit(sets: Sets) -> tuple[float, Array, list[Callable[[], Array]]]:
+            loss, residual, hessian = sets.evaluate(coef)
+            return loss, residual @ sets.x, [hessian]
+
+        nothing: Any = 0.0, np.zeros(self.width), []
+        loss, gradient, hessians = (
+            MemoryBlocks(self.runs, self._threads).sweep(visit) if self.runs else nothing
+        )
+        return (
+            np.array([loss]),
+            gradient[None],
+            _AsRows(MemoryBlocks(hessians, self._threads), self.width),
+        )
 
     def set_scores(self, coef: Array) -> tuple[Array, Array]:
         """Return each set's label, and its part of the gradient."""
@@ -246,12 +274,13 @@ def _runs(batch: Batch, labels: Array) -> Iterator[Sets]:
 class _AsRows(MemoryBlocks[Curved]):
     """A few rows whose Gram matrix is the sum of some Hessians. They are made only if asked for."""
 
-    def __init__(self, hessians: list[Callable[[], Array]], width: int) -> None:
+    def __init__(self, hessians: MemoryBlocks[Callable[[], Array]], width: int) -> None:
         self._hessians, self._width, self.threads = hessians, width, 1
 
     @lazy
     def items(self) -> list[Curved]:  # type: ignore[override]
-        hessian = sum((each() for each in self._hessians), np.zeros((self._width, self._width)))
+        parts, flat = self._hessians, np.zeros((self._width, self._width))
+        hessian = parts.sweep(lambda each: each()) if parts.items else flat
         sizes = np.sqrt(hessian.diagonal().clip(0))
         units = np.where(sizes > 0, sizes, np.inf)
         values, vectors = np.linalg.eigh(hessian / np.outer(units, units))

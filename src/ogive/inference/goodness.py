@@ -12,6 +12,7 @@ from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm import Family
 from ogive.glm.information import invert
+from ogive.inference.distinct import distinct
 from ogive.inference.estimate import Estimate, lowest_loss
 from ogive.inference.study import Matching, Rows, Study, with_ones
 from ogive.tables import Outcome
@@ -90,7 +91,7 @@ def measure_fit(study: Study, fit: Estimate, quasi: bool) -> Statistics:
         size, weight, saturated, constant = map(
             float, study.rows.sweep(partial(_totals, study.outcome))
         )
-    null = _null_loss(study, weight)
+    null = _null_loss(study, fit, weight)
     losses = np.array([fit.loss, null])
     if not null > 0:
         raise InputError(
@@ -158,11 +159,11 @@ def _of_sets(matching: Matching, fit: Estimate) -> dict[str, Any]:
     }
 
 
-def _null_loss(study: Study, weight: float) -> float:
+def _null_loss(study: Study, fit: Estimate, weight: float) -> float:
     """Return the loss with no slopes. For classes with no offset, that is their entropy."""
     problem, loss = study.problem, study.problem.family
-    if study.outcome.family == "poisson":  # Its start is exact, even with an offset.
-        return float(problem.evaluate(problem.null_start())[0][0])
+    if study.outcome.family == "poisson" or study.matching:  # These start there exactly.
+        return float(fit.problem.evaluate(fit.problem.null_start())[0][0])
     if not loss.classifies or not problem.intercept or problem.source.held.offset is not None:
         return lowest_loss(problem, np.arange(int(problem.intercept)), study.lift)
     totals = problem.blocks.sweep(lambda batch: loss.totals(batch.target, batch.weight))
@@ -179,7 +180,7 @@ def _totals(outcome: Outcome, rows: Rows) -> tuple[float, float, float, float]:
     if outcome.family == "linear":
         constant = float(copies @ np.log(each)) / 2
     elif outcome.family == "poisson":
-        counts, places = _distinct(share)
+        counts, places = distinct(share)
         constant = np.bincount(places, weight) @ (
             xlogy(counts, counts) - counts - gammaln(counts + 1)
         )
@@ -188,10 +189,3 @@ def _totals(outcome: Outcome, rows: Rows) -> tuple[float, float, float, float]:
         ways = gammaln(each + 1) - gammaln(each * share + 1) - gammaln(each * (1 - share) + 1)
         constant = 0.0 if rows.batch.weight is None else copies @ ways
     return copies.sum(), weight.sum(), saturated, constant
-
-
-def _distinct(counts: Array) -> tuple[Array, Array]:
-    """Return some values, among them each count, and where each is. Small whole ones need no sort."""
-    if counts.max() < len(counts) and ((whole := counts.astype(np.intp)) == counts).all():
-        return np.arange(whole.max() + 1.0), whole
-    return counts, np.arange(len(counts))

@@ -40,6 +40,7 @@ def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
         analysis.response,
         analysis.spread,
     )
+    blocks = blocks.map(supposed.prepared)
     found = [averaged(blocks, supposed.mean, setting) for setting in grid.settings]
     notes = [supposed.doubt(each) for each in found]
     if analysis.fit.infinite[:, 0].any() and supposed.infinite.any():  # A reference is separated.

@@ -1,6 +1,7 @@
 """Models side by side, as a journal prints them."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -138,15 +139,15 @@ def table(
             heading = f"{name}: {part['class'][0]}" if "class" in part.columns else name
             columns[heading], chances = _cells(model, part, steps, digits)
             columns |= {f"p ({heading})": chances} if p_values else {}
-    body = [key for key in _merged([list(each) for each in columns.values()])]
-    footer = [key for key in dict.fromkeys(key for model in models for key in _sizes(model))]
+    body = _merged([list(each) for each in columns.values()])
+    footer = list(dict.fromkeys(key for model in models for key in _sizes(model)))
     keys = [key for key in body if key not in footer] + footer
     variables, shown = {key[0] for key in keys}, dict(labels or {})
     for name in shown.keys() - variables:
         raise InputError(f"The table has no variable {name!r}.{suggestion(name, variables)}")
     text = {
         "Variable": [str(shown.get(name, name)).strip() for name, _ in keys],
-        "Level": [f"per {steps[key]:,.0f}" if key in steps else key[1] for key in keys],
+        "Level": [f"per {steps[key]:,.0f}" if key in steps else _level(key) for key in keys],
     }
     cells = {name: [own.get(key, "") for key in keys] for name, own in columns.items()}
     return PaperTable(pl.DataFrame(text | cells))
@@ -207,9 +208,11 @@ def _cells(
             cells[key] = REFERENCE if name is None else "Not estimable"
             continue
         figures = np.array([row[end] for end in ("estimate", "conf_low", "conf_high")], float)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             figures = figures * steps.get(key, 1)
-            cells[key] = _estimate(np.exp(figures) if model.ratio else figures, digits)
+            cells[key] = _estimate(
+                np.exp(figures) if model.ratio else figures, digits, bool(model.ratio)
+            )
         if row["note"] and np.isnan(figures[1:]).all():
             cells[key] = "Separated"
         # A profile interval goes with the likelihood ratio's p-value.
@@ -218,22 +221,24 @@ def _cells(
     return cells | _sizes(model), chances
 
 
-def _estimate(figures: Any, digits: int) -> str:
-    """Write an estimate and its interval, with decimals enough that none is lost in rounding."""
-    for places in range(digits, MOST_DIGITS + 1):
-        rounded = np.round(figures, places)
-        if rounded[1] != rounded[2] and np.all((rounded != 0) | (figures == 0) | (figures[1] < 0)):
-            break
-    else:
-        places = digits
-    texts = [
-        f"{x:z.{places}f}" if abs(x) < 1e9 else f"{x:.1e}".replace("inf", "Inf") for x in figures
-    ]
-    return (
-        texts[0]
-        if np.isnan(figures[1:]).all()
-        else "{} ({}, {})".format(*texts).replace("nan", "?")
-    )
+def _estimate(figures: Any, digits: int, ratios: bool) -> str:
+    """Write an estimate and its interval, with decimals enough to tell the ends apart."""
+    more = (d for d in range(digits, MOST_DIGITS + 1) if np.ptp(np.round(figures[1:], d)) != 0)
+    places = next(more, digits)
+
+    def written(x: float) -> str:
+        lost = ratios and 0 < x < 0.5 * 10**-places
+        text = f"{x:.1g}" if lost or abs(x) >= 1e9 else f"{x:z.{places}f}"
+        return text.replace("inf", "Inf").replace("nan", "?")
+
+    estimate, low, high = map(written, figures)
+    return estimate if np.isnan(figures[1:]).all() else f"{estimate} ({low}, {high})"
+
+
+def _level(key: Key) -> str:
+    """Shorten the name of an interaction's coefficient to its levels."""
+    levels = re.findall(r"\[(.*?)\](?=:|$)", key[1]) if ":" in key[0] + key[1] else []
+    return ":".join(levels) or key[1]
 
 
 def _sizes(model: Inference) -> dict[Key, str]:

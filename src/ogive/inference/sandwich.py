@@ -12,6 +12,7 @@ from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.curvature import Coupled, Curvature
 from ogive.inference.conditional import Conditional
+from ogive.inference.distinct import distinct
 from ogive.inference.estimate import Estimate
 from ogive.inference.responses import Response, response_of
 from ogive.inference.study import Rows, Study, along, with_ones
@@ -38,6 +39,8 @@ class ClusterSums:
 
     def merged(self) -> tuple[Array, Array]:
         """Return the distinct clusters, and the totals of each."""
+        if not self.pieces[1:]:
+            return self.pieces[0]
         return _by_cluster(*map(np.hstack, zip(*self.pieces, strict=True)))
 
 
@@ -121,6 +124,8 @@ def _corrected(
 
 def _by_cluster(clusters: Array, scores: Array) -> tuple[Array, Array]:
     """Return the distinct clusters, and each one's total of every row of `scores`."""
-    distinct, places = np.unique(clusters, return_inverse=True)
-    totals = [np.bincount(places, each) for each in scores]
-    return distinct, np.reshape(totals, (len(scores), len(distinct)))
+    codes, places = distinct(clusters)
+    totals = np.empty((len(scores), len(codes)))
+    for total, each in zip(totals, scores, strict=True):
+        total[:] = np.bincount(places, each)
+    return codes, totals

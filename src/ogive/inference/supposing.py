@@ -53,12 +53,16 @@ class Average(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """A block of rows, with what all suppositions share. Its weights are shares of the whole."""
+    """A block of rows, with what all suppositions share. Its weights are shares of the whole.
+
+    For one supposition, `seen` may hold the design of its terms and the offset, as they really are.
+    """
 
     rows: Rows
     design: Design
     weight: Array
     scores: Array
+    seen: tuple[Design, Any] | None = None
 
 
 def scored_rows(analysis: Analysis) -> Blocks[Scored]:
@@ -92,6 +96,10 @@ class Supposition:
         self.coef, self.infinite = fit.finite[:, self.places], fit.infinite[:, self.places]
         self.response, self.dense = analysis.response, study.problem.dense
         self.references, self.aliases = study.references, fit.aliases[:, self.places]
+
+    def prepared(self, block: Scored) -> Scored:
+        """Return a block that is ready for many settings."""
+        return block._replace(seen=self._encode({}, block)[:2])
 
     def doubt(self, found: Average) -> str | None:
         """Say why the rows cannot estimate a total, if they cannot."""
@@ -149,7 +157,8 @@ class Supposition:
 
     def _moved(self, setting: Setting, block: Scored) -> tuple[Array, Design, Array]:
         """Return the scores under a setting, the design of its terms, and the rows unknown."""
-        (seen, was, _), (design, now, empty) = self._encode({}, block), self._encode(setting, block)
+        seen, was = block.seen or self._encode({}, block)[:2]
+        design, now, empty = self._encode(setting, block)
         change = design.apply(self.coef) - seen.apply(self.coef) + (now - was)
         unknown = np.array([empty, off_the_span(self.aliases, design, seen).sum()])
         return block.scores + change, design, unknown
@@ -221,7 +230,8 @@ def _axis(study: Study, name: str, given: Any) -> list[Any]:
     column = study.encoder.by_name[name]
     if given is None:
         if factor := as_factor(column):
-            return list(getattr(column, "values", range(len(factor.levels))))
+            levels = list(getattr(column, "values", range(len(factor.levels))))
+            return [levels.pop(study.references.get(name, 0)), *levels]
         seen = np.unique(study.rows.sweep(lambda rows: _few(rows.values(name))))
         return list(
             np.linspace(seen[0], seen[-1], GRID_POINTS) if len(seen) > GRID_POINTS else seen

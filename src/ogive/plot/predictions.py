@@ -59,7 +59,7 @@ def margins(result: Any, at: Any = None, *, ax: Axes | None = None) -> Axes:
         for at, (own, rows) in enumerate(lines.items())
     ]
     if others:
-        style.legend(ax, entries)
+        style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
     unit = "Average effect" if effects else "Average prediction"
     if effects:
         ax.axhline(0, color=style.GREY, linewidth=1)

@@ -78,7 +78,7 @@ class Atom:
         """Crossing terms hashes each atom very many times."""
         return hash((self.expression, self.kind, self.size, self.options))
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The columns that it reads."""
         return list(dict.fromkeys(leaf.column for leaf in leaves(self.expression)))

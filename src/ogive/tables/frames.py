@@ -112,6 +112,8 @@ def _columns(data: Any) -> Iterable[tuple[object, pl.Series]]:
 
 def _from_pandas(cells: Any) -> pl.Series:
     """Convert a pandas column, with or without pyarrow."""
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.char in "?bhilqBHILQfd":
+        return pl.Series(cells.to_numpy(), nan_to_null=True)  # Several times as quick.
     if cells.dtype == "category" and cells.cat.ordered:
         order = pl.Enum([str(level) for level in cells.cat.categories])
         return order.categories.gather(

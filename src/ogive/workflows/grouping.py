@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
+from ogive.inference.distinct import distinct
 from ogive.inference.survey import LONELY, SurveyDesign
 from ogive.tables import Table
 from ogive.tables.columns import MISSING, Number
@@ -16,6 +17,7 @@ from ogive.tables.table import Floats
 
 Codes = NDArray[Any]
 KEY = Said(categorical=True, fill=False, matching="exact")
+_INTEGERS = pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
 
 
 class Groups(NamedTuple):
@@ -39,9 +41,14 @@ def key_codes(table: Table, name: str) -> Codes:
     """Number a key's values from zero, with `MISSING` for a gap. Whole numbers need no spelling."""
     cells = table[name]
     numbers = cells.cast(pl.Int64, strict=False) if cells.dtype == pl.String else cells
-    if numbers.dtype.is_numeric() and (numbers is cells or numbers.cast(pl.String).equals(cells)):
-        numbers = numbers.fill_nan(None) if numbers.dtype.is_float() else numbers
-        return (numbers.rank("dense").cast(pl.Int64) - 1).fill_null(MISSING).to_numpy()
+    plain = numbers.dtype.is_float() or numbers.dtype in _INTEGERS
+    if plain and (numbers is cells or numbers.cast(pl.String).equals(cells)):
+        values = numbers.cast(pl.Float64).to_numpy() if numbers.has_nulls() else numbers.to_numpy()
+        if not (gaps := values != values).any():
+            return distinct(values)[1]
+        codes, present = np.full(len(values), MISSING), numbers.filter(~gaps).to_numpy()
+        codes[~gaps] = distinct(present)[1]
+        return codes
     return detect(table, name, KEY).values.astype(np.int64)
 
 
@@ -49,7 +56,7 @@ def crossed(codes: Sequence[Codes]) -> Codes:
     """Number from zero the combinations of some keys that occur."""
     both = codes[0]
     for each in codes[1:]:
-        both = np.unique(both * (each.max() + 1) + each, return_inverse=True)[1]
+        both = distinct(both * (each.max() + 1) + each)[1]
     return both
 
 
