@@ -112,7 +112,7 @@ def test_json(ogive, fitted):
         ("fit loans.csv", "--target"),
         ("fit lons.csv -t status", "Did you mean 'loans.csv'"),
         ("fit . -t status", "folder with no Parquet file"),
-        ("infer loans.csv -t status --cluster city --cluster age", "--cluster takes one value"),
+        ("infer loans.csv -t status --weights city --weights age", "--weights takes one value"),
         ("predict model.json loans.csv -o out.dta", "not written as .dta"),
         ("predict model.json loans.csv --json -o out.csv", "not written as .csv"),
         ("fit loans.csv -t status -o model.pkl", "not written as .pkl"),

@@ -14,6 +14,7 @@ from benchmarks.campaign.problem import Problem
 from benchmarks.campaign.rival import descend
 from benchmarks.campaign.runner import run, run_all
 from benchmarks.campaign.separation import separated
+from ogive.kernels import compiled
 from tests.oracle import logistic_optimum, table
 
 MOST_CELLS = 20_000  # Of X, times the outputs. Larger problems are left to the whole campaign.
@@ -30,11 +31,16 @@ def bad_verdicts(names):
     return "\n".join(str(result) for result in map(run, names) if result.verdict != "ok")
 
 
+def half(items):
+    """Return this path's half of some problems. The whole campaign runs each on both."""
+    return items[int(compiled.on) :: 2]
+
+
 @pytest.mark.parametrize("first", range(0, 300, 50))
 @pytest.mark.usefixtures("both_paths")
 def test_generated_problems(first):
     names = [f"generated-0-{index}" for index in range(first, first + 50)]
-    assert not bad_verdicts(filter(is_small, names))
+    assert not bad_verdicts(filter(is_small, half(names)))
 
 
 @pytest.mark.usefixtures("both_paths")
@@ -44,7 +50,7 @@ def test_real_tables():
 
 @pytest.mark.usefixtures("both_paths")
 def test_real_wide_data():
-    assert not bad_verdicts(f"wide-0-{index}" for index in WIDE)
+    assert not bad_verdicts(f"wide-0-{index}" for index in half(WIDE))
 
 
 def test_an_id_always_gives_the_same_problem():

@@ -1,49 +1,28 @@
-"""What every family must satisfy, and a new one, written here, that the engine fits unchanged."""
+"""What every family must satisfy, and the engine's fits of counts and of ordered classes."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.special import xlogy
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from ogive.design import DenseDesign, SparseDesign
 from ogive.glm import (
     Binomial,
-    Family,
     Gaussian,
     Multinomial,
     OneVsAll,
+    Ordinal,
     Penalty,
+    Poisson,
     Problem,
     Settings,
     solve,
+    solve_with_cuts,
 )
-from ogive.glm.families.family import row_sums
-from ogive.kernels.rowwise import decay, where
 from ogive.sources import Batch, MemorySource
-
-
-class Poisson(Family):
-    @staticmethod
-    def each_row(score, target, weight, curvature, loss):
-        falling = decay(abs(score[0]))
-        mean = where(score[0] < 0, falling, 1 / falling)
-        loss[0] += weight * (mean - target[0] * score[0])
-        curvature[0], score[0] = weight * mean, weight * (mean - target[0])
-
-    def mean(self, score):
-        return np.exp(score)
-
-    def link(self, mean):
-        return np.log(mean)
-
-    def held_out_losses(self, score, target):
-        return np.exp(score[0]) - target * score[0]
-
-    def saturated(self, target, weight):
-        return float(row_sums((target - xlogy(target, target))[None], weight)[0])
-
 
 rng = np.random.default_rng(0)
 ROWS = 40
@@ -55,6 +34,7 @@ TARGETS = [
     (Multinomial(4), rng.integers(0, 4, ROWS)),
     (OneVsAll(3), rng.integers(0, 3, ROWS)),
     (Poisson(), rng.poisson(2, ROWS) * 1.0),
+    (Ordinal.of(np.array([4, 12, 8, 16])), np.repeat(range(4), [4, 12, 8, 16])),
 ]
 
 
@@ -93,7 +73,7 @@ def counts(rows):
 
 @pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize("rows", [300, 60_000])
-def test_a_new_family_reaches_statsmodels_optimum(rows):
+def test_poisson_reaches_statsmodels_optimum(rows):
     X, y, offset = counts(rows)
     source = MemorySource(Batch(DenseDesign(X), y, None, offset[None]))
     fit = solve(Problem(source, Poisson()), Penalty())
@@ -102,7 +82,7 @@ def test_a_new_family_reaches_statsmodels_optimum(rows):
     assert fit.converged and deviance / peer.deviance - 1 <= fit.gap + 1e-13 <= 1.1e-8
 
 
-def test_a_new_family_has_the_lasso_and_sparse_storage_too():
+def test_poisson_has_the_lasso_and_sparse_storage_too():
     X, y, offset = counts(300)
     source = MemorySource(Batch(SparseDesign(sparse.csr_array(X)), y, None, offset[None]))
     fit = solve(Problem(source, Poisson()), Penalty(40, l1_ratio=1), Settings(tol=1e-14))
@@ -111,3 +91,37 @@ def test_a_new_family_has_the_lasso_and_sparse_storage_too():
     assert fit.converged and 0 < moved.sum() < 6 and np.all(np.abs(slope[~moved]) <= 40)
     gains = (slope - 40 * np.sign(coef)) ** 2 / (2 * mean @ X**2)
     assert gains[moved].max() <= 1e-14 * len(y)
+
+
+def test_an_exact_fit_of_large_counts_converges():
+    X, y = np.eye(6)[:, 1:], np.array([3, 40, 5e3, 2e6, 7e8, 1.0])
+    fit = solve(Problem(MemorySource(Batch(DenseDesign(X), y)), Poisson()), Penalty())
+    assert fit.converged
+    assert_allclose(np.exp(X @ fit.coef[0] + fit.intercept), y, rtol=1e-3)
+
+
+def test_counts_of_zero_throughout_a_level_are_separated():
+    X, y, _ = counts(300)
+    X[:, 3] = (y == 0) & (np.arange(300) < 100)
+    fit = solve(Problem(MemorySource(Batch(DenseDesign(X), y)), Poisson()), Penalty())
+    assert not fit.converged and fit.separated.tolist() == [3]
+
+
+@pytest.mark.usefixtures("both_paths")
+@pytest.mark.parametrize(("rows", "columns", "strength"), [(200, 3, 0.0), (40, 60, 2.0)])
+def test_cuts_and_slopes_reach_their_joint_optimum(rows, columns, strength):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    y = np.digitize(3 * X[:, 0] + rng.logistic(size=rows), [-2, 0, 1])
+    problem = Problem(MemorySource(Batch(DenseDesign(X), y)), Ordinal.of(np.bincount(y)))
+    fit = solve_with_cuts(problem, Penalty(strength), Settings())
+
+    def cost(theta):
+        edges, score = np.r_[-np.inf, theta[:3], np.inf], X @ theta[3:]
+        chances = expit(edges[y + 1] - score) - expit(edges[y] - score)
+        return -np.log(chances.clip(1e-300)).sum() + strength * theta[3:] @ theta[3:] / 2
+
+    ours = np.r_[fit.cuts - fit.intercept, fit.coef[0]]
+    least = minimize(cost, ours + 0.01, method="BFGS", jac="3-point", tol=1e-9).fun
+    assert fit.converged and cost(ours) / least - 1 <= fit.gap + 1e-13 <= 1.1e-8
+    assert_allclose(fit.cost * rows, cost(ours), rtol=1e-12)

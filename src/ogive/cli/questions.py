@@ -26,8 +26,17 @@ OPTIONS = {
     "hosmer_lemeshow": passed(bool, "Add that test of fit.", "", "--hosmer-lemeshow"),
     "validate": passed(bool, "Correct the model's quality by the bootstrap.", "", "--validate"),
 }
-_TABLES = ("tests", "proportional_odds", "effects", "margins", "contrast", "vif", "auc")
-_TABLES += ("hosmer_lemeshow", "validate")  # type: ignore[assignment]
+_TABLES = (
+    "tests",
+    "proportional_odds",
+    "effects",
+    "margins",
+    "contrast",
+    "vif",
+    "auc",
+    "hosmer_lemeshow",
+    "validate",
+)
 
 
 class Questions:
@@ -49,7 +58,7 @@ class Questions:
 
     def answers(self, result: "Inference", rival: "Inference | None") -> dict[str, "DataFrame"]:
         """Return each table that was asked for, under the name that it has in JSON."""
-        arguments = {
+        arguments: dict[str, list[Any]] = {
             "tests": [self.type],
             "effects": [True, self.at],
             "margins": [self.at],
@@ -71,10 +80,10 @@ class Questions:
 
         scale = pl.lit(scale_of(result.analysis, self.scale))
         return pl.concat(
-            result.contrast(*sides, self.scale).select(
+            result.contrast(a, b, self.scale).select(
                 pl.lit(text).alias("contrast"), scale.alias("scale"), pl.all()
             )
-            for text, sides in self.contrasts.items()
+            for text, (a, b) in self.contrasts.items()
         )
 
 

@@ -48,6 +48,7 @@ class Cumulative(Problem):
         split = partial(_at_both_cuts, self.cuts, loose, problem.dense)
         super().__init__(problem.source.map(split), Binomial(), True, problem.name_column)
         self.totals = problem.blocks.sweep(lambda batch: family.totals(batch.target, batch.weight))
+        weight: Array | None
         classes, weight, values = np.arange(1, self.cuts), self.totals[1:-1], None
         if len(loose):
             inner = held.take(np.flatnonzero((held.target > 0) & (held.target < self.cuts)))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -221,7 +221,7 @@ class Problem:
 
     def as_classes(self) -> Problem:
         """Return a binary or softmax problem that is separated in the same directions."""
-        as_share = self.family.as_share
+        as_share: Callable[[Array], Any] = self.family.as_share
         if as_share(self.source.held.target[..., :1]) is None:
             return self
         source = self.source.map(lambda b: b._replace(target=as_share(b.target), offset=None))

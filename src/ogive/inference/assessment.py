@@ -74,7 +74,7 @@ def auc(analysis: Analysis, against: Analysis | None) -> pl.DataFrame:
     scores, events, others = _outcomes(analysis, "AUC with DeLong's interval")
 
     def placements(scores: Array) -> Array:
-        """Return the share of the other class that each row beats as an event, and as not one."""
+        """Return the share of the other class that a row beats: as an event, and as none."""
         ranks = _ranks(scores)
         return np.array([_below(ranks, others), 1 - _below(ranks, events)])
 

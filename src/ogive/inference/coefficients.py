@@ -25,7 +25,7 @@ class Listed(NamedTuple):
 
 
 def listed(analysis: Analysis) -> Listed:
-    """List each output's coefficients. An ordinal model has its cuts, and then its one set of slopes."""
+    """List each output's coefficients. An ordinal model has its cuts, and then its slopes."""
     study, names = analysis.study, [INTERCEPT, *analysis.study.encoder.names]
     slopes = [1 + at for at in study.encoder.order]
     if cuts := len(study.problem.family.cuts):
@@ -41,7 +41,7 @@ def listed(analysis: Analysis) -> Listed:
 
 
 def coefficient_table(analysis: Analysis, rows: Listed, ratio: str | None) -> pl.DataFrame:
-    """Return the estimates with their errors and intervals, and the `ratio` that each stands for."""
+    """Return the estimates with their errors and intervals, and each one's `ratio`."""
     study, method, fit, spread = analysis
     values = np.where(fit.fitted, fit.values, np.nan)
     if fit.separation is not None:

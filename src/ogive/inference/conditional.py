@@ -278,7 +278,7 @@ class _AsRows(MemoryBlocks[Curved]):
         self._hessians, self._width, self.threads = hessians, width, 1
 
     @lazy
-    def items(self) -> list[Curved]:  # type: ignore[override]
+    def items(self) -> list[Curved]:
         parts, flat = self._hessians, np.zeros((self._width, self._width))
         hessian = parts.sweep(lambda each: each()) if parts.items else flat
         sizes = np.sqrt(hessian.diagonal().clip(0))

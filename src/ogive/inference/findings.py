@@ -24,6 +24,9 @@ from ogive.model import Model
 from ogive.model.scoring import null_intercept
 from ogive.tables.writing import PathLike
 
+# Whether to add a table, or the table itself.
+Asked = bool | pl.DataFrame
+
 
 class Findings:
     """A study, estimated. `Inference` documents the attributes, and adds the further questions."""
@@ -100,7 +103,7 @@ class Findings:
         return Model(record, study.table)
 
     def tables(
-        self, tests: bool = False, effects: bool = False, vif: bool = False, **more: pl.DataFrame
+        self, tests: Asked = False, effects: Asked = False, vif: Asked = False, **more: pl.DataFrame
     ) -> dict[str, pl.DataFrame]:
         """Return the coefficient table, the others asked for, and any `more` that are given."""
         asked = {"tests": tests, "effects": effects, "vif": vif}
@@ -113,9 +116,9 @@ class Findings:
 
     def summary(
         self,
-        tests: bool = False,
-        effects: bool = False,
-        vif: bool = False,
+        tests: Asked = False,
+        effects: Asked = False,
+        vif: Asked = False,
         notes: bool = True,
         **more: pl.DataFrame,
     ) -> Text:
@@ -125,7 +128,7 @@ class Findings:
         return wording.summary(self, captioned, self.notes * notes)
 
     def to_dict(
-        self, tests: bool = False, effects: bool = False, vif: bool = False, **more: pl.DataFrame
+        self, tests: Asked = False, effects: Asked = False, vif: Asked = False, **more: pl.DataFrame
     ) -> dict[str, Any]:
         """Return all that `summary` shows, in full, as lists, dicts, strings and numbers."""
         about = ("title", "classes", "references", "rows_read", "converged", "separated", "aliased")
@@ -143,9 +146,9 @@ class Findings:
     def report(
         self,
         path: PathLike,
-        tests: bool = False,
-        effects: bool = False,
-        vif: bool = False,
+        tests: Asked = False,
+        effects: Asked = False,
+        vif: Asked = False,
         **more: pl.DataFrame,
     ) -> None:
         """Write one HTML page: those `tables`, and the model's held-out quality."""

@@ -154,7 +154,7 @@ def table(
 
 
 def _merged(lists: list[list[Key]]) -> list[Key]:
-    """Keep each variable's levels together, with the variables in the order that they first come."""
+    """Keep each variable's levels together, with the variables in their first order."""
     keys = list(dict.fromkeys(key for each in lists for key in each))
     places = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in keys))}
     return sorted(keys, key=lambda key: places[key[0]])

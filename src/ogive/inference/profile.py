@@ -80,6 +80,7 @@ def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> fl
     """Return how many standard errors along a path the interval ends."""
     problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
     bearing, cost, searched = path, fit.cost if fit.firth else None, start_count(problem)
+    last: Any = None
 
     def visit(distance: float) -> WhitenedPoint:
         nonlocal bearing, last
@@ -91,7 +92,6 @@ def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> fl
         bearing = (last.coef - fit.coef) / distance
         return last
 
-    last: Any = None
     end = _crossing(visit, path, fit.value, critical, critical, inside=0.0)
     for _ in range(MOST_BRANCHES if fit.firth and isfinite(end) else 0):
         # If another minimum is lower here, the interval goes on as far as that one takes it.

@@ -36,7 +36,7 @@ def proportional_odds(analysis: Analysis) -> pl.DataFrame:
     columns = {
         "df": sizes.astype(int),
         "statistic": rises,
-        "p_value": pl.Series(chances, dtype=float),
+        "p_value": pl.Series(chances, dtype=pl.Float64),
     }
     notes = pl.Series([each[2] for each in found], dtype=pl.String)
     return frame({"term": list(groups)} | columns | {"note": notes})

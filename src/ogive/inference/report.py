@@ -22,7 +22,7 @@ _EXPLANATIONS = {
     "the other terms held fixed. It shows association, not cause.",
     "tests": "A small p says that the model is worse without the term.",
     "proportional_odds": "A small p says that the term's effect differs from one cut to another.",
-    "effects": "How far one more unit of each column moves the prediction, on average over the rows.",
+    "effects": "How far one more unit of each column moves the prediction, on average.",
     "margins": "What the model predicts on average, if every row had these values.",
     "vif": "How much the terms' overlap widens their errors.",
     "hosmer_lemeshow": "A small p says that the fitted risks are off in some range.",

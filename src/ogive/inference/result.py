@@ -114,7 +114,7 @@ class Inference(Findings):
             return margins.contrast(self.analysis, a, b, scale)
 
     def margins(self, at: Any = None) -> pl.DataFrame:
-        """Average the predictions over the fitted rows, with some columns set to each of some values.
+        """Average the predictions of the fitted rows, with some columns set to chosen values.
 
         Parameters
         ----------
@@ -205,10 +205,10 @@ class Inference(Findings):
         if not isinstance(against, Inference | None):
             raise InputError(f"against must be a result of infer, not {type(against).__name__}.")
         with numerics():
-            return assessment.auc(self.analysis, against and against.analysis)
+            return assessment.auc(self.analysis, against.analysis if against else None)
 
     def hosmer_lemeshow(self, groups: int = 10) -> pl.DataFrame:
-        """Test the fit in so many `groups` of fitted risk: ``statistic``, ``df`` and ``p_value``."""
+        """Test the fit in `groups` of fitted risk: ``statistic``, ``df`` and ``p_value``."""
         with numerics():
             return assessment.hosmer_lemeshow(self.analysis, groups)
 

@@ -45,14 +45,14 @@ class ClusterSums:
 
 
 class Scores(NamedTuple):
-    """The sum of the scores' outer products or, for each way of clustering, their totals by cluster.
+    """The sum of the scores' outer products or, for each way of clustering, their totals.
 
-    `count` is how many scores there were, if that is not the number of observations.
+    `size` is how many scores there were, if that is not the number of observations.
     """
 
     squares: Array
     ways: list[tuple[Array, Array]]
-    count: int = 0
+    size: int = 0
 
 
 def gather_scores(study: Study, fit: Estimate, root: Array, kind: str) -> Scores:

@@ -110,7 +110,7 @@ class Study:
 
     @cached_property
     def counts(self) -> str:
-        """What a Poisson outcome holds: "counts", "events" that happen at most once, or "amounts"."""
+        """What a Poisson outcome holds: "counts", "events" of 0 and 1, or "amounts"."""
         fractions, repeats = self.problem.blocks.sweep(
             lambda batch: (np.count_nonzero(batch.target % 1), np.count_nonzero(batch.target > 1))
         )

@@ -240,7 +240,7 @@ def _axis(study: Study, name: str, given: Any) -> list[Any]:
     if isinstance(column, Category):
         found: list[Any] = list(map(column.find, values))
     else:
-        found = column.read(from_memory({name: values})).tolist()  # type: ignore[union-attr]
+        found = column.read(from_memory({name: values})).tolist()
     if not found or np.isnan(found).any():
         raise InputError(f"Give {name!r} one value or more, with none missing.")
     return found

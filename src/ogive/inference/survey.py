@@ -45,7 +45,7 @@ class SurveyDesign(NamedTuple):
         if self.lonely != "adjust":
             scale = scale * ~alone
         if self.lonely == "average":
-            scale *= np.count_nonzero(present) / max(np.count_nonzero(present * ~alone), 1)
+            scale *= np.count_nonzero(present) / (np.count_nonzero(present * ~alone) or 1)
         sums = np.array([np.bincount(strata, each, len(present)) for each in totals])
         means = sums.reshape(len(totals), len(present)) * (self.units > 1) / self.units
         # A unit with no row in the model has a total of zero, and still counts in its stratum.

@@ -140,7 +140,7 @@ def culprits(study: Study, fit: Estimate) -> list[str]:
     ranked = sorted(masks, key=lambda name: -strength[masks[name]].max(initial=0))
 
     def suffice(names: Iterable[str]) -> bool:
-        chosen = np.vstack([np.arange(fit.width) == 0, *(masks[name] for name in names)])
+        chosen: Any = np.vstack([np.arange(fit.width) == 0, *(masks[name] for name in names)])
         narrow = study.problem.select(
             np.flatnonzero(chosen.any(axis=0)[not study.problem.intercept :])
         )

@@ -30,7 +30,7 @@ def measure_uncertainty(
         scale = sqrt(found.dispersion or np.nan) if method.quasi else found.sigma
         return Uncertainty(root * (1.0 if scale is None else scale), df, method.level), found, []
     kind = method.robust or ("HC1" if study.linear and not method.survey else "HC0")
-    scores, cautions = gather_scores(study, fit, root, kind), []
+    scores = gather_scores(study, fit, root, kind)
     counts = [len(codes) for codes, _ in scores.ways[:2]]
     if min(counts, default=2) < 2:
         raise InputError(f"Clustered errors need two clusters, and {method.cluster!r} has one.")
@@ -42,14 +42,14 @@ def measure_uncertainty(
         meat = _by_clusters(scores) if counts else scores.squares
         df = min(counts) - 1 if study.linear and counts else df
     if kind == "HC1":
-        size = scores.count or found.observations
+        size = scores.size or found.observations
         meat = meat * (size - bool(counts)) / max(size - found.parameters, 1)
     values, vectors = np.linalg.eigh(meat)
     if values.min(initial=0) < -NEGATIVE * values.max(initial=0):
         return Uncertainty(_repaired(meat, root), df, method.level), found, [REPAIRED]
     values[values < len(values) * np.finfo(float).eps * values.max(initial=0)] = 0
     root = np.tensordot((vectors * np.sqrt(values)).T, root, 1)
-    return Uncertainty(root, df, method.level), found, cautions
+    return Uncertainty(root, df, method.level), found, []
 
 
 def _by_clusters(scores: Scores) -> Array:
@@ -66,7 +66,7 @@ def _by_design(study: Study, scores: Scores, found: Statistics) -> tuple[Array, 
     assert design is not None
     if scores.ways:
         meat, spare, strata = design.variance(*scores.ways[0])
-        # Weighted rows in clusters have no likelihood, though its formula still gives the estimates.
+        # Weighted rows in clusters have no likelihood, though its formula gives the estimates.
         lost = dict.fromkeys(("log_likelihood", "null_log_likelihood", "aic", "bic"))
         found = replace(found, strata=None if design.strata is None else strata, **lost)
     else:
@@ -76,7 +76,7 @@ def _by_design(study: Study, scores: Scores, found: Statistics) -> tuple[Array, 
 
 
 def _repaired(meat: Array, root: Array) -> Array:
-    """Return the root of the reported covariance without its negative eigenvalues, as R's fix does."""
+    """Return the root of the reported covariance without its negative eigenvalues, as in R."""
     flat = root.reshape(len(root), -1)
     # An ordinal model reports each slope once for every cut, and it must count only once.
     distinct, places = np.unique(flat, axis=1, return_inverse=True)

@@ -38,7 +38,7 @@ class Uncertainty(NamedTuple):
         return float(special.ndtri(tail) if self.df == inf else special.stdtrit(self.df, tail))
 
     def errors(self, gradients: Array) -> Array:
-        """Return the errors of some functions of the coefficients, given a stack of their gradients."""
+        """Return the errors of functions of the coefficients, from a stack of their gradients."""
         return np.linalg.norm(np.tensordot(gradients, self.root, ([1, 2], [1, 2])), axis=1)
 
     def columns(self, estimate: Array, error: Array) -> dict[str, Array]:

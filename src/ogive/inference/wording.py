@@ -102,7 +102,8 @@ def cautions(result: Result) -> Iterator[str]:
     if trusted and dispersion > OVERDISPERSED and chdtrc(spare, dispersion * spare) < BEYOND_CHANCE:
         yield (
             f"The counts are overdispersed: they vary {dispersion:.3g} times as much as a Poisson "
-            "model allows, so these errors are too small. Use --robust HC3, or --family quasipoisson."
+            "model allows, so these errors are too small. Use --robust HC3, or "
+            "--family quasipoisson."
         )
 
 
@@ -123,7 +124,7 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.references:
         yield "references", ", ".join(f"{name} = {at}" for name, at in result.references.items())
     if method.matched:
-        used = f"{found.informative_sets:,} with both cases and controls ({found.informative_rows:,} rows)"
+        used = f"{found.informative_sets:,} with both cases and controls"
         yield "matched", f"by {method.matched}: {found.sets:,} sets, {used}"
     kind = "penalised profile" if method.firth else "profile"
     kind = f"{kind} likelihood" if method.intervals == "profile" and result.ratio else "Wald"

@@ -42,7 +42,7 @@ def odds_ratio(log_odds: float) -> str:
 
 
 def ratio_name(record: Record) -> str:
-    """Say what the exponential of a model's coefficient is, if it has one score and that is a log."""
+    """Say what the exponential of a coefficient is, if the model's one score is a log."""
     if record.outcome.rivals or record.outcome.family == "linear":
         return ""
     return "odds ratio" if record.outcome.classes else "rate ratio"

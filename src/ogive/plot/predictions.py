@@ -47,7 +47,7 @@ def margins(result: Any, at: Any = None, *, ax: Axes | None = None) -> Axes:
         lines.setdefault(tuple(table.get_column(name)[row] for name in others), []).append(row)
     if len(lines) > style.MOST_SERIES:
         raise InputError(
-            f"That would be {len(lines):,} lines, and at most {style.MOST_SERIES} can be told apart. "
+            f"That would be {len(lines):,} lines, and the limit is {style.MOST_SERIES}. "
             "Give the other columns fewer values, or filter the frame."
         )
     ax, effects = style.axes(ax), "term" in keys

@@ -96,7 +96,7 @@ class Subject(ABC):
         return self.target if self.outcome.classes else np.zeros(len(self.target), np.intp)
 
     def loss(self, predicted: Floats, rows: Rows) -> float:
-        """Return the log loss, the deviance or the root mean squared error of predictions for some rows."""
+        """Return the log loss, deviance or root mean squared error of some rows' predictions."""
         target, positive = self.target[rows], self.outcome.positive
         weight = None if self.weight is None else self.weight[rows]
         if not self.outcome.classes:

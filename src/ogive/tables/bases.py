@@ -135,7 +135,7 @@ def _knots(
         raise InputError(f"The knots of {name}, and some rows, must lie from {low:g} to {high:g}.")
     knots = np.sort(inner) if inner else np.quantile(within, np.linspace(0, 1, count + 2)[1:-1])
     knots = np.r_[low, knots[(low < knots) & (knots < high)], high]  # One on an end adds nothing.
-    # Each repeat of a knot frees one more derivative there. Past the degree, it would break the curve.
+    # Each repeat of a knot frees one more derivative there. Past the degree, the curve breaks.
     return knots[np.append([True] * degree, knots[degree:] != knots[:-degree])[: len(knots)]]
 
 

@@ -13,7 +13,8 @@ from ogive.tables.columns import MISSING, UNSEEN
 
 Values = Mapping[str, Any]  # By column: floats with NaN for the missing, or a category's codes.
 Operator = Literal[
-    "+", "-", "*", "/", "^", "mod", "<", "<=", ">", ">=", "==", "!=", "&", "|", "pmin", "pmax", "if",
+    "+", "-", "*", "/", "^", "mod", "<", "<=", ">", ">=", "==", "!=",
+    "&", "|", "pmin", "pmax", "if",
     "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor",
 ]  # fmt: skip
 
@@ -24,7 +25,7 @@ def _comparison(test: np.ufunc) -> Callable[[Any, Any], Any]:
 
 
 def _logic(decisive: float) -> Callable[[Any, Any], Any]:
-    """Make "and" or "or" of 1 and 0. One `decisive` side settles it, even if the other is missing."""
+    """Make "and" or "or". One `decisive` side settles it, even if the other is missing."""
     return lambda left, right: np.where(
         (left == decisive) | (right == decisive), decisive, np.maximum(left, right)
     )
@@ -155,7 +156,7 @@ NOT_AVAILABLE = Call("/", (Constant(0.0), Constant(0.0)))  # R's NA, in a form t
 
 
 class Unbound(Call, frozen=True):
-    """What a formula says but a model never stores: a `text`, a list, or a statistic of a column."""
+    """What a formula says but a model never stores: a `text`, a list, or a statistic."""
 
     operator: Any
     text: str = ""

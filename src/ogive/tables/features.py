@@ -132,7 +132,7 @@ class Learner(_Unfilled):
         name = ":".join(atom.name for atom in atoms)
         variables = list(dict.fromkeys(column for atom in atoms for column in atom.columns))
         lone = atoms[0] if len(atoms) == 1 and against else None
-        reference = lone and self.reference(lone)
+        reference = self.reference(lone) if lone else None
         coded = all(isinstance(self.columns[each], Category) for each in variables)
         if coded and len(atoms) == 1 and atoms[0].kind == "interaction":
             cells = self.cells(variables)

@@ -107,7 +107,7 @@ def _survey(
 
 
 def _shares_drawn(table: Table, name: str, stratum: Codes, drawn: Codes) -> Floats:
-    """Read each stratum's population of units or, if all are at most 1, the share that was drawn."""
+    """Read each stratum's population of units or, if all are at most 1, the share drawn."""
     given, own = Number(name).read(table), np.empty(len(drawn))
     own[stratum[::-1]] = given[::-1]
     shares = own if given.max() <= 1 else drawn / np.where(own > 0, own, np.nan)
@@ -133,7 +133,8 @@ def check_keys(keys: Mapping[str, list[str]], weighted: bool, frequency: bool | 
         )
     if "matched" in keys and (survey or weighted):
         raise InputError(
-            f"matched cannot go with {next(iter(survey), 'weights')}: the conditional likelihood takes each row once."
+            f"matched cannot go with {next(iter(survey), 'weights')}: "
+            "the conditional likelihood takes each row once."
         )
     if survey and ways[1:]:
         raise InputError(

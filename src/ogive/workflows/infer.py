@@ -113,8 +113,8 @@ def infer(
         Each row's weight, the trials of which the outcome counts the successes, and a term with no
         coefficient.
     frequency : bool, optional
-        Whether a weight counts identical observations. It is needed if all are whole numbers, unless
-        there is a survey design. Sampling weights get design-based errors.
+        Whether a weight counts identical observations. It is needed if all are whole numbers,
+        unless there is a survey design. Sampling weights get design-based errors.
     ignore, categorical, case_sensitive, merge_case : str or list of str
         As for `ogive.fit`.
     missing : code, list of codes, or dict of column to codes, optional

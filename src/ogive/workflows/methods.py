@@ -38,10 +38,10 @@ def choose_method(study: Study, wanted: Wanted) -> tuple[Study, Method]:
         raise InputError("A survey design sets the errors itself, so robust cannot go with it.")
     survey = designed or (study.sampled and wanted.robust is None and not two_way)
     robust, quasi = None, wanted.quasi and not survey
-    if outcome.family == "poisson" and wanted.robust is None and not (survey or cluster or quasi):
-        if (holds := study.counts) != "counts":
-            robust = "HC0"
-            notes = [f"The outcome holds {holds} and not counts, so the errors are robust (HC0)."]
+    unsaid = wanted.robust is None and not (survey or cluster or quasi)
+    if unsaid and outcome.family == "poisson" and study.counts != "counts":
+        robust = "HC0"
+        notes = [f"The outcome holds {study.counts}, not counts, so the errors are robust (HC0)."]
     if study.lift and wanted.robust is True:
         wanted = wanted._replace(robust="HC1")
     method = wanted.method(cluster, robust, survey=survey, quasi=quasi, **names)

@@ -40,7 +40,7 @@ class Plan:
 
 
 def settle_roles(table: Table, plan: Plan) -> tuple[Table, Request, Keys, object]:
-    """Return the table with every role in it, the request, the keys' columns, and any base class."""
+    """Return the table with every role in it, the request, the keys, and any base class."""
     bare, request, names, keys = not table.columns, plan.request, {}, Keys()
     for role, given in plan.roles.items():
         table, names[role] = with_role(table, role, given)

@@ -99,7 +99,7 @@ def _matrix_column(matrix: Any, others: dict[str, Any], name: str) -> NDArray[An
 def _sample(
     table: Table, plan: Plan, gaps: dict[str, NDArray[np.bool_]] | None = None
 ) -> tuple[Sample, Keys, Groups, dict[str, int]]:
-    """Return the rows to fit, their keys and groups, and the references that are not first levels."""
+    """Return the rows to fit, their keys and groups, and the references that were named."""
     table, request, keys, base = settle_roles(table, plan)
     # The design is that of all the rows, whichever of them the model can use.
     whole, groups = find_groups(table, keys, plan.lonely)
