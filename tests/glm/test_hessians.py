@@ -106,7 +106,7 @@ def test_a_wide_factor_is_eliminated(monkeypatch, classes, as_frame):
     numbers, y = table(1500, 2, classes)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(numbers, columns=["a", "b"])
-    frame["shop"] = pd.Categorical((rng.integers(0, 250, 1500) + y * 3) % 250)
+    frame["shop"] = pd.Categorical((rng.integers(0, 400, 1500) + y * 3) % 400)
     frame["town"] = pd.Categorical(frame["shop"].astype(int) // 50)
     X = pd.get_dummies(frame).to_numpy(float)
     model = LogisticRegression().fit(frame if as_frame else sparse.csr_array(X), y)
