@@ -100,3 +100,18 @@ def test_measures_of_prediction(ogive):
 def test_mistakes(ogive, arguments, message):
     run = ogive(*arguments)
     assert run.status == 1 and message in run.err and not run.out
+
+
+def test_a_reference_of_the_adjusted_model_alone(ogive):
+    formulas = "income ~ amount", "income ~ amount + purpose"
+    run = ogive("table", LOANS, *formulas, "--reference", "purpose=car", "--json")
+    assert ["purpose", "car", "", "Reference"] in json.loads(run.out)["rows"]
+
+
+def test_levels_that_are_intervals(ogive, tmp_path):
+    rows = "".join(f'"{band}",{y}\n' for band in ("(0,19]", "(19,39]") for y in (1.5, 2.5, 4.25))
+    (path := tmp_path / "bands.csv").write_text(f"band,y\n{rows}")
+    found = json.loads(
+        ogive("infer", path, "y ~ band", "--at", "band=(19,39],(0,19]", "--json").out
+    )
+    assert [row["band"] for row in found["margins"]] == ["(19,39]", "(0,19]"]

@@ -206,7 +206,7 @@ def test_a_table_for_a_paper():
         {"a": ogive.infer(DATA, "birth ~ age"), "b": ogive.infer(DATA, "weight ~ age")},
         p_values=True,
     )
-    assert mixed.frame.columns[2::2] == ["a: late", "a: term", "b"]
+    assert mixed.frame.columns[2::2] == ["a: late vs early", "a: term vs early", "b"]
     with pytest.raises(ogive.InputError, match="2 different headings"):
         ogive.table(models, ["Same", "Same"])
 

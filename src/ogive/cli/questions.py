@@ -94,12 +94,14 @@ def _settings(text: str) -> dict[str, str | None]:
 
 
 def _grid(texts: Any) -> dict[str, list[str] | None]:
+    from ogive.tables.request import split_levels
+
     grid: dict[str, list[str] | None] = {}
     for name, values in (pair for text in texts for pair in _settings(text).items()):
         if values is None:
             grid |= dict.fromkeys(part.strip() for part in name.split(","))
         else:
-            grid[name] = [*(grid.get(name) or ()), *(part.strip() for part in values.split(","))]
+            grid[name] = [*(grid.get(name) or ()), *split_levels(values)]
     return grid
 
 

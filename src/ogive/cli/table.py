@@ -1,5 +1,6 @@
 """``ogive table``."""
 
+import re
 import warnings
 from typing import Annotated, Any
 
@@ -41,7 +42,7 @@ def table(
     from ogive.cli.display import print_json
     from ogive.inference import paper
     from ogive.inference.formats import ENDINGS, check_form
-    from ogive.workflows.infer import infer
+    from ogive.workflows.infer import infer, read_references
 
     data, formulas = paths.split_formulas(data)
     if not formulas:
@@ -54,7 +55,11 @@ def table(
     paths.guard_suffix(output, list(ENDINGS), "a table of estimates")
     with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the results' notes.
-        results = [infer(data, formula, progress=tell, **options) for formula in formulas]
+        references = _shared_out(read_references(options.pop("reference", ())), formulas)
+        results = [
+            infer(data, formula, reference=own, progress=tell, **options)
+            for formula, own in zip(formulas, references, strict=True)
+        ]
     headings = None if names is None else [name.strip() for name in names.split(",")]
     called = {
         name.strip(): text for name, _, text in (each.partition("=") for each in labels or ())
@@ -72,3 +77,22 @@ def table(
         )
     if output:
         note(f"Saved the table as {output}.")
+
+
+def _shared_out(references: dict[str, object], formulas: list[str]) -> list[dict[str, object]]:
+    """Give each formula the references of its own columns, and any that no formula names."""
+    from ogive.tables.formula import mentioned
+    from ogive.tables.table import name_key
+
+    named = [set(map(name_key, mentioned(formula))) for formula in formulas]
+    elsewhere = [set().union(*named) - own for own in named]
+    return [
+        {
+            name: level
+            for name, level in references.items()
+            if dotted or name_key(name) not in others
+        }
+        for dotted, others in zip(
+            (re.search(r"[~+(] *\.(?!\d)", f) for f in formulas), elsewhere, strict=True
+        )
+    ]

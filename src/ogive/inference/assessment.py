@@ -88,7 +88,7 @@ def auc(analysis: Analysis, against: Analysis | None) -> pl.DataFrame:
         ):
             raise InputError(
                 f"To compare AUCs, both models must have the same rows and outcome. These have "
-                f"{len(scores):,} and {len(rival.scores):,} rows. Leave out the same ones by subset=."
+                f"{len(scores):,} and {len(rival.scores):,} rows. Choose the same ones by subset=."
             )
         other = placements(rival.scores)
         areas = (np.average(each[:1], 1, events) for each in (own, other))
@@ -148,6 +148,8 @@ def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFra
     problem, random = fit.problem, np.random.default_rng(seed)
     compiled.consider(SAVED_AN_ENTRY * resamples * problem.rows * problem.width)
     whole, real = problem.layout.prepare(problem.source.held), np.array(found[1:])
+    # Plain maximum likelihood, with an intercept and no offset, is calibrated on its own rows.
+    calibrated = problem.intercept and whole.offset is None and not fit.firth
     gains = []
     for _ in range(resamples):
         drawn = _resample(real, study.clusters, random)
@@ -160,10 +162,10 @@ def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFra
         cost = firth_cost(again) if fit.firth else None
         scores = whole.scores(refit(again, cost, fit.coef, fit.root, REFIT_GAP).coef)[0]
         ranks = _ranks(scores)
-        own = _calibration(problem, scores, drawn) if fit.firth else (1.0, 0.0)
+        own = (1.0, 0.0) if calibrated else _calibration(problem, scores, drawn)
         tested = *_accuracy(scores, ranks, real), *_calibration(problem, scores, real)
         gains.append(np.subtract((*_accuracy(scores, ranks, drawn), *own), tested))
-    line = _calibration(problem, found.scores, real) if fit.firth else (1.0, 0.0)
+    line = (1.0, 0.0) if calibrated else _calibration(problem, found.scores, real)
     apparent = np.array([*_accuracy(found.scores, _ranks(found.scores), real), *line])
     optimism = np.mean(gains, axis=0) if gains else np.full(len(MEASURES), np.nan)
     return frame({"measure": MEASURES, "apparent": apparent, "corrected": apparent - optimism})

@@ -207,6 +207,8 @@ class Conditional(Problem):
     def set_scores(self, coef: Array) -> tuple[Array, Array]:
         """Return each set's label, and its part of the gradient."""
         scores = [sets.moments(sets.evaluate(coef)[1][None]) for sets in self.runs]
+        if not scores:  # Complete separation leaves no set in doubt.
+            return np.empty(0, np.intp), np.empty((0, self.width))
         return np.concatenate([sets.labels for sets in self.runs]), np.concatenate(scores)
 
     def separation(self, coef: Array) -> Separation | None:

@@ -142,6 +142,13 @@ class Estimate:
         return np.abs(self.report(self.separation.free)).max(axis=0) * self.sizes > NO_PART
 
     @cached_property
+    def loose(self) -> Array:
+        """Directions, one output at a time, along which separation leaves the estimate free."""
+        if self.separation is None or self.separation.free is None:
+            return np.eye(self.width)[self.infinite.any(axis=0)] / self.sizes
+        return (self.report(self.separation.free) * self.infinite).reshape(-1, self.width)
+
+    @cached_property
     def sizes(self) -> Array:
         """The spread of each reported column."""
         sizes = np.ones(self.width)

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from ogive.design import Array
-from ogive.errors import listing
+from ogive.errors import InputError, listing
 from ogive.glm import numerics
 from ogive.inference import terms, wording
 from ogive.inference.analysis import Analysis
@@ -106,6 +106,8 @@ class Findings:
         self, tests: Asked = False, effects: Asked = False, vif: Asked = False, **more: pl.DataFrame
     ) -> dict[str, pl.DataFrame]:
         """Return the coefficient table, the others asked for, and any `more` that are given."""
+        for name in (name for name in more if not isinstance(more[name], pl.DataFrame)):
+            raise InputError(f"{name}= must be a further table, such as result.margins(...).")
         asked = {"tests": tests, "effects": effects, "vif": vif}
         own = {
             name: wanted if isinstance(wanted, pl.DataFrame) else getattr(self, name)()

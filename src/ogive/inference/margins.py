@@ -43,8 +43,6 @@ def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
     blocks = blocks.map(supposed.prepared)
     found = [averaged(blocks, supposed.mean, setting) for setting in grid.settings]
     notes = [supposed.doubt(each) for each in found]
-    if analysis.fit.infinite[:, 0].any() and supposed.infinite.any():  # A reference is separated.
-        notes = [note or "separated" for note in notes]
     known = [np.nan if note else 1 for note in notes]
     mean = np.transpose([each.value for each in found]) * known
     error = np.transpose([spread.errors(each.gradient) for each in found]) * known
@@ -73,7 +71,7 @@ def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFr
         value, change = top - bottom, one.less(other)
         if scale.endswith("ratio") and min(top_rate.min(), bottom_rate.min()) < _CERTAIN:
             # Risks that separation has made certain have no ratio, though it moves both alike.
-            change = change._replace(touched=np.ones(change.touched.shape))
+            change = change._replace(unknown=np.add(change.unknown, (1, 0, 0)))
     known = np.nan if (note := supposed.doubt(change)) else 1
     columns = spread.columns(value[:, None] * known, spread.errors(gradient)[:, None] * known)
     if scale.endswith("ratio"):

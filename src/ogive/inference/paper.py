@@ -128,26 +128,34 @@ def table(
     )
     if len({*names, "Variable", "Level"}) != len(models) + 2 or len(names) != len(models):
         raise InputError(f"names must be {len(models)} different headings, not {listing(names)}.")
-    if digits not in range(MOST_DIGITS + 1):
+    if not isinstance(labels, Mapping | None):
+        raise InputError("labels is a dict, such as {'bmi': 'Body mass index'}.")
+    if not isinstance(digits, int) or digits not in range(MOST_DIGITS + 1):
         raise InputError(f"digits must be a whole number from 0 to {MOST_DIGITS}, not {digits!r}.")
-    steps, columns = _steps(models), dict[str, dict[Key, str]]()
+    spellings = {_unordered(key): key for model in models[::-1] for key, _ in _keys(model, {})}
+    steps, columns = _steps(models, spellings), dict[str, dict[Key, str]]()
     for name, model in zip(names, models, strict=True):
         parts = (
             model.table.partition_by("class") if "class" in model.table.columns else [model.table]
         )
         for part in parts:
-            heading = f"{name}: {part['class'][0]}" if "class" in part.columns else name
-            columns[heading], chances = _cells(model, part, steps, digits)
+            heading = name
+            if "class" in part.columns:
+                base = model.classes[model.analysis.fit.reference]
+                heading = f"{name}: {part['class'][0]} vs {base}"
+            columns[heading], chances = _cells(model, part, spellings, steps, digits)
             columns |= {f"p ({heading})": chances} if p_values else {}
     body = _merged([list(each) for each in columns.values()])
     footer = list(dict.fromkeys(key for model in models for key in _sizes(model)))
     keys = [key for key in body if key not in footer] + footer
-    variables, shown = {key[0] for key in keys}, dict(labels or {})
+    variables = {part for key in keys for part in _factors(key[0])} | {key[0] for key in keys}
+    variables.update(*(model.analysis.study.encoder.by_name for model in models))
+    shown = {name: str(text) for name, text in (labels or {}).items()}
     for name in shown.keys() - variables:
         raise InputError(f"The table has no variable {name!r}.{suggestion(name, variables)}")
     text = {
-        "Variable": [str(shown.get(name, name)).strip() for name, _ in keys],
-        "Level": [f"per {steps[key]:,.0f}" if key in steps else _level(key) for key in keys],
+        "Variable": [_labelled(name, shown).strip() for name, _ in keys],
+        "Level": [_level(key, steps.get(key)) for key in keys],
     }
     cells = {name: [own.get(key, "") for key in keys] for name, own in columns.items()}
     return PaperTable(pl.DataFrame(text | cells))
@@ -160,8 +168,34 @@ def _merged(lists: list[list[Key]]) -> list[Key]:
     return sorted(keys, key=lambda key: places[key[0]])
 
 
-def _keys(model: Inference) -> Iterator[tuple[Key, str | None]]:
-    """Yield each row's key with its coefficient's name, or with None for a reference level."""
+def _factors(name: str) -> list[str]:
+    """Cut the name of an interaction at the colons that are in no bracket."""
+    return re.split(r":(?![^(\[]*[)\]])", name)
+
+
+def _unordered(key: Key) -> Any:
+    return tuple(frozenset(_factors(each)) for each in key)
+
+
+def _labelled(name: str, labels: Mapping[str, str]) -> str:
+    """Write a term with the user's word for each variable, within interactions and functions."""
+
+    def one(factor: str) -> str:
+        if factor in labels or not factor.endswith(")"):
+            return labels.get(factor, factor)
+        inner = re.fullmatch(r"(?:C|factor|as\.factor)\((\w+)\)", factor)
+        if inner and inner[1] in labels:
+            return labels[inner[1]]
+        return re.sub(r"\b[\w.]+\b(?!\()", lambda word: labels.get(word[0], word[0]), factor)
+
+    return labels[name] if name in labels else ":".join(map(one, _factors(name)))
+
+
+def _keys(model: Inference, spellings: Mapping[Any, Key]) -> Iterator[tuple[Key, str | None]]:
+    """Yield each row's key with its coefficient's name, or with None for a reference level.
+
+    By the `spellings`, a:b in one model and b:a in another share a row.
+    """
     encoder = model.analysis.study.encoder
     if model.ratio is None and INTERCEPT in model.table["term"]:
         yield ("Intercept ", ""), INTERCEPT  # The space keeps it apart from any column's name.
@@ -173,37 +207,46 @@ def _keys(model: Inference) -> Iterator[tuple[Key, str | None]]:
             key = (
                 (term.name, str(name)) if whole else (str(stem), str(name)[len(str(stem)) + 1 : -1])
             )
-            yield (
-                (term.name, "") if name == term.name else key,
-                None if name is term.reference else name,
-            )
+            key = (term.name, "") if name == term.name else key
+            yield spellings.get(_unordered(key), key), None if name is term.reference else name
 
 
-def _steps(models: list[Inference]) -> dict[Key, float]:
+def _steps(models: list[Inference], spellings: Mapping[Any, Key]) -> dict[Key, float]:
     """Choose a power of ten for each number whose ratio for one unit would read as 1.00."""
     errors: dict[Key, list[float]] = {}
     for model in (each for each in models if each.ratio):
         own = dict(zip(model.table["term"], model.table["std_error"], strict=True))
         sizes = dict(zip(model.table["term"], model.table["estimate"], strict=True))
-        for key, name in _keys(model):
+        for key, name in _keys(model, spellings):
             if not key[1] and own.get(name):
                 errors.setdefault(key, []).append(max(own[name], abs(sizes[name]) / 5))
     largest = {key: max(each) for key, each in errors.items()}
-    return {
-        key: 10.0 ** -(math.floor(math.log10(e)) + 2)
+    steps = {
+        key[0]: 10.0 ** -(math.floor(math.log10(e)) + 2)
         for key, e in largest.items()
         if e < FINEST_ERROR
     }
+    # An interaction moves by the same steps as its numbers do alone.
+    found = {
+        key: math.prod(steps.get(each, 1) for each in _factors(key[0]))
+        for key in spellings.values()
+    }
+    found |= {(name, ""): step for name, step in steps.items() if found[name, ""] == 1}
+    return {key: step for key, step in found.items() if step != 1}
 
 
 def _cells(
-    model: Inference, part: pl.DataFrame, steps: Mapping[Key, float], digits: int
+    model: Inference,
+    part: pl.DataFrame,
+    spellings: Mapping[Any, Key],
+    steps: Mapping[Key, float],
+    digits: int,
 ) -> tuple[dict[Key, str], dict[Key, str]]:
     """Return a column of estimates, between its measure and its sizes, and one of p-values."""
     measure = initials(model.ratio) if model.ratio else "Coefficient"
     cells, chances = {("", ""): f"{measure} ({100 * model.method.level:.10g}% CI)"}, {}
     rows = {row["term"]: row for row in part.iter_rows(named=True)}
-    for key, name in _keys(model):
+    for key, name in _keys(model, spellings):
         if name is None or (row := rows[name])["estimate"] is None:
             cells[key] = REFERENCE if name is None else "Not estimable"
             continue
@@ -235,20 +278,23 @@ def _estimate(figures: Any, digits: int, ratios: bool) -> str:
     return estimate if np.isnan(figures[1:]).all() else f"{estimate} ({low}, {high})"
 
 
-def _level(key: Key) -> str:
-    """Shorten the name of an interaction's coefficient to its levels."""
+def _level(key: Key, step: float | None) -> str:
+    """Shorten the name of an interaction's coefficient to its levels, and name any step."""
     levels = re.findall(r"\[(.*?)\](?=:|$)", key[1]) if ":" in key[0] + key[1] else []
-    return ":".join(levels) or key[1]
+    return ", ".join(filter(None, (":".join(levels) or key[1], step and f"per {step:,.0f}")))  # type: ignore[arg-type]
 
 
 def _sizes(model: Inference) -> dict[Key, str]:
     found, study = model.statistics, model.analysis.study
     sizes = {
         "N": found.observations,
-        "Matched sets": found.informative_sets,
+        "Matched sets": found.sets,
+        "Informative sets": None
+        if found.informative_sets == found.sets
+        else found.informative_sets,
         "Clusters": found.clusters,
     }
-    if study.outcome.positive is not None and not study.sampled:
+    if (study.outcome.positive is not None or model.ratio == "risk ratio") and not study.sampled:
         events, trials = study.rows.sweep(_events)
         sizes = {"N": trials, "Events": events} | {k: n for k, n in sizes.items() if k != "N"}
     return {(f"{name} ", ""): f"{size:,.10g}" for name, size in sizes.items() if size is not None}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import polars as pl
 from markupsafe import Markup
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from ogive.errors import InputError, listing
 from ogive.inference import wording
 from ogive.inference.protocol import Result
 from ogive.model import Model
+from ogive.model.contrasts import contrasts
 from ogive.model.findings import Finding
 from ogive.model.frames import INTERCEPT
 from ogive.plot import effects, files, folds, report
@@ -70,8 +72,10 @@ def _tested(result: Result) -> Model:
 def _conclusions(result: Result) -> Iterator[Finding]:
     """Yield the warnings, then the terms whose interval leaves out zero, by their direction."""
     yield from (Finding("Take care.", each, True) for each in result.warnings)
+    record = result.as_model.record
+    bases = np.compress(~contrasts(record).alone, record.encoder.names)  # Their signs say nothing.
     table = result.table.filter(
-        ~pl.col("term").is_in([INTERCEPT, *result.cuts]), pl.col("estimate").is_finite()
+        ~pl.col("term").is_in([INTERCEPT, *result.cuts, *bases]), pl.col("estimate").is_finite()
     )
     up, down = (table.filter(side) for side in (pl.col("conf_low") > 0, pl.col("conf_high") < 0))
     level = f"at {100 * result.method.level:.10g}% confidence"

@@ -72,7 +72,7 @@ class Inference(Findings):
 
     def test(self, *names: str) -> pl.DataFrame:
         """Test some terms together. A column's name stands for every term that reads it."""
-        group = {" + ".join(names): terms.named(self.analysis.study, names)}
+        group = {" + ".join(map(str, names)): terms.named(self.analysis.study, names)}
         with numerics():
             return terms.test_terms(self.analysis, group, False, self._scale)
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from ogive.design import Array, DenseDesign, Design
 from ogive.errors import InputError, listing, suggestion
+from ogive.glm.separation import NO_PART
 from ogive.inference.analysis import Analysis
 from ogive.inference.derivatives import derivative
 from ogive.inference.estimable import in_empty_cell, off_the_span
@@ -25,6 +26,9 @@ from ogive.tables.table import Names
 # A number's default grid has this many points, and any grid at most that many.
 GRID_POINTS, MOST_POINTS = 21, 10_000
 
+# Why the fitted rows may not determine a supposed one.
+DOUBTS = ("separated", "empty cell", "aliased")
+
 # For each of some columns, a number or a category's code.
 Setting = Mapping[str, float]
 
@@ -35,21 +39,19 @@ class Average(NamedTuple):
     Attributes
     ----------
     gradient : ndarray of shape (classes, outputs, reported columns)
-    touched : ndarray
-        For each column of the terms concerned, a total that is not zero if the change moves it.
     unknown : ndarray
-        How many rows it takes into an empty cell, and how many off the span of the fitted rows.
+        How many rows have each of the `DOUBTS`.
     """
 
     value: Array
     gradient: Array
-    touched: Array
     unknown: Array
 
     def less(self, other: "Average") -> "Average":
         """Return the change from other totals to these."""
-        changes = map(np.subtract, self[:3], other[:3])
-        return Average._make([*changes, self.unknown + other.unknown])
+        return Average(
+            self.value - other.value, self.gradient - other.gradient, self.unknown + other.unknown
+        )
 
 
 class Scored(NamedTuple):
@@ -93,7 +95,7 @@ class Supposition:
         columns = [whole.by_name[each] for each in needed]
         self.encoder = Encoder(columns, [term for term, _ in own], whole.offset, fills=False)
         self.places = 1 + np.sort(np.r_[slice(0), *(span for _, span in own)]).astype(np.intp)
-        self.coef, self.infinite = fit.finite[:, self.places], fit.infinite[:, self.places]
+        self.coef, self.loose = fit.finite[:, self.places], fit.loose
         self.response, self.dense = analysis.response, study.problem.dense
         self.references, self.aliases = study.references, fit.aliases[:, self.places]
 
@@ -103,19 +105,13 @@ class Supposition:
 
     def doubt(self, found: Average) -> str | None:
         """Say why the rows cannot estimate a total, if they cannot."""
-        doubts = {
-            "separated": self.infinite[:, found.touched != 0].any(),
-            "empty cell": found.unknown[0],
-            "aliased": found.unknown[1],
-        }
-        return next((word for word, holds in doubts.items() if holds), None)
+        return next((word for word, n in zip(DOUBTS, found.unknown, strict=True) if n), None)
 
     def mean(self, setting: Setting, block: Scored) -> Average:
         """Total the predictions under a setting."""
         scores, design, unknown = self._moved(setting, block)
         mean, slopes = self.response.at(scores)
-        squares = design.gram_diagonal(block.weight[None])[0]
-        return Average(mean @ block.weight, self._pull(slopes, design, block), squares, unknown)
+        return Average(mean @ block.weight, self._pull(slopes, design, block), unknown)
 
     def slope(
         self, setting: Setting, name: str, levels: tuple[float, float] | None, block: Scored
@@ -134,9 +130,7 @@ class Supposition:
         pulls = (slopes * block.weight).reshape(-1, len(block.weight))
         gradient[..., self.places] += rates.adjoint(pulls).reshape(*slopes.shape[:2], -1)
         effect = np.einsum("mkn,kn->mn", slopes, rate) @ block.weight
-        squares = rates.gram_diagonal(block.weight[None])[0]
-        unknown = unknown + np.array([empty, off_the_span(self.aliases, rates).sum()])
-        return Average(effect, gradient, squares, unknown)
+        return Average(effect, gradient, unknown + self._doubts(rates, empty))
 
     def change(self, start: Setting, end: Setting, block: Scored) -> Average:
         """Total the change in the first score from one setting to another."""
@@ -144,8 +138,13 @@ class Supposition:
         gradient = np.zeros((1, len(self.coef), block.design.shape[1]))
         gradient[0, 0, self.places] = step.adjoint(block.weight[None])[0]
         value = (step.apply(self.coef[:1]) + offset_step) @ block.weight
-        unknown = np.array([empty, off_the_span(self.aliases, step).sum()])
-        return Average(value, gradient, step.gram_diagonal(block.weight[None])[0], unknown)
+        return Average(value, gradient, self._doubts(step, empty))
+
+    def _doubts(self, change: Design, empty: int) -> Array:
+        """Count the rows with each doubt, given a change in their design."""
+        relations = self.loose[:, self.places], self.aliases
+        separated, aliased = (off_the_span(each, change).sum() for each in relations)
+        return np.array([separated, empty, aliased])
 
     def _pull(self, slopes: Array, design: Design | None, block: Scored) -> Array:
         """Chain slopes in the scores with the rows, whose own terms may have another `design`."""
@@ -160,8 +159,13 @@ class Supposition:
         seen, was = block.seen or self._encode({}, block)[:2]
         design, now, empty = self._encode(setting, block)
         change = design.apply(self.coef) - seen.apply(self.coef) + (now - was)
-        unknown = np.array([empty, off_the_span(self.aliases, design, seen).sum()])
-        return block.scores + change, design, unknown
+        # A row that is moved along a separation is unknown, unless that brings it out of there.
+        separated = off_the_span(own := self.loose[:, self.places], design, seen)
+        if separated.any():
+            along = block.design.apply(self.loose) + design.apply(own) - seen.apply(own)
+            separated &= np.abs(along).max(axis=0) > NO_PART
+        aliased = off_the_span(self.aliases, design, seen)
+        return block.scores + change, design, np.array([separated.sum(), empty, aliased.sum()])
 
     def _values(self, setting: Setting, block: Scored) -> Values:
         values = {name: block.rows.values(name) for name in self.encoder.by_name}
@@ -206,7 +210,13 @@ class Grid(NamedTuple):
 def read_grid(study: Study, at: Any) -> Grid:
     """Read columns with a value or a list for each. One with none gets its levels, or its range."""
     at = {} if at is None else {at: None} if isinstance(at, str) else at
-    at = at if isinstance(at, Mapping) else dict.fromkeys(at)
+    if isinstance(at, list | tuple) and all(isinstance(each, str) for each in at):
+        at = dict.fromkeys(at)
+    if not isinstance(at, Mapping):
+        raise InputError(
+            "at is a column's name, a list of names, or a dict of each one's values, as in "
+            f"{{'age': [20, 40]}}. It is a {type(at).__name__} here."
+        )
     axes = {(name := _column(study, key)): _axis(study, name, given) for key, given in at.items()}
     if (size := prod(map(len, axes.values()))) > MOST_POINTS:
         raise InputError(f"The grid has {size:,} points, and the limit is {MOST_POINTS:,}.")

@@ -36,6 +36,8 @@ def named(study: Study, names: Sequence[str]) -> list[Term]:
         for name in {term.name, *(study.labels.get(each, each) for each in term.variables)}:
             known.setdefault(name, []).append(term)
     for name in names or [""]:
+        if not isinstance(name, str):
+            raise InputError(f"Name each term apart, as in test('a', 'b'), and not as {name!r}.")
         if name not in known:
             hint = suggestion(name, known) or f" It has {listing(known)}."
             raise InputError(f"The model has no term or column {name!r}.{hint}")

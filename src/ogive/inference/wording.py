@@ -128,7 +128,7 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
         yield "matched", f"by {method.matched}: {found.sets:,} sets, {used}"
     kind = "penalised profile" if method.firth else "profile"
     kind = f"{kind} likelihood" if method.intervals == "profile" and result.ratio else "Wald"
-    spare = f"on {found.df_residual:,.10g} df"
+    spare = f"on {max(found.df_residual, 0):,.10g} df"
     yield "errors", _errors(result)
     yield "intervals", f"{100 * method.level:.10g}%, {kind}" + f", t {spare}" * method.survey
     if not (method.survey or method.quasi):

@@ -22,7 +22,7 @@ class Contrasts(NamedTuple):
     against : list of str or None
         The reference level.
     alone : ndarray of bool
-        Whether the coefficient means anything without those of an interaction.
+        Whether the coefficient means anything without the others of its interaction or curve.
     """
 
     coef: Floats
@@ -44,7 +44,8 @@ def contrasts(record: Record) -> Contrasts:
         for name in term.variables
     }
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
-        alone[span] = crossed.isdisjoint(term.variables) and not term.axes
+        basis = term.features[1:] and term.features[0].name == f"{term.name}[1]"
+        alone[span] = crossed.isdisjoint(term.variables) and not (term.axes or basis)
         if term.factor and len(term.variables) == 1 and alone[span.start]:
             levels = encoder.category(term.variables[0]).levels
             absent = set(range(len(levels))).difference(term.factor.levels[0])

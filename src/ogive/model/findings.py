@@ -89,6 +89,13 @@ def quality(evaluation: Evaluation, record: Record) -> Finding:
             f"It is right on {found['accuracy']:.1%} of rows. "
             f"Giving every row the same answer is right on {baseline['accuracy']:.1%}."
         )
+        if (found["accuracy"] or 0) <= (baseline["accuracy"] or 0) and skill(
+            evaluation
+        ) >= _LEAST_SKILL:
+            evidence = (
+                f"Its probabilities remove {skill(evaluation):.0%} of the error of guessing, "
+                f"though they seldom change the best guess. {evidence}"
+            )
         if outcome.positive is not None and found["auc"] is not None:
             yes, no = (outcome.classes[at] for at in (outcome.positive, 1 - outcome.positive))
             ranking = f"It scores a “{yes}” row above a “{no}” row {found['auc']:.1%} of the time."

@@ -66,7 +66,7 @@ def odds_ratios(model: Any, *, most: int = MOST_TERMS, ax: Axes | None = None) -
         for row in rows[(np.array([estimate, low, high]) == sign * np.inf).any(axis=0)]:
             ax.plot(edge, row, arrow, color=ORANGE, clip_on=False)
     ax.axvline(0, color=GREY, linewidth=1)
-    names = [style.short(term, 36) for term in table["term"]]
+    names = [style.short(term, 48) for term in table["term"]]
     if "class" in table.columns:
         names = [
             f"{style.short(k, 14)}: {name}" for k, name in zip(table["class"], names, strict=True)
@@ -99,7 +99,7 @@ def _estimates(model: Any) -> tuple[pl.DataFrame, str]:
     """Return ``term``, ``estimate`` and any ``class`` and interval, in logs; and of what ratio."""
     inferred = hasattr(model, "ratio")
     if inferred and model.ratio:
-        return model.table[len(model.cuts) :], model.ratio
+        return _with_references(model), model.ratio
     found = None if inferred else table_model(model)
     if found is not None and found.family != "linear":
         return _by_round_steps(found.record), ratio_name(found.record) or "odds ratio"
@@ -112,6 +112,18 @@ def _estimates(model: Any) -> tuple[pl.DataFrame, str]:
     if len(coef) > 1:
         columns["class"] = [str(each) for each in model.classes_ for _ in names]
     return pl.DataFrame(columns), "odds ratio"
+
+
+def _with_references(result: Any) -> pl.DataFrame:
+    """Return an inference's slopes, in which each level says what it is compared with."""
+    encoder, table = result.analysis.study.encoder, result.table[len(result.cuts) :]
+    names = {
+        name: f"{name} vs {term.reference.partition('[')[2][:-1]}"
+        for term, span in zip(encoder.terms, encoder.spans, strict=True)
+        if term.reference
+        for name in encoder.names[span]
+    }
+    return table.with_columns(pl.Series("term", [names.get(each, each) for each in table["term"]]))
 
 
 def _by_round_steps(record: Record) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from ogive.plot import style
 
 # More points than this along a number are drawn as a curve in a band.
 _FEW_POINTS = 8
+_MOST_BANDS = 6  # More would hide each other, and the curves too.
 _LABELS = ("class", "term", "contrast")
 
 
@@ -69,7 +70,10 @@ def margins(result: Any, at: Any = None, *, ax: Axes | None = None) -> Axes:
         outcome = result.analysis.study.outcome
         unit = f"P({outcome.name})" if "class" in keys else outcome.describe()
     fixed = [name for name in keys if name != across and name not in others]
-    remark = ["with confidence intervals", _name(fixed, [table.get_column(n)[0] for n in fixed])]
+    remark = [
+        "with confidence intervals" * bool(ax.collections),
+        _name(fixed, [table.get_column(n)[0] for n in fixed]),
+    ]
     title = "Average marginal effects" if effects else "Average predictions"
     return style.label(
         ax, title, style.short(across), style.short(unit, 50), "; ".join(filter(None, remark))
@@ -100,7 +104,8 @@ def _series(
         ax.set_xlim(-0.6, len(levels) - 0.4)
         look["linestyle"] = "none"
     elif len(x) > _FEW_POINTS:
-        ax.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
+        if count <= _MOST_BANDS:
+            ax.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
         return ax.plot(x, mean, linewidth=1.8, **look)[0]
     elif values.dtype.is_numeric():
         x = x + aside * 0.008 * np.ptp(x)

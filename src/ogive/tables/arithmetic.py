@@ -3,7 +3,7 @@
 either     = both {"|" both}
 both       = negation {"&" negation}
 negation   = "!" negation | comparison
-comparison = sum {("<" | "<=" | ">" | ">=" | "==" | "!=") sum}
+comparison = sum [("<" | "<=" | ">" | ">=" | "==" | "!=") sum]
 sum        = product {("+" | "-") product}
 product    = special {("*" | "/") special}
 special    = range {("%in%" | "%%" | "%/%") range}
@@ -22,6 +22,7 @@ import numpy as np
 
 from ogive.errors import InputError, listing, suggestion
 from ogive.tables.expressions import (
+    COMPARISONS,
     FUNCTIONS,
     NOT_AVAILABLE,
     Constant,
@@ -41,10 +42,11 @@ _MOST_TOKENS = 400  # In one term, which bounds the depth of its expression.
 _TOKEN = re.compile(
     r"\s*(?:(?P<quoted>`[^`]+`)|(?P<text>\"[^\"]*\"|'[^']*')"
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w))"
-    r"|(?P<name>\w[\w.]*)|(?P<symbol>\*\*|[<>=!]=|&&|\|\||%in%|%/?%|\S))"
+    r"|(?:(?:splines|rms|stats)::)?(?P<name>\w[\w.]*)"
+    r"|(?P<symbol>\*\*|[<>=!]=|&&|\|\||%in%|%/?%|\S))"
 )
 _SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
-_LEVELS = ("|",), ("&",), ("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/")
+_LEVELS = ("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/")
 _CONSTANTS: dict[str, Expression] = {
     **dict.fromkeys(("TRUE", "True", "true", "T"), Constant(1.0)),
     **dict.fromkeys(("FALSE", "False", "false", "F"), Constant(0.0)),
@@ -57,6 +59,7 @@ _SIGNATURES = {
     **dict.fromkeys((*FUNCTIONS, "I", "is.na", "as.numeric", "as.integer"), (("x",), 1)),
     **dict.fromkeys(("mean", "sd", "median", "min", "max"), (("x", "na.rm"), 1)),
     **dict.fromkeys(("pmin", "pmax"), (("x", "y"), 2)),
+    "log": (("x", "base"), 1),
     "ifelse": (("test", "yes", "no"), 3),
     "quantile": (("x", "probs", "na.rm"), 1),
     "seq": (("from", "to", "by"), 2),
@@ -137,12 +140,14 @@ class Arithmetic:
     def arithmetic(self, level: int = 0) -> Expression:
         if level == len(_LEVELS):
             return self.special()
-        if _LEVELS[level][0] == "<" and self.take("!"):
+        if _LEVELS[level] is COMPARISONS and self.take("!"):
             return call("==", self.nested(lambda: self.arithmetic(level)), Constant(0.0))
         left = self.arithmetic(level + 1)
         while operator := self.take(*_LEVELS[level]):
             sides = left, self.arithmetic(level + 1)
-            left = call(operator, *(map(_truth, sides) if operator in "&|" else sides))
+            left = _applied(operator, *(map(_truth, sides) if operator in "&|" else sides))
+            if operator in COMPARISONS and self.tokens[self.at].text in COMPARISONS:
+                self.fail("join two comparisons by &, as in 18 <= age & age <= 30.")
         return left
 
     def special(self) -> Expression:
@@ -198,6 +203,8 @@ class Arithmetic:
             return given[0] if name == "I" else self.sequence(*given)
         if name == "ifelse":
             return call("if", _truth(given[0]), *given[1:])
+        if name == "log" and given[1:]:
+            return call("/", *(call("log", each) for each in given))
         if name in (*FUNCTIONS, "pmin", "pmax"):
             return call(name, *given)
         if name == "quantile":
@@ -247,6 +254,13 @@ class Arithmetic:
             self.fail(f"a range must have from 1 to {MOST_VALUES} values.")
         values = start + step * np.arange(math.floor(steps + 1e-10) + 1)
         return Unbound("c", tuple(Constant(float(f"{each:.15g}")) for each in values))
+
+
+def _applied(operator: str, left: Expression, right: Expression) -> Expression:
+    """Apply an operator. A list such as ``0:3 / 3`` takes a number member by member."""
+    if members(left)[1:] and isinstance(right, Constant):
+        return Unbound("c", tuple(call(operator, each, right) for each in members(left)))
+    return call(operator, left, right)
 
 
 def _truth(node: Expression) -> Expression:

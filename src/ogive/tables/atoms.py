@@ -148,6 +148,9 @@ class Atoms(Arithmetic):
             atom = replace(atom, kind="C" if isinstance(atom.expression, Variable) else "values")
         if atom.kind not in ("C", "interaction", *DERIVED):
             raise InputError(f"{atom.name} cannot be taken as a category.")
+        if isinstance(given.get("ref"), Constant):
+            level = label(given["ref"])
+            raise InputError(f'In R a bare number is a place. To name a level, write "{level}".')
         listed = members(given.get("levels") or given.get("ref") or Unbound("c", ()))
         if listed and atom.kind == "interaction":
             raise InputError(f"To choose the reference of {atom.name}, set that of each column.")

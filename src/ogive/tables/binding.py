@@ -93,8 +93,11 @@ class Binding:
         if kind == "as.numeric" and isinstance(column, Category) and not column.boolean:
             if len(column.levels) > MOST_VALUES:
                 raise InputError(f"Column {column.name!r} has too many levels to be numbered.")
-            ranks = [at for at in range(len(column.levels)) if at != column.missing]
-            parts = (call("*", Constant(at + 1.0), self.is_level(column.name, at)) for at in ranks)
+            ranks = column.numbers or range(1, len(column.levels) + (column.missing is None))
+            parts = (
+                call("*", Constant(float(rank)), self.is_level(column.name, at))
+                for at, rank in enumerate(ranks)
+            )
             return reduce(lambda left, right: call("+", left, right), parts)
         if kind == "as.numeric" or (kind == "c" and len(node.arguments) == 1):
             return self.bind(first)

@@ -109,6 +109,8 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         Whether letter case and a last full stop are passed over, or count.
     blanks : list of float or str
         The user's own codes for a missing value.
+    numbers : list of float
+        Each level's code in its file or, where rows were lost, its rank among all the levels.
     """
 
     name: str
@@ -118,6 +120,7 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
     spellings: list[str] = []
     matching: Matching = "words"
     blanks: list[Code] = []
+    numbers: list[float] = []
 
     @cached_property
     def exact(self) -> dict[str, int]:
@@ -153,9 +156,15 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         key = level_key(level)
         return not self.boolean or (level_key(text) == key and key not in ("true", "false"))
 
+    def named(self, level: object) -> int:
+        """Return the `code` of a level that the user named, by its text or else by its number."""
+        if (code := self.code(str(level))) < 0 and (number := as_code(str(level))) in self.numbers:
+            return self.numbers.index(float(number))
+        return code
+
     def find(self, level: object) -> int:
         """Return the index of a level that the user named, or suggest the nearest."""
-        if (code := self.code(str(level))) < 0:
+        if (code := self.named(level)) < 0:
             hint = suggestion(level, self.levels) or f" It has {listing(self.levels)}."
             raise InputError(f"Column {self.name!r} has no value {str(level)!r}.{hint}")
         return code

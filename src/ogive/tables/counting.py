@@ -15,6 +15,7 @@ from ogive.tables.atoms import Atom
 from ogive.tables.binding import Binding
 from ogive.tables.cells import distinct, is_missing
 from ogive.tables.columns import Category, Column, Date, Number
+from ogive.tables.derived import may_lack, undefined
 from ogive.tables.detection import MOST_LEVELS, detect
 from ogive.tables.encoder import finite, lacking
 from ogive.tables.expressions import Variable
@@ -39,12 +40,14 @@ class Sieve:
     amounts: list[Number]
     needed: list[Column]
     failures: bool = False  # Whether the last of the `amounts` is added to the outcome.
+    partial: tuple[Atom, ...] = ()  # Terms that have no value in some rows, which go last.
 
     @property
     def names(self) -> list[str]:
         """All that a row can be lost to, in the order of the notes."""
         early = [column.name for column in (*self.first, self.outcome, *self.amounts)]
-        return list(dict.fromkeys([*early, WEIGHTLESS, *(column.name for column in self.needed)]))
+        late = [each.name for each in self.needed] + [atom.name for atom in self.partial]
+        return list(dict.fromkeys([*early, WEIGHTLESS, *late]))
 
     def __call__(self, table: Table) -> tuple[Table, Counter[str]]:
         """Return the usable rows, and how many were lost to each column."""
@@ -55,7 +58,10 @@ class Sieve:
         weightless = {WEIGHTLESS: np.prod(amounts, axis=0) == 0} if amounts else {}
         table, more = _without(table, _gaps(table, [self.outcome, *self.amounts]) | weightless)
         table, rest = _without(table, _gaps(table, self.needed))
-        return table, lost + more + rest
+        columns = {column.name: column for column in self.needed}
+        values = {name: columns[name].read(table) for atom in self.partial for name in atom.columns}
+        table, last = _without(table, {a.name: undefined(a, columns, values) for a in self.partial})
+        return table, lost + more + rest + last
 
 
 def _gaps(table: Table, columns: list[Column]) -> dict[str, Mask]:
@@ -150,7 +156,7 @@ def make_plan(
     formula, request = resolve(table, request)
     request = replace(request, asks=False)  # The sample's counts may not be those of all the rows.
     outcome = detect(table, formula.target.columns[0], outcome_said(formula, request)).column
-    amounts = [Number(name) for name in (request.weights, request.trials) if name]
+    amounts = [request.amount(name) for name in (request.weights, request.trials) if name]
     sieve = Sieve(first, outcome, amounts, [], request.failures)
     usable = sieve(table)[0]
     found = detect_all(usable if len(usable) else table, formula, request)
@@ -168,6 +174,8 @@ def make_plan(
     if not request.fill:
         needed |= {name for name in kept if name in formula.named or not kept[name].useless}
     sieve = replace(sieve, needed=[each.column for name, each in kept.items() if name in needed])
+    atoms = dict.fromkeys(chain(formula.offsets, *([] if request.fill else terms)))
+    sieve = replace(sieve, partial=tuple(filter(may_lack, atoms)))
     known = {name: each for name, each in kept.items() if name not in blanks}
     categories = [name for name, each in known.items() if isinstance(each.column, Category)]
     crossed = ([name for atom in term for name in atom.columns] for term in terms)

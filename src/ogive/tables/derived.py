@@ -1,15 +1,25 @@
 """Categories that a formula derives from other columns: by `cut`, `ifelse` or `factor`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.arithmetic import MOST_VALUES
 from ogive.tables.atoms import Atom, label, outcomes
-from ogive.tables.binding import Binding
-from ogive.tables.expressions import NOT_AVAILABLE, Call, Constant, Expression, call
+from ogive.tables.binding import STATISTICS, Binding
+from ogive.tables.columns import Column
+from ogive.tables.expressions import (
+    NOT_AVAILABLE,
+    Call,
+    Constant,
+    Expression,
+    Values,
+    call,
+    has_part,
+)
 from ogive.tables.levels import natural_order
 from ogive.tables.table import Floats
 
@@ -49,6 +59,18 @@ def numbered(atom: Atom) -> tuple[Expression, list[str]]:
     return renamed(atom.expression), names
 
 
+def may_lack(atom: Atom) -> bool:
+    """Say whether an atom is missing in some rows by design, whichever other rows there are."""
+    learnt = has_part(atom.expression, lambda node: getattr(node, "operator", "") in STATISTICS)
+    return has_part(atom.expression, lambda node: node == NOT_AVAILABLE) and not learnt
+
+
+def undefined(atom: Atom, columns: Mapping[str, Column], values: Values) -> NDArray[np.bool_]:
+    """Find the rows for which an atom is NA, as it is beyond the breaks of a cut."""
+    with np.errstate(all="ignore"):
+        return np.isnan(Binding(columns).bind(numbered(atom)[0]).evaluate(values))
+
+
 def _breaks(atom: Atom, binding: Binding, seen: Floats) -> list[float]:
     """Return the breaks that were given, or so many bins of equal width."""
     breaks = sorted(map(binding.value, atom.option("breaks")))
@@ -66,7 +88,9 @@ def _breaks(atom: Atom, binding: Binding, seen: Floats) -> list[float]:
 def _bins(atom: Atom, value: Expression, breaks: list[float]) -> Indicators:
     """Name and test each bin, as R's ``cut`` does. The `value` is missing beyond the ends."""
     right, names = atom.flag("right", True), [label(each) for each in atom.option("labels")]
-    if len(names) < 2:  # One is R's FALSE, which asks for no names.
+    if atom.option("labels") == (Constant(0.0),):
+        raise InputError(f"R takes {atom.name} as one trend. For a category, leave labels out.")
+    if not names:
         digits = next(d for d in (6, 17) if len({f"{b:.{d}g}" for b in breaks}) == len(breaks))
         edges = pairwise(f"{each:.{digits}g}".replace("inf", "Inf") for each in breaks)
         names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in edges]

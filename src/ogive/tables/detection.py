@@ -93,6 +93,7 @@ def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B
     # Where gaps are filled, a number or a level that is a code stays, to have an effect of its own.
     numbers = [code for code in said.codes if said.fill and not isinstance(code, str)]
     blanks = [code for code in said.codes if code not in numbers]
+    blanks += [text.lower() for text, code in table.codes.get(name, {}).items() if code in blanks]
     found = _typed(blanked(table, name, blanks), name, said)
     if isinstance(found.column, Date | Text) or (said.fill and isinstance(found.column, Category)):
         return _typed(table, name, said)
@@ -226,6 +227,9 @@ def _category(table: Table, name: str, said: Said) -> Detected:
     plain = {"", *(ascii_key(level, matching) for level in levels)}
     rare = sorted({ascii_key(text, matching) for text in set(texts).difference(levels)} - plain)
     column = Category(name, levels, None, found.boolean, rare, matching)
+    if numbered := table.codes.get(name) or table.ranks.get(name):
+        own = {column.code(text): number for text, number in numbered.items()}
+        column = replace(column, numbers=[own.get(at, at + 1.0) for at in range(len(levels))])
     if said.fill and found.missing is not None:
         column = replace(column, levels=[*levels, found.missing], missing=len(levels))
     codes = np.array([column.code(text) for text in texts], dtype=np.int32)[rows]

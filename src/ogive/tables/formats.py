@@ -127,6 +127,7 @@ def _labelled(kind: str, data: bytes, path: str, options: ReadOptions) -> Table:
         raise InputError(f"It cannot be opened as a .{kind} file: {error}") from None
     table = from_memory(frame)
     columns, notes = {name: whole_numbers(cells) for name, cells in table.columns.items()}, []
+    numbers = {}
     for name, known in labels.items():
         codes = columns[name].drop_nulls().unique().sort().to_list()
         codes = [code for code in codes if code != ""]
@@ -137,10 +138,12 @@ def _labelled(kind: str, data: bytes, path: str, options: ReadOptions) -> Table:
             if len(set(texts.values())) < len(texts):  # Two codes are two levels.
                 texts = {code: f"{text} ({code})" for code, text in texts.items()}
             levels = pl.Enum(list(texts.values()))
+            if columns[name].dtype.is_numeric():
+                numbers[name] = {text.strip(): float(code) for code, text in texts.items()}
             columns[name] = columns[name].replace_strict(texts, default=None, return_dtype=levels)
         elif named and not stored:
             notes.append(
                 f"Column {name!r} is read without its labels, since only some values have one: "
                 f"{named[-1]} is {known[named[-1]]!r}."
             )
-    return replace(table, columns=columns, notes=tuple(notes))
+    return replace(table, columns=columns, codes=numbers, notes=tuple(notes))

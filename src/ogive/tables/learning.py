@@ -1,5 +1,6 @@
 """Learning an encoder from training values: which terms there are, and how each is coded."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from functools import partial, reduce
@@ -12,10 +13,7 @@ from ogive.errors import InputError
 from ogive.tables.atoms import MOST_DEGREE
 from ogive.tables.columns import Category, Column, Date, Number, as_factor
 from ogive.tables.encoder import Encoder, Feature, Term
-from ogive.tables.expressions import (
-    Call,
-    Values,
-)
+from ogive.tables.expressions import Call, Values, is_logical
 from ogive.tables.features import Learner, multiply, power
 from ogive.tables.formula import Formula, check_size
 from ogive.tables.table import Table
@@ -59,14 +57,19 @@ def learn_encoder(
         if (smoothed := learner.smoothed(atoms)) is not None:
             terms += smoothed
             continue
-        against = set()
-        for atom in filter(learner.has_levels, atoms):
+        against, coded = set(), list(atoms)
+        for at, atom in enumerate(atoms) if references is not None else ():
+            condition = atom.kind == "value" and is_logical(atom.expression)
+            if not (condition or learner.has_levels(atom)):
+                continue
             # As in R: a level can be left out only if the term without this category is there.
             rest = frozenset(atoms) - {atom}
-            if references is not None and (rest in known if rest else spanned):
+            if not (rest in known if rest else spanned):
+                coded[at] = dataclasses.replace(atom, kind="values") if condition else atom
+            elif not condition:  # A condition is already the indicator of its second level.
                 against.add(atom)
             spanned = spanned or not rest
-        terms.append(learner.term(atoms, against))
+        terms.append(learner.term(tuple(coded), against))
         check_size(size := size + len(terms[-1].features))
     terms = [term for term in terms if term.size]
     terms += _powers([term for term in terms if _is_numeric_effect(term, columns)], degree)

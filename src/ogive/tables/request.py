@@ -1,5 +1,6 @@
 """What the user asked to model, and the formula that it amounts to."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from ogive.errors import InputError, listing
 from ogive.tables.atoms import ROLES, SMOOTHED, column_atom
 from ogive.tables.codes import EVERY_COLUMN, parse_codes
+from ogive.tables.columns import Number
 from ogive.tables.detection import Said
 from ogive.tables.formats import SVMLIGHT_TARGET
 from ogive.tables.formula import Formula, parse
@@ -69,6 +71,10 @@ class Request:
         codes = [code for key in (EVERY_COLUMN, name) for code in self.missing.get(key, ())]
         return Said(categorical, wanted, self.fill, matching, self.asks, (), prose, codes)
 
+    def amount(self, name: str) -> Number:
+        """Return a column of weights or trials. Only codes named for it mean "missing" there."""
+        return Number(name, blanks=self.missing.get(name, []))
+
 
 def find_columns(table: Table, names: str | Iterable[object] | None) -> list[str]:
     """Find the columns in a list of names, each of which may be several joined by commas."""
@@ -127,7 +133,12 @@ def split_order(order: object) -> list[object]:
     if order is not None and (isinstance(order, set) or not isinstance(order, Iterable)):
         raise InputError(f"order must list the classes from low to high, not be {order!r}.")
     given = [] if order is None else [order] if isinstance(order, str) else list(order)
-    return [part.strip() for part in str(given[0]).split(",")] if len(given) == 1 else given
+    return split_levels(str(given[0])) if len(given) == 1 else given
+
+
+def split_levels(text: str) -> list[Any]:
+    """Cut a text at its commas, but for that within an interval such as ``(19,39]``."""
+    return [part.strip() for part in re.split(r",(?![^,()\[\]]*[)\]])", text)]
 
 
 def _implied(formula: Formula, request: Request) -> dict[str, Any]:

@@ -6,19 +6,18 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
 from ogive.tables.account import ColumnNote, account
-from ogive.tables.atoms import Atom
-from ogive.tables.binding import STATISTICS, Binding
 from ogive.tables.columns import Category, Number
-from ogive.tables.derived import numbered
+from ogive.tables.derived import may_lack, undefined
 from ogive.tables.detection import Detected, Said, detect
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoded import Encoded
 from ogive.tables.encoder import Encoder, lacking
-from ogive.tables.expressions import NOT_AVAILABLE, has_part
+from ogive.tables.expressions import has_part
 from ogive.tables.formula import Formula, mentioned
 from ogive.tables.learning import learn_encoder
 from ogive.tables.outcome import Observed, Outcome
@@ -74,6 +73,7 @@ def prepare(data: Any, request: Request, options: ReadOptions | None = None) -> 
     table = _read(data, request, options)
     rows_read = len(table)
     formula, request = resolve(table, request)
+    table = with_ranks(table, formula, request)
     table, outcome, observed, found, lost = _usable_rows(table, formula, request)
     if outcome.family == "ordinal" and not formula.intercept:
         raise InputError(
@@ -154,26 +154,30 @@ def _usable_rows(
             atoms = list(chain(formula.offsets, *needed))
             gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
             if not any(gap.any() for gap in gaps.values()) and not table.census:
-                gaps = {atom.name: _undefined(atom, found) for atom in atoms if _may_lack(atom)}
+                columns = {name: each.column for name, each in found.items()}
+                values = {name: each.values for name, each in found.items()}
+                gaps = {a.name: undefined(a, columns, values) for a in atoms if may_lack(a)}
         usable = table.complete(gaps | {"": weightless})
         if usable is table:
             return table.noting(*notes), outcome, observed, found, lost
         table, lost = usable, lost | count_gaps(gaps)
 
 
-def _may_lack(atom: Atom) -> bool:
-    """Say whether an atom is missing in some rows by design, whichever other rows there are."""
-    learnt = has_part(atom.expression, lambda node: getattr(node, "operator", "") in STATISTICS)
-    return has_part(atom.expression, lambda node: node == NOT_AVAILABLE) and not learnt
-
-
-def _undefined(atom: Atom, found: Mapping[str, Detected]) -> NDArray[np.bool_]:
-    """Find the rows for which an atom is NA, as it is beyond the breaks of a cut."""
-    expression = Binding({name: each.column for name, each in found.items()}).bind(
-        numbered(atom)[0]
+def with_ranks(table: Table, formula: Formula, request: Request) -> Table:
+    """Rank the levels that ``as.numeric`` reads, before any of them is lost with its rows."""
+    atoms = chain([formula.target], *formula.terms)
+    ranked = (
+        atom
+        for atom in atoms
+        if has_part(atom.expression, lambda node: getattr(node, "operator", "") == "as.numeric")
     )
-    with np.errstate(all="ignore"):
-        return np.isnan(expression.evaluate({name: each.values for name, each in found.items()}))
+    ranks = dict(table.ranks)
+    for name in {name for atom in ranked for name in atom.columns} - ranks.keys():
+        said = request.said(name, name in request.categorical, wanted=True)._replace(fill=False)
+        kind, column = table[name].dtype, detect(table, name, said).column
+        levels = kind.categories if isinstance(kind, pl.Enum) else getattr(column, "levels", ())
+        ranks[name] = {level: at + 1.0 for at, level in enumerate(levels)}
+    return replace(table, ranks=ranks) if ranks else table
 
 
 def outcome_said(formula: Formula, request: Request) -> Said:

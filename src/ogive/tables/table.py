@@ -83,6 +83,9 @@ class Table:
         The features of an svmlight file.
     notes : tuple of str
         A sentence on each thing that was left out, merged or assumed.
+    codes, ranks : mapping of str to mapping of str to float
+        By column, the number that a Stata or SPSS file has for each label; and each level's rank,
+        where that must outlast the loss of rows.
     census : Census or None
         If these are only some rows of data that is in parts, the facts about all of them.
     varieties : mapping of str to float
@@ -99,6 +102,8 @@ class Table:
     repeated: frozenset[str] = frozenset()
     sparse: Any = None
     notes: tuple[str, ...] = ()
+    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    ranks: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     census: Any = None
     varieties: Mapping[str, float] = field(default_factory=dict)
 

@@ -31,7 +31,7 @@ FAMILIES = {name: name for name in ("logistic", "linear", "ordinal", "poisson")}
 _MOST_NUMBERED_CLASSES = 20  # More distinct whole numbers than this are a count or a measure.
 _ROWS_A_CLASS = 3  # So are whole numbers that hardly repeat.
 _HEAPED = 0.1
-_NUMBERED = re.compile(r"[<>≤≥=(\[ ]*-?\d")
+_NUMBERED = re.compile(r"([<>≤≥=(\[ ]*)(-?\d+(?:,\d{3}(?![\d)\]]))*(?:\.\d+)?)")
 _CHOICES = (
     "--family linear takes them as amounts, poisson as counts, ordinal as ordered classes, and "
     "multinomial as unordered ones"
@@ -60,7 +60,7 @@ def learn_outcome(
         )
     expression = None if plain else Binding({name: column}).bind(target.expression)
     values = modelled(table, target.name, column, expression) if expression else values
-    weights, trials = (each and Number(each) for each in (request.weights, request.trials))
+    weights, trials = (each and request.amount(each) for each in (request.weights, request.trials))
     outcome = Outcome(name if plain else target.name, column, "linear", expression=expression)
     outcome = replace(outcome, weights=weights, trials=trials, failures=request.failures)
     seen, counts = np.unique(values[~lacking(values)], return_counts=True)
@@ -74,6 +74,11 @@ def learn_outcome(
     if family == "poisson" and not worded and positive is None:
         if not seen[-1] > 0:
             raise InputError(f"The outcome {name!r} is never above zero, so it counts nothing.")
+        if said.asks and plain and seen.tolist() == [1, 2]:
+            raise InputError(
+                f"The outcome {name!r} is 1 or 2. For risk ratios, say which is the event, as in "
+                f"--positive 2. If they are counts, write I({name} + 0)."
+            )
         return replace(outcome, family="poisson"), notes
     few = len(seen) <= min(_MOST_NUMBERED_CLASSES, counts.sum() / _ROWS_A_CLASS)
     classed = worded or len(seen) <= 2 or (whole and few)
@@ -155,8 +160,9 @@ def _ordered(
     known = Category(name, [str(each) for each in classes])
     known = column if isinstance(column, Category) and not outcome.expression else known
     notes: tuple[str, ...] = ()
+    places = list(range(len(classes)))
     if order:
-        codes = [known.code(str(each)) for each in order]
+        codes = [known.named(each) for each in order]
         places = [code for code in codes if code >= 0]
         if sorted(places) != list(range(len(classes))):
             raise InputError(
@@ -167,19 +173,31 @@ def _ordered(
             notes = (
                 f"No row has {listing(unused)} as its {name!r}, so the model has no such class.",
             )
-        classes = [classes[at] for at in places]
-        if known is column:
-            column = replace(known, levels=[known.levels[at] for at in places])
-    elif isinstance(classes[0], str):
-        if table[column.name].dtype != pl.Enum and not all(map(_NUMBERED.match, known.levels)):
-            raise InputError(
-                f"Give the classes of {name!r} from low to high, with --order (order=[...]). "
-                f"They are {listing(classes, 20)}."
-            )
+    elif isinstance(classes[0], str) and table[column.name].dtype != pl.Enum:
+        places = _by_leading_number(name, known.levels)
+    classes = [classes[at] for at in places]
+    if known is column:
+        numbers = [known.numbers[at] for at in places if known.numbers]
+        column = replace(known, levels=[known.levels[at] for at in places], numbers=numbers)
+    if not order and isinstance(classes[0], str):
         notes = (f"The classes of {name!r} are taken in the order {listing(classes, 20)}.",)
     if len(classes) == 2:  # One cut is logistic regression of the higher class.
         return replace(outcome, positive=outcome.classes.index(classes[1])), notes
     return replace(outcome, family="ordinal", column=column, classes=classes), notes
+
+
+def _by_leading_number(name: str, levels: list[str]) -> list[int]:
+    """Order labels that are numbered in turn, or are bands in one unit, unlike 3 days, 2 weeks."""
+    found = [match for level in levels if (match := _NUMBERED.match(level))]
+    keys = [(float(each[2].replace(",", "")), not {*each[1]} & {*"<≤"}) for each in found]
+    in_turn = sorted(key[0] for key in keys) in [list(range(k, k + len(keys))) for k in (0, 1)]
+    one_unit = len({frozenset(re.findall(r"[^\W\d]+", level)) for level in levels}) == 1
+    if len(set(keys)) < len(levels) or not (in_turn or one_unit):
+        raise InputError(
+            f"Give the classes of {name!r} from low to high, with --order (order=[...]). "
+            f"They are {listing(levels, 20)}."
+        )
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def _are_counts(seen: Floats, counts: NDArray[Any]) -> bool:

@@ -1,6 +1,7 @@
 """How a study's rows are grouped: in clusters, in a survey's strata, or in matched sets."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ogive.errors import InputError, listing
 from ogive.inference.distinct import distinct
 from ogive.inference.survey import LONELY, SurveyDesign
 from ogive.tables import Table
+from ogive.tables.codes import Code, blanked
 from ogive.tables.columns import MISSING, Number
 from ogive.tables.detection import Said, detect
 from ogive.tables.table import Floats
@@ -61,9 +63,17 @@ def crossed(codes: Sequence[Codes]) -> Codes:
 
 
 def find_groups(
-    table: Table, keys: Mapping[str, list[str]], lonely: str | None
+    table: Table,
+    keys: Mapping[str, list[str]],
+    missing: Mapping[str, list[Code]],
+    lonely: str | None,
 ) -> tuple[Table, Groups]:
-    """Return the rows that have every key, and their groups."""
+    """Return the rows that have every key, and their groups.
+
+    A `missing` code counts only if it is named for the key, since 999 may well be a real cluster.
+    """
+    for name in chain(*keys.values()):
+        table = blanked(table, name, missing.get(name, []))
     names = [name for role in keys if role != "fpc" for name in keys[role]]
     found = {name: key_codes(table, name) for name in names}
     sizes = {name: Number(name).read(table) for name in keys.get("fpc", ())}
@@ -71,7 +81,7 @@ def find_groups(
         n: np.isnan(s) for n, s in sizes.items()
     }
     if (whole := table.complete(gaps)) is not table:
-        return find_groups(whole, keys, lonely)
+        return find_groups(whole, keys, {}, lonely)
     clusters, strata, sets = (
         [found[name] for name in keys.get(role, ())] for role in ("cluster", "strata", "matched")
     )
@@ -139,6 +149,10 @@ def check_keys(keys: Mapping[str, list[str]], weighted: bool, frequency: bool | 
     if survey and ways[1:]:
         raise InputError(
             f"A survey takes one cluster, that of its first stage, and not {listing(ways)}."
+        )
+    if (sizes := keys.get("fpc", []))[1:]:
+        raise InputError(
+            f"A survey takes one fpc, that of its first stage, and not {listing(sizes)}."
         )
     if ways[2:] or len(set(ways)) < len(ways):
         raise InputError(

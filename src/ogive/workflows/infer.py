@@ -166,7 +166,7 @@ def infer(
     )
     request = replace(request, ignore=ignore, categorical=categorical, missing=missing)
     request = replace(request, case_sensitive=case_sensitive, merge_case=merge_case)
-    request = replace(request, fill=False, references=_references(reference), asks=True)
+    request = replace(request, fill=False, references=read_references(reference), asks=True)
     roles = {role: given for role, given in roles.items() if given is not None}
     plan = Plan(request, roles, frequency, threads, keys, subset, lonely)
     wanted = Wanted(firth, robust, intervals, level, family in tuple(QUASI))
@@ -220,7 +220,9 @@ def _as_list(given: Any) -> list[Any]:
     return list(given) if several else [] if given is None else [given]
 
 
-def _references(given: str | Collection[str] | Mapping[str, object] | None) -> dict[str, object]:
+def read_references(
+    given: str | Collection[str] | Mapping[str, object] | None,
+) -> dict[str, object]:
     """Read reference levels from a mapping, or from texts such as ``race=white,smoke=no``."""
     if isinstance(given, Mapping):
         return dict(given)

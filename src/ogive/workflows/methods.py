@@ -42,6 +42,8 @@ def choose_method(study: Study, wanted: Wanted) -> tuple[Study, Method]:
     if unsaid and outcome.family == "poisson" and study.counts != "counts":
         robust = "HC0"
         notes = [f"The outcome holds {study.counts}, not counts, so the errors are robust (HC0)."]
+    if study.sampled and two_way:
+        notes = [f"{cluster} are taken to cross. For a survey's stages, name the first alone."]
     if study.lift and wanted.robust is True:
         wanted = wanted._replace(robust="HC1")
     method = wanted.method(cluster, robust, survey=survey, quasi=quasi, **names)

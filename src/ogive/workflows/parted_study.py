@@ -17,6 +17,8 @@ from ogive.sources.parts import PartedBlocks
 from ogive.tables import Encoder, Outcome, Sample, Table
 from ogive.tables.cells import distinct
 from ogive.tables.census import Survey
+from ogive.tables.codes import parse_codes
+from ogive.tables.columns import Column
 from ogive.tables.detection import detect
 from ogive.tables.encoder import lacking
 from ogive.tables.levels import level_key
@@ -32,12 +34,17 @@ def parted_study(survey: Survey, plan: Plan, resources: Resources) -> Study:
     """Keep the rows that are complete in what the model uses, wherever they are."""
     _, request, keys, base = settle_roles(survey.table, plan)
     clusters = keys.get("cluster", [])
-    sample = survey.prepare(request, [detect(survey.table, name, KEY).column for name in clusters])
+    codes = parse_codes(survey.table, request.missing)
+    columns = [
+        detect(survey.table, name, KEY._replace(codes=codes.get(name, ()))).column
+        for name in clusters
+    ]
+    sample = survey.prepare(request, columns)
     encoder, outcome = sample.encoder, sample.outcome
     source, means, deviations, class_rows = training_rows(sample, resources)
     counted, sampled, notes = kind_of_weights(outcome, plan.frequency, keys, partial(_seen, sample))
     rows = short_parts(sample).map(partial(_rows, encoder, outcome, counted, clusters))
-    units = _count_clusters(survey, clusters[0]) if sampled and clusters else survey.rows
+    units = _count_clusters(survey, columns[0]) if sampled and clusters else survey.rows
     return Study(
         Problem(source, first_loss(sample), sample.intercept, encoder.names.__getitem__),
         PartedBlocks(rows),
@@ -55,13 +62,12 @@ def parted_study(survey: Survey, plan: Plan, resources: Resources) -> Study:
     )
 
 
-def _count_clusters(survey: Survey, name: str) -> int:
+def _count_clusters(survey: Survey, column: Column) -> int:
     """Count the clusters of all the rows, including any that the model has to leave out."""
-    column = detect(survey.table, name, KEY).column
 
     def distinct_codes(packed: Packed) -> list[NDArray[Any]]:
         table = packed.unpack()
-        return [np.unique(_cluster_codes(table[name])[~lacking(column.read(table))])]
+        return [np.unique(_cluster_codes(table[column.name])[~lacking(column.read(table))])]
 
     return len(np.unique(np.concatenate(survey.packed.sweep(distinct_codes))))
 

@@ -23,7 +23,7 @@ from ogive.tables.columns import Number
 from ogive.tables.encoder import Feature, Term
 from ogive.tables.expressions import Variable
 from ogive.tables.request import resolve
-from ogive.tables.sample import expecting
+from ogive.tables.sample import expecting, with_ranks
 from ogive.tables.subset import choose_rows
 from ogive.tables.table import Floats
 from ogive.tables.totals import without_totals
@@ -101,14 +101,16 @@ def _sample(
 ) -> tuple[Sample, Keys, Groups, dict[str, int]]:
     """Return the rows to fit, their keys and groups, and the references that were named."""
     table, request, keys, base = settle_roles(table, plan)
+    formula, resolved = resolve(table, request)
+    table = with_ranks(table, formula, resolved)
     # The design is that of all the rows, whichever of them the model can use.
-    whole, groups = find_groups(table, keys, plan.lonely)
+    whole, groups = find_groups(table, keys, resolved.missing, plan.lonely)
     if groups.weights is not None and request.weights is None:
         whole, name = with_role(whole, "weights", groups.weights)
         request = replace(request, weights=name)
     some = whole.complete({name: gap[whole.rows] for name, gap in (gaps or {}).items()})
     if plan.subset is not None:
-        keep, note = choose_rows(some, plan.subset, resolve(some, request)[1])
+        keep, note = choose_rows(some, plan.subset, resolved)
         some = some.filter(keep).noting(note)
     sample = prepare(some, request)
     if len(sample.table) < len(whole):
