@@ -190,14 +190,13 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     noise = np.random.default_rng(0).normal(size=moves.shape) * np.sqrt(variances / (FOLDS - 1))
     ranked = scores if selection.smoother.has_counts else left_out + noise
     facts = rows.encoded.offset, "approximate leave-one-out", np.ones(1, bool)
-    return HeldOut(
-        left_out, rows.target, rows.weight, *facts, ranked if rows.family.classifies else None
-    )
+    sortable = ranked if rows.family.classifies else None
+    return HeldOut(left_out, rows.target, rows.weight, *facts, sortable, chosen)
 
 
 def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOut]:
     """Choose how far to trust the rows, by models that are chosen and fitted without some."""
-    tested = rows.take(np.concatenate([test for _, test in splits.folds]))
+    tested = rows.take(places := np.concatenate([test for _, test in splits.folds]))
     best: tuple[float, float, HeldOut] | None = None
     for tempering in TEMPERINGS:
         fits = [refit(rows.take(train), wishes, tempering) for train, _ in splits.folds]
@@ -213,7 +212,7 @@ def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOu
             break
         converged = np.array([each.fit.converged for each in fits])
         by_row = tested.target, tested.weight, tested.encoded.offset
-        best = loss, tempering, HeldOut(scores, *by_row, splits.method, converged)
+        best = loss, tempering, HeldOut(scores, *by_row, splits.method, converged, rows=places)
     assert best is not None
     return best[1:]
 

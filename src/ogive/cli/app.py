@@ -20,9 +20,10 @@ from typer.core import TyperArgument, TyperCommand
 
 from ogive import __version__
 from ogive.cli.compare import compare
+from ogive.cli.drift import drift
 from ogive.cli.evaluate import evaluate
 from ogive.cli.export import export
-from ogive.cli.fit import fit
+from ogive.cli.fit import fit, scorecard
 from ogive.cli.infer import infer
 from ogive.cli.messages import note
 from ogive.cli.predict import predict
@@ -58,7 +59,7 @@ class _Command(TyperCommand):
         super().format_options(ctx, formatter)
 
 
-for command in (fit, predict, evaluate, export, infer, table, compare):
+for command in (fit, scorecard, predict, evaluate, drift, export, infer, table, compare):
     app.command(cls=_Command, no_args_is_help=True)(command)
 
 

@@ -15,10 +15,21 @@ from rich.text import Text
 from ogive.cli.messages import printable, write_out
 from ogive.errors import listing
 from ogive.model import Evaluation, Model, Summary
+from ogive.model.card import cutoff_frame
 from ogive.model.contrasts import quoted
+from ogive.model.drift import Drift
 from ogive.model.findings import Finding, judge
 from ogive.model.shapes import Effect, describe, effects
-from ogive.model.wording import METRICS, amount, figure, odds_ratio, penalty, ratio_name, title
+from ogive.model.wording import (
+    METRICS,
+    amount,
+    card_scale,
+    figure,
+    odds_ratio,
+    penalty,
+    ratio_name,
+    title,
+)
 from ogive.tables.table import count
 
 _MOST_NAMED = 5  # Past these sizes a list is too long to take in, and --json has it all.
@@ -79,6 +90,14 @@ def fit_facts(model: Model) -> dict[str, Any]:
         "threshold": None if model.positive is None else model.threshold,
         **msgspec.structs.asdict(model.summary),
         "coefficients": model.coefficients.to_dicts(),
+    } | (_card_facts(model) if model.record.card else {})
+
+
+def _card_facts(model: Model) -> dict[str, Any]:
+    judged = model.summary.held_out and model.summary.held_out.curve
+    return {
+        "points": model.points.to_dicts(),
+        "cutoffs": model.cutoffs().to_dicts() if judged else [],
     }
 
 
@@ -90,9 +109,11 @@ def fit_sections(model: Model, columns: bool) -> Iterator[RenderableType]:
         yield section("Held-out quality", summary.held_out.method, _metrics(summary.held_out))
     fitted = None if rows is None else scorer.report(scorer.tally_table(rows)[0])
     yield from _cautions(judge(model.record, fitted, None))
-    if model.record.encoder.order:
+    if model.record.card:
+        yield from _card(model, summary.held_out)
+    elif model.record.encoder.order:
         yield _terms(model) if summary.lam is None else _effects(model)
-    if summary.held_out:
+    if summary.held_out and not model.record.card:
         yield from _confusion(summary.held_out, "held-out rows")
     if columns:
         yield section("Columns", "", grid("<<<", None, _columns(summary)))
@@ -102,7 +123,9 @@ def evaluation_sections(model: Model, evaluation: Evaluation) -> Iterator[Render
     """Yield the measures, any cautions, the confusion matrix and calibration."""
     yield section(title(model.record), f"on {count(evaluation.rows, 'row')}", _metrics(evaluation))
     yield from _cautions(judge(model.record, None, evaluation))
-    yield from _confusion(evaluation, "rows")
+    yield from (
+        _cutoffs(model, evaluation) if model.record.card else _confusion(evaluation, "rows")
+    )
     if evaluation.bins:
         rows = [
             (amount(each.rows), f"{each.predicted:.3f}", f"{each.observed:.3f}")
@@ -112,6 +135,25 @@ def evaluation_sections(model: Model, evaluation: Evaluation) -> Iterator[Render
         yield section(
             "Calibration", f"of {of}", grid(">>>", ("rows", "predicted", "observed"), rows)
         )
+
+
+def drift_sections(model: Model, found: Drift) -> Iterator[RenderableType]:
+    """Yield each column's stability, and the quality of any rows that have an outcome."""
+    rows = [
+        (
+            each.column,
+            f"{each.psi:.3f}",
+            text("drifted" * each.drifted, "yellow"),
+            text(each.change, "dim" * (not each.drifted)),
+        )
+        for each in found.shifts
+    ]
+    moved = [each.column for each in found.shifts if each.drifted]
+    verdict = f"Drift in {listing(moved)}" if moved else "No drift"
+    header = "", "PSI", "", "largest change"
+    yield section(verdict, f"in {count(found.rows, 'row')}", grid("<><<", header, rows))
+    if found.evaluation:
+        yield from evaluation_sections(model, found.evaluation)
 
 
 def _overview(model: Model) -> Iterator[tuple[Text, object]]:
@@ -136,7 +178,7 @@ def _overview(model: Model) -> Iterator[tuple[Text, object]]:
 def _uses(model: Model) -> dict[str, str]:
     """Count the columns that are used, and name those that were left out unasked, or filled."""
     notes, used = model.summary.columns, len(model.record.encoder.sparse or model.columns)
-    unasked = ("identifier", "constant", "empty")
+    unasked = ("identifier", "constant", "empty", "earns no points")
     left = [f"{n.name} ({n.detail})" for n in notes if n.role == "left out" and n.detail in unasked]
     gappy = [note.name for note in notes if " missing, " in note.detail]
     more = f" and {len(left) - _MOST_NAMED:,} more" * (len(left) > _MOST_NAMED)
@@ -210,6 +252,40 @@ def _terms(model: Model) -> RenderableType:
     of = f"the {len(rows)} strongest of {len(found):,}; " * (len(found) > len(rows))
     header = "", "shape", "", "df", "size", ""
     return section("Terms", f"{of}size is the spread in {unit}", grid("<<<>><", header, rows))
+
+
+def _card(model: Model, held_out: Evaluation | None) -> Iterator[RenderableType]:
+    """Show every bin of a scorecard, and what its cut-offs do."""
+    rows = [
+        (
+            column * (not at),
+            name,
+            amount(size),
+            "" if rate is None else f"{rate:.1%}",
+            "" if evidence is None else f"{evidence:+.2f}",
+            text(points, "bold"),
+        )
+        for part in model.points.partition_by("column")
+        for at, (column, name, size, rate, evidence, _, points) in enumerate(part.iter_rows())
+    ]
+    header = "", "", "rows", str(model.positive), "WoE", "points"
+    yield section("Points", card_scale(model.record), grid("<<>>>>", header, rows))
+    yield from _cutoffs(model, held_out)
+
+
+def _cutoffs(model: Model, evaluation: Evaluation | None) -> Iterator[RenderableType]:
+    if evaluation and evaluation.curve:
+        found = cutoff_frame(model.record, evaluation).gather_every(2).iter_rows()
+        rows = [(cutoff, *(f"{share:.1%}" for share in shares)) for cutoff, *shares in found]
+        header = (
+            "from",
+            "approved",
+            f"{model.positive} among them",
+            f"of {model.positive}, declined",
+        )
+        yield section(
+            "Cut-offs", "on held-out rows" * bool(evaluation.method), grid(">>>>", header, rows)
+        )
 
 
 def _sketch(effect: Effect) -> str:

@@ -14,10 +14,16 @@ def export(
     to: Annotated[str | None, option("sql or onnx. [default: by -o, else sql]", "FORMAT")] = None,
     output: Annotated[str | None, option("Write this file.", "FILE", "--output", "-o")] = None,
     dialect: Annotated[
-        str | None, option("sqlite (the default), postgres or duckdb.", "NAME")
+        str | None,
+        option(
+            "sqlite (the default), postgres, duckdb, mysql, snowflake, bigquery or databricks.",
+            "NAME",
+        ),
     ] = None,
     table: Annotated[str | None, option("The table to score. [default: data]", "NAME")] = None,
     keep: shared.Keep = None,
+    reasons: shared.Reasons = 0,
+    reasons_for: shared.ReasonsFor = None,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
 ) -> None:
@@ -28,6 +34,7 @@ def export(
     \b
     Examples:
       ogive export model.json --to sql --dialect postgres --table loans --keep id
+      ogive export card.json --to sql --dialect snowflake --reasons 4
       ogive export model.json --to onnx -o model.onnx
     """
     from ogive.model import load
@@ -49,11 +56,12 @@ def export(
             for each in keep or ()
             for part in ([each] if each in model.columns else each.split(","))
         ]
-        query = model.to_sql(dialect or "sqlite", "data" if table is None else table, kept)
+        source = "data" if table is None else table
+        query = model.to_sql(dialect or "sqlite", source, kept, reasons, reasons_for)
         content = f"{query};\n".encode()
     else:
-        if dialect or table or keep:
-            raise InputError("--dialect, --table and --keep go with --to sql.")
+        if dialect or table or keep or reasons or reasons_for:
+            raise InputError("--dialect, --table, --keep and --reasons go with --to sql.")
         if output is None:
             raise InputError("An ONNX model is a binary file. Name it, as in -o model.onnx.")
         content = model.to_onnx().SerializeToString()

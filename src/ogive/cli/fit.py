@@ -1,5 +1,7 @@
-"""``ogive fit``."""
+"""``ogive fit`` and ``ogive scorecard``."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
@@ -29,6 +31,18 @@ _FITTING = {
     "learning_rate": passed(float, "A fixed step for --solver gd.", "X"),
     "max_iter": passed(int, "The most iterations of each fit.", "N"),
 }
+_CARD = {
+    "points": passed(float, "The score at the odds below. [default: 600]", "N"),
+    "odds": passed(float, "Good rows to each bad one, at that score. [default: 50]", "X"),
+    "double": passed(float, "The points that double the odds. [default: 20]", "N"),
+    "min_share": passed(float, "The least share of the rows in a bin. [default: 0.05]", "X"),
+    "max_bins": passed(int, "The most bins of a column. [default: 8]", "N"),
+    **{name: _SHAPING[name] for name in ("increasing", "decreasing", "group", "time")},
+    **{name: declared for name, declared in shared.COLUMNS.items() if name != "family"},
+    "trials": shared.EXPOSURE["trials"],
+}
+Output = Annotated[str | None, option("Save the model here.", "FILE", "--output", "-o")]
+Columns = Annotated[bool, Option("--columns", help="List what was done with each.")]
 
 
 @shared.forwarding(
@@ -45,10 +59,10 @@ def fit(
     data: shared.Data,
     target: shared.Target = None,
     formula: shared.Formula = None,
-    output: Annotated[str | None, option("Save the model here.", "FILE", "--output", "-o")] = None,
+    output: Output = None,
     report: shared.Report = None,
     json: shared.Json = False,
-    columns: Annotated[bool, Option("--columns", help="List what was done with each.")] = False,
+    columns: Columns = False,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
     **options: Any,
@@ -66,8 +80,53 @@ def fit(
       ogive fit loans.csv "status ~ log(amount) + spline(age, 4) + region * member"
       ogive fit exams.txt --target 3 --degree 6 --lambda 1
     """
-    from ogive.cli import display
     from ogive.workflows.fit import fit as fit_table
+
+    make = partial(fit_table, target=target, cost=cost, threshold=threshold, **options)
+    _run(make, data, formula, output, report, json, columns)
+
+
+@shared.forwarding(_CARD, shared.MISSING, shared.RESOURCES, shared.READING)
+def scorecard(
+    data: shared.Data,
+    target: shared.Target = None,
+    formula: shared.Formula = None,
+    output: Output = None,
+    report: shared.Report = None,
+    json: shared.Json = False,
+    columns: Columns = False,
+    cost: shared.Cost = None,
+    threshold: shared.Threshold = None,
+    **options: Any,
+) -> None:
+    """Fit a table of whole points that add up to a score.
+
+    Each column gets a few bins with round edges, and gaps and codes get their own. More points
+    mean less risk of the positive class.
+
+    \b
+    Examples:
+      ogive scorecard loans.csv -t status --positive bad -o card.json --report card.html
+      ogive scorecard loans.csv -t status --points 700 --odds 30 --double 40 --decreasing income
+      ogive scorecard loans.csv "status ~ credit_score + purpose + I(amount / income)"
+    """
+    from ogive.workflows.scorecard import scorecard as fit_card
+
+    make = partial(fit_card, target=target, cost=cost, threshold=threshold, **options)
+    _run(make, data, formula, output, report, json, columns)
+
+
+def _run(
+    make: Callable[..., Any],
+    data: list[str],
+    formula: str | None,
+    output: str | None,
+    report: str | None,
+    json: bool,
+    columns: bool,
+) -> None:
+    """Check the outputs, `make` a model, and save and show it."""
+    from ogive.cli import display
 
     data, formula = paths.split_formula(data, formula)
     if output == "-":
@@ -76,9 +135,7 @@ def fit(
     paths.guard_suffix(output, [".json"], "a model")
     paths.guard_report(report, data, output)
     with progress("Reading") as tell:
-        model = fit_table(
-            data, target, formula=formula, cost=cost, threshold=threshold, progress=tell, **options
-        )
+        model = make(data, formula=formula, progress=tell)
     if output:
         model.save(output)
     if json:

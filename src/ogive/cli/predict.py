@@ -19,7 +19,8 @@ def predict(
         option("Write .csv, .tsv, .parquet, .feather, .json or .jsonl.", "FILE", "--output", "-o"),
     ] = None,
     keep: shared.Keep = None,
-    reasons: Annotated[int, option("Add the N columns that move each score most.", "N")] = 0,
+    reasons: shared.Reasons = 0,
+    reasons_for: shared.ReasonsFor = None,
     cost: shared.Cost = None,
     threshold: shared.Threshold = None,
     json: shared.Json = False,
@@ -34,9 +35,11 @@ def predict(
     Examples:
       ogive predict model.json new.csv --keep id --reasons 3 -o scored.csv
       ogive predict model.json "2026-*.parquet" --cost fn=10,fp=1 -o scored.parquet
+      ogive predict card.json new.csv --keep id --reasons 4 --reasons-for bad
       cat new.csv | ogive predict model.json - | head
     """
     from ogive.model import load
+    from ogive.model.explain import asked_reasons
     from ogive.model.frames import prediction_frame
     from ogive.model.parts import score_parts
     from ogive.tables.archives import COMPRESSORS
@@ -44,13 +47,14 @@ def predict(
     from ogive.tables.writing import table_format
 
     model = load(model_file).with_threshold(threshold, cost=cost)
+    asked = asked_reasons(model.record, reasons, reasons_for)
     paths.guard_output(output, data, model_file)
     if json:
         paths.guard_suffix(output, [".json", ".jsonl", ".ndjson", *COMPRESSORS], "JSON")
     table_format(output or "")
     with progress("Scoring") as tell:
         parts = model.open(data, progress=tell, **options)
-        finish = partial(prediction_frame, model.scorer, keep=keep or (), reasons=reasons)
+        finish = partial(prediction_frame, model.scorer, keep=keep or (), reasons=asked)
         rows = _write(score_parts(model.scorer, parts, finish), output, json)
     if output not in (None, "-"):
         note(f"Wrote {count(rows, 'row')} to {output}.")

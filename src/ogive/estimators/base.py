@@ -59,6 +59,19 @@ class LinearModel(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def to_sklearn(self) -> Any:
+        """Return the same fitted model as scikit-learn's own class, for tools that know only those.
+
+        Returns
+        -------
+        LogisticRegression, Ridge or LinearRegression
+            With the penalty that was given or chosen. One-vs-all is a `OneVsRestClassifier`, and
+            a model of a frame with categories is a `Pipeline` that encodes them first.
+        """
+        from ogive.estimators.conversion import to_sklearn
+
+        return to_sklearn(self)
+
     def get_coef_names(self) -> Array:
         """Return a name for each column of `coef_`.
 

@@ -49,7 +49,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
         ``log_loss``, ``auc``, ``average_precision``, ``brier`` and ``accuracy``, with ``precision``
         and ``recall`` for two classes; or ``rmse``, ``mae`` and ``r2``, after the mean Poisson
         ``deviance`` for counts. With more classes, AUC and average precision are means over each
-        class against the rest. An undefined one is None.
+        class against the rest. A scorecard has ``gini`` and ``ks`` too. An undefined
+        one is None.
     baseline : dict
         The same measures for giving every row these rows' average outcome or, if there is an
         offset, for the model with that and no predictors.
@@ -215,8 +216,10 @@ def tally_classes(
     return ClassTally(rows, log_loss, sum(squares), counts, tuple(ranked), predicted)
 
 
-def report_classes(tally: ClassTally, outcome: Outcome, threshold: float) -> Evaluation:
-    """Turn a classifier's tally into measures."""
+def report_classes(
+    tally: ClassTally, outcome: Outcome, threshold: float, card: bool = False
+) -> Evaluation:
+    """Turn a classifier's tally into measures, with those that lenders use for a score`card`."""
     counts, positive, total = tally.counts, outcome.positive, tally.counts.sum()
     shares = counts.sum(axis=1) / total
     judged = range(len(counts)) if positive is None else [positive]
@@ -240,6 +243,9 @@ def report_classes(tally: ClassTally, outcome: Outcome, threshold: float) -> Eva
         hits = counts[positive, positive]
         metrics["precision"] = float(hits / n) if (n := counts[:, positive].sum()) else None
         metrics["recall"] = float(hits / n) if (n := counts[positive].sum()) else None
+    if card and rankings:
+        metrics |= {"gini": 2 * rankings[0].auc() - 1, "ks": rankings[0].separation()}
+        baseline |= {"gini": 0.0, "ks": 0.0}
     return Evaluation(
         rows=tally.rows,
         trials=float(total) if outcome.trials else None,
@@ -268,6 +274,10 @@ class Ranking(NamedTuple):
     def auc(self) -> float:
         area = np.trapezoid(np.append(0, self.hits), np.append(0, self.misses))
         return float(area / (self.hits[-1] * self.misses[-1]))
+
+    def separation(self) -> float:
+        """Return Kolmogorov and Smirnov's statistic: the widest gap between the two classes."""
+        return float(np.abs(self.hits / self.hits[-1] - self.misses / self.misses[-1]).max())
 
     def precision(self) -> Floats:
         return self.hits / (self.hits + self.misses)

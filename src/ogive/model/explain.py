@@ -1,7 +1,8 @@
 """What each column adds to a row's score, against the average row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
+from ogive.model.record import Record
 from ogive.model.scoring import Scorer
 from ogive.tables import Encoded, Table
 from ogive.tables.expressions import Call, Expression, IsLevel, Values, leaves
@@ -16,6 +18,7 @@ from ogive.tables.table import Floats
 
 CLASS, AVERAGE, SCORE = "(class)", "(average)", "(score)"
 MOST_SPARSE_CELLS = 100_000_000
+NEGLIGIBLE = 1e-12  # A smaller contribution is rounding, and no reason.
 
 _CELLS_A_BLOCK = 1 << 16  # Ranking a block of this size stays in the cache.
 
@@ -60,22 +63,57 @@ def explanation_frame(scorer: Scorer, found: Explanation) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def reason_columns(found: Explanation, reasons: int) -> dict[str, pl.Series]:
-    """Name the columns that move each row's score most, either way, and say by how much."""
+class Reasons(NamedTuple):
+    """How many reasons to give, and the score that they explain.
+
+    Attributes
+    ----------
+    sign : int
+        1 for only those that raise it, −1 for those that lower it, or 0 for both.
+    of : optional
+        With three or more classes, whose score it is. By default that of each row's prediction.
+    """
+
+    most: int
+    sign: int = 0
+    of: object = None
+
+
+def asked_reasons(record: Record, reasons: int, reasons_for: object) -> Reasons:
+    """Check what was asked for. A scorecard's reasons are by default for its positive class."""
+    outcome = record.outcome
     if not isinstance(reasons, int | np.integer) or reasons < 0:
         raise InputError(f"reasons must be a whole number of zero or more, not {reasons!r}.")
+    if reasons_for is None:
+        return Reasons(reasons, int(record.card is not None))
+    if not reasons:
+        raise InputError("reasons_for goes with a number of reasons, as in --reasons 4.")
+    if not outcome.classes:
+        raise InputError(f"reasons_for names a class, and a {outcome.family} model has none.")
+    if outcome.rivals:
+        return Reasons(reasons, 1, outcome.classes[outcome.find(reasons_for)])
+    if (at := outcome.find(reasons_for)) not in (0, len(outcome.classes) - 1):
+        raise InputError(
+            "In an ordinal model, reasons push towards the lowest or the highest class."
+        )
+    return Reasons(reasons, 1 if (at == outcome.positive if not record.cuts else at) else -1)
+
+
+def reason_columns(found: Explanation, reasons: Reasons) -> dict[str, pl.Series]:
+    """Name the columns that move each row's score most, and say by how much."""
     width, rows = found.parts.shape
-    order = np.empty((min(reasons, width), rows), np.intp)
+    order = np.empty((min(reasons.most, width), rows), np.intp)
+    pushes: Any = partial(np.multiply, reasons.sign) if reasons.sign else np.abs
     step = _CELLS_A_BLOCK // max(width, 1) + 1
     for start in range(0, rows, step):
-        sizes = np.abs(found.parts[:, start : start + step].T, order="C")
+        sizes = pushes(found.parts[:, start : start + step].T, order="C")
         for largest in order[:, start : start + step]:
             sizes.argmax(axis=1, out=largest)
-            sizes[np.arange(len(sizes)), largest] = -1
+            sizes[np.arange(len(sizes)), largest] = -np.inf
     names, columns = pl.Series(found.names), {}
     for rank, largest in enumerate(order, 1):
         amounts = found.parts[largest, np.arange(rows)]
-        nothing = pl.Series(~(np.abs(amounts) > 0))
+        nothing = pl.Series(~(pushes(amounts) > NEGLIGIBLE))
         columns[f"reason_{rank}"] = names.gather(pl.Series(largest).set(nothing, None))
         columns[f"contribution_{rank}"] = pl.Series(amounts).set(nothing, None)
     return columns
@@ -108,13 +146,8 @@ class _Ledger:
             )
         self.places = {name: at for at, name in enumerate(names)}
         self.parts = np.zeros((len(names), rows))
-        self.coef, self.average = self.contrast(scorer.coef), self.contrast(scorer.intercept).copy()
-        self.means = dict(zip((f.expression for f in encoder.features), scorer.means, strict=False))
-
-    def contrast(self, by_output: Floats) -> Floats:
-        """Take softmax scores against their mean, since only their differences mean anything."""
-        softmax = self.output is not None and self.scorer.record.multi_class == "multinomial"
-        return by_output - by_output.mean(axis=0) if softmax else by_output
+        self.coef = contrast(scorer, scorer.coef)
+        self.average, self.means = contrast(scorer, scorer.intercept).copy(), feature_means(scorer)
 
     def pick(self, by_output: Floats) -> Any:
         return by_output[0 if self.output is None else self.output]
@@ -131,11 +164,17 @@ class _Ledger:
             self.average += self.coef @ means
             return
         for at, feature in enumerate(encoder.features):
-            self.feature(feature.expression, self.coef[:, at], encoded.numbers[:, at], values)
+            cells, coef = encoded.numbers[:, at], self.coef[:, at]
+            mean, moves = feature_moves(
+                feature.expression, cells, self.means, lambda node: node.evaluate(values)
+            )
+            self.average += coef * mean
+            for names, move in moves:
+                self.credit(names, self.pick(coef) * move)
         row = 0 if self.output is None else self.output
         blocks = zip(encoder.factors, self.scorer.effects, encoded.codes.T, strict=True)
         for factor, effect, codes in blocks:
-            effect = self.contrast(effect)
+            effect = contrast(self.scorer, effect)
             average = effect[:, -2]  # An unseen level gets the average effect.
             self.credit(factor.columns, (effect - average[:, None])[row, codes])
             self.average += average
@@ -153,21 +192,44 @@ class _Ledger:
                 # A pair's functions each average zero, so Shapley's rule gives each column half.
                 self.credit(term.variables, amount - self.pick(average))
         if encoder.offset and self.output is None:
-            for addend in _operands(encoder.offset, "+"):
-                self.credit(_columns(addend), addend.evaluate(values))
+            for names, addend in offset_parts(encoder.offset):
+                self.credit(names, addend.evaluate(values))
 
-    def feature(self, expression: Expression, coef: Floats, cells: Floats, values: Values) -> None:
-        factors = list(_operands(expression, "*"))
-        means = [self.means.get(f, f.share if isinstance(f, IsLevel) else None) for f in factors]
-        known = [mean for mean in means if mean is not None]
-        if len(factors) == 1 or len(known) < len(factors):
-            self.credit(_columns(expression), self.pick(coef) * (cells - self.means[expression]))
-            self.average += coef * self.means[expression]
-            return
-        shares = _shapley([each.evaluate(values) for each in factors], known)
-        for factor, share in zip(factors, shares, strict=True):
-            self.credit(_columns(factor), self.pick(coef) * share)
-        self.average += coef * math.prod(known)
+
+def contrast(scorer: Scorer, by_output: Floats) -> Floats:
+    """Take softmax scores against their mean, since only their differences mean anything."""
+    softmax = len(by_output) > 1 and scorer.record.multi_class == "multinomial"
+    return by_output - by_output.mean(axis=0) if softmax else by_output
+
+
+def feature_means(scorer: Scorer) -> dict[Expression, float]:
+    """Return the training mean of each feature."""
+    expressions = (each.expression for each in scorer.encoder.features)
+    return dict(zip(expressions, scorer.means.tolist(), strict=False))
+
+
+def feature_moves(
+    feature: Expression,
+    value: Any,
+    means: Mapping[Expression, float],
+    evaluate: Callable[[Expression], Any],
+) -> tuple[float, list[tuple[list[str], Any]]]:
+    """Return a feature's value in the average row, and which columns move it from there how far.
+
+    Its `value`, and what `evaluate` gives, may be anything that adds and multiplies.
+    """
+    factors = list(_operands(feature, "*"))
+    found = [means.get(f, f.share if isinstance(f, IsLevel) else None) for f in factors]
+    known = [mean for mean in found if mean is not None]
+    if len(factors) == 1 or len(known) < len(factors):
+        return means[feature], [(_columns(feature), value - means[feature])]
+    shares = _shapley(list(map(evaluate, factors)), known)
+    return math.prod(known), list(zip(map(_columns, factors), shares, strict=True))
+
+
+def offset_parts(offset: Expression) -> list[tuple[list[str], Expression]]:
+    """Return the terms of an offset, each after the columns that it reads."""
+    return [(_columns(addend), addend) for addend in _operands(offset, "+")]
 
 
 def _columns(expression: Expression) -> list[str]:
@@ -188,7 +250,7 @@ def _operands(expression: Expression, operator: str) -> Iterator[Expression]:
         yield expression
 
 
-def _shapley(factors: list[Floats], means: list[float]) -> Iterator[Floats]:
+def _shapley(factors: list[Any], means: list[float]) -> Iterator[Any]:
     """Yield each factor's Shapley value in moving a product from its factors' means.
 
     That is (fₖ − mₖ) ∫₀¹ Πⱼ≠ₖ (mⱼ + t (fⱼ − mⱼ)) dt, a polynomial that Gauss's rule gets exactly.
@@ -200,5 +262,5 @@ def _shapley(factors: list[Floats], means: list[float]) -> Iterator[Floats]:
         others = [j for j in range(len(moves)) if j != k]
         yield move * sum(
             weight / 2 * math.prod(means[j] + (node + 1) / 2 * moves[j] for j in others)
-            for node, weight in zip(nodes, weights, strict=True)
+            for node, weight in zip(nodes.tolist(), weights.tolist(), strict=True)
         )

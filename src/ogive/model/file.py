@@ -1,6 +1,7 @@
 """The model file: JSON that holds data alone, checked in full when it is read."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ogive.errors import InputError
-from ogive.model.record import FORMAT, FORMAT_VERSION, Record
+from ogive.model.record import FORMAT, FORMAT_VERSION, Record, Spread
 from ogive.tables import Encoder, Outcome
 from ogive.tables.axes import Axis, Scale
 from ogive.tables.calendar import CYCLES
-from ogive.tables.columns import Category, Date, Number, Text
+from ogive.tables.columns import Category, Column, Date, Number, Text
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import Call, Expression, IsLevel, Piecewise, leaves
 from ogive.tables.writing import PathLike, check_suffix, replacing
@@ -28,9 +29,14 @@ class _Heading(msgspec.Struct):
 def write(record: Record, path: PathLike) -> None:
     """Write a model file, whole or not at all."""
     check_suffix(path, [".json"], "a model")
-    text = msgspec.json.format(msgspec.json.encode(record), indent=1)
+    text = msgspec.json.format(encode(record), indent=1)
     with replacing(path) as file:
         file.write(text + b"\n")
+
+
+def encode(record: Record) -> bytes:
+    """Return the JSON of a model file, with no layout."""
+    return msgspec.json.encode(record)
 
 
 def read(path: PathLike) -> Record:
@@ -39,6 +45,11 @@ def read(path: PathLike) -> Record:
         text = Path(path).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf")
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
+    return decode(text, path)
+
+
+def decode(text: bytes, path: PathLike) -> Record:
+    """Do the same for its content."""
     foreign = InputError(f"{path} is not an ogive model file. `ogive fit -o FILE` writes one.")
     if FORMAT.encode() not in text:
         raise foreign
@@ -93,6 +104,28 @@ def _faults(record: Record) -> Iterator[str]:
         yield "the intercepts do not match the classes"
     if not 0 <= record.threshold <= 1:
         yield "the threshold is not a probability"
+    if card := record.card:
+        stepped = all(len(term.axes) == 1 for term in encoder.terms) and encoder.terms
+        sizes = {len(card.bins), len(card.rows), len(card.events)}
+        if not (
+            stepped and sizes == {size} and len(classes) == 2 and min(card.odds, card.double) > 0
+        ):
+            yield "the points do not match the terms"
+    columns = [*encoder.columns, None]
+    if record.profile and not (
+        len(record.profile) == len(columns)
+        and all(map(partial(_fits, record), record.profile, columns))
+    ):
+        yield "the profile does not match the columns"
+
+
+def _fits(record: Record, spread: Spread, column: Column | None) -> bool:
+    """Say whether a spread can be that of a column, or of the score."""
+    levels = getattr(column, "levels", ()) if column else record.outcome.rivals
+    bins = spread.edges if spread.levels is None else spread.levels
+    known = set(spread.levels or ()) <= set(range(len(levels)))
+    same = (spread.levels is None) != bool(levels) and (not column or column.name == spread.name)
+    return known and same and len(spread.shares) == len(bins) + 2 and spread.rows > 0
 
 
 def _outcome_faults(outcome: Outcome) -> Iterator[str]:
@@ -151,6 +184,8 @@ def _encoder_faults(encoder: Encoder) -> Iterator[str]:
 def _has_levels(axis: Axis, encoder: Encoder) -> bool:
     if isinstance(axis, Scale):
         return axis.cycle is None or set(axis.knots) <= set(CYCLES[axis.cycle])
+    if axis.nodes and (len(axis.nodes) != len(axis.levels) or min(axis.nodes) < 0):
+        return False
     column = encoder.by_name.get(axis.name)
     return isinstance(column, Category) and set(axis.levels) <= set(range(len(column.levels)))
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ogive.errors import InputError, listing
 from ogive.model.contrasts import contrasts
-from ogive.model.explain import explain, reason_columns
+from ogive.model.explain import Reasons, explain, reason_columns
 from ogive.model.record import Record
 from ogive.model.scoring import Scorer
 from ogive.model.shapes import in_pieces
@@ -52,9 +52,9 @@ def coefficient_frame(record: Record) -> pl.DataFrame:
 
 
 def prediction_frame(
-    scorer: Scorer, table: Table, scores: Floats, keep: Iterable[str] = (), reasons: int = 0
+    scorer: Scorer, table: Table, scores: Floats, keep: Iterable[str], reasons: Reasons
 ) -> pl.DataFrame:
-    """Return the kept columns as read, ``prediction``, each ``p_<class>``, and any reasons."""
+    """Return the kept columns, ``prediction``, each ``p_<class>``, and any points and reasons."""
     outcome = scorer.outcome
     numbers = scores[0] if outcome.classes else scorer.predictions(scores)
     columns = {"prediction": pl.Series(numbers, nan_to_null=True)}
@@ -63,8 +63,10 @@ def prediction_frame(
         columns["prediction"] = pl.Series(outcome.labels).gather(chosen)
         for label, column in zip(outcome.classes, scorer.probabilities(scores).T, strict=True):
             columns[f"p_{label}"] = pl.Series(column, nan_to_null=True)
-    if reasons:
-        columns |= reason_columns(explain(scorer, table, scores), reasons)
+    if card := scorer.record.card:
+        columns["points"] = pl.Series(card.score(scores[0]), nan_to_null=True).cast(pl.Int64)
+    if reasons.most:
+        columns |= reason_columns(explain(scorer, table, scores, reasons.of), reasons)
     kept = {name: table[name] for name in find_columns(table, keep)}
     if clashes := kept.keys() & columns.keys():
         raise InputError(f"Cannot keep {listing(sorted(clashes))}: the output has that name too.")

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.model import file
+from ogive.model.card import cutoff_frame, points_frame
 from ogive.model.decision import decision_threshold
 from ogive.model.evaluation import Evaluation
-from ogive.model.explain import explain, explanation_frame
+from ogive.model.explain import asked_reasons, explain, explanation_frame
 from ogive.model.frames import coefficient_frame, concatenated, prediction_frame
 from ogive.model.parts import evaluate_parts, lazy_array, lazy_frame, score_parts, some_rows
 from ogive.model.record import Record, Summary
@@ -111,6 +112,24 @@ class Model:
         """
         return coefficient_frame(self.record)
 
+    @property
+    def points(self) -> pl.DataFrame:
+        """A scorecard's table, with a row for each ``column`` and ``bin``.
+
+        It has the training ``rows`` and their ``event_rate``, the weight of evidence ``woe``, the
+        bin's part ``iv`` of its column's information value, and its whole ``points``.
+        """
+        return points_frame(self.record)
+
+    def cutoffs(self, data: Any = None, **reading: Any) -> pl.DataFrame:
+        """Return what a scorecard's cut-offs do to some rows, or else to those that were held out.
+
+        Rows with ``cutoff`` points or more are ``approved``, and have that ``event_rate``.
+        ``events_declined`` is the share of all the events that are not among them.
+        """
+        found = self.summary.held_out if data is None else self.evaluate(data, **reading)
+        return cutoff_frame(self.record, found)
+
     def shape(self, column: str, other: str | None = None) -> pl.DataFrame:
         """Return what a column adds to the score, or what its pair with an `other` adds to both.
 
@@ -139,17 +158,24 @@ class Model:
         return self._by_row(_rows_first, data, reading)
 
     def predict_table(
-        self, data: Any, keep: Iterable[str] = (), reasons: int = 0, **reading: Any
+        self,
+        data: Any,
+        keep: Iterable[str] = (),
+        reasons: int = 0,
+        reasons_for: object = None,
+        **reading: Any,
     ) -> pl.DataFrame:
         """Return what ``ogive predict`` writes: the kept columns, ``prediction``, ``p_<class>``.
 
-        `reasons` adds so many pairs of ``reason_<n>`` and ``contribution_<n>``, from `explain`.
+        A scorecard adds ``points``. `reasons` adds so many pairs of ``reason_<n>`` and
+        ``contribution_<n>``, from `explain`. With `reasons_for`, they are only those that push
+        towards that class, as a scorecard's do towards its positive one by default.
         """
+        asked = asked_reasons(self.record, reasons, reasons_for)
         if is_dask(data):
-            return lazy_frame(
-                data, partial(self.predict_table, keep=keep, reasons=reasons, **reading)
-            )
-        finish = partial(prediction_frame, self.scorer, keep=keep, reasons=reasons)
+            given = {"keep": keep, "reasons": reasons, "reasons_for": reasons_for, **reading}
+            return lazy_frame(data, partial(self.predict_table, **given))
+        finish = partial(prediction_frame, self.scorer, keep=keep, reasons=asked)
         frames = score_parts(self.scorer, self.open(data, **reading), finish)
         return concatenated(list(frames))
 
@@ -170,6 +196,17 @@ class Model:
         """Measure the model on data that has the outcome, leaving out rows where it is missing."""
         return evaluate_parts(self.scorer, self.open(data, **reading))
 
+    def drift(self, data: Any, **reading: Any) -> pl.DataFrame:
+        """Compare new rows with the training rows, for the score and then for each column.
+
+        ``psi`` is the population stability index. A ``column`` has ``drifted`` if that is 0.1 or
+        more and beyond chance, and ``change`` says how. If the rows have outcomes, the score's
+        row has the mean ``predicted`` and ``observed``, and has drifted too if those are apart.
+        """
+        from ogive.model.drift import measure_drift
+
+        return measure_drift(self.scorer, self.open(data, **reading)).frame
+
     def with_threshold(self, threshold: float | None = None, *, cost: Any = None) -> "Model":
         """Return the model with another threshold, or the one that suits `cost` (``fn=5,fp=1``)."""
         chosen = decision_threshold(self.record.outcome, threshold, cost)
@@ -189,26 +226,36 @@ class Model:
         page.write(path, report.report(self, rows))
 
     def to_sql(
-        self, dialect: str = "sqlite", table: str | Sequence[str] = "data", keep: Iterable[str] = ()
+        self,
+        dialect: str = "sqlite",
+        table: str | Sequence[str] = "data",
+        keep: Iterable[str] = (),
+        reasons: int = 0,
+        reasons_for: object = None,
     ) -> str:
         """Return one query that gives the columns of `predict_table` for each row of a table.
 
         Parameters
         ----------
-        dialect : {"sqlite", "postgres", "duckdb"}
+        dialect : {"sqlite", "postgres", "duckdb", "mysql", "snowflake", "bigquery", "databricks"}
         table : str or list of str
             A name such as ``"loans"`` or ``"bank.loans"``, or its parts if one holds a dot.
         keep : list of str
             Columns to copy to the result, such as a key.
+        reasons, reasons_for : optional
+            As for `predict_table`. With three or more classes, reasons need `reasons_for`.
         """
         from ogive.model.sql import to_sql
 
-        return to_sql(self.scorer, dialect, table, [keep] if isinstance(keep, str) else keep)
+        kept = [keep] if isinstance(keep, str) else keep
+        asked = asked_reasons(self.record, reasons, reasons_for)
+        return to_sql(self.scorer, dialect, table, kept, asked)
 
     def to_onnx(self) -> Any:
         """Return an ``onnx.ModelProto`` with an input for each of `columns`.
 
-        Its outputs are ``prediction`` and, with classes, ``probabilities``.
+        Its outputs are ``prediction`` and, with classes, ``probabilities``; and a scorecard's
+        ``points``.
         """
         from ogive.model.onnx import to_onnx
 

@@ -35,7 +35,7 @@ from ogive.tables.expressions import (
 from ogive.tables.table import Floats
 
 _MOST_PADDED = 10_000
-_OUTPUTS = ("prediction", "probabilities")
+_OUTPUTS = ("prediction", "probabilities", "points")
 _INPUTS = {
     Number: "A number, or NaN if it is missing.",
     Date: "Days since 1970-01-01 UTC, or NaN if the date is missing.",
@@ -53,7 +53,8 @@ def to_onnx(scorer: Scorer) -> Any:
     columns, outcome = scorer.encoder.by_name, scorer.outcome
     if not columns:
         raise InputError("A model that reads no column cannot be exported to ONNX.")
-    if clashes := [name for name in _OUTPUTS if name in columns]:
+    card = scorer.record.card
+    if clashes := [name for name in _OUTPUTS[: 2 + bool(card)] if name in columns]:
         raise InputError(f"ONNX cannot have an input named {listing(clashes)}, as an output is.")
     graph = Graph(prefix="_" * (1 + max(len(name) - len(name.lstrip("_")) for name in columns)))
     for name, column in columns.items():
@@ -67,6 +68,10 @@ def to_onnx(scorer: Scorer) -> Any:
     else:
         scores = graph.add("Exp", scores) if outcome.family == "poisson" else scores
         graph.output("prediction", graph.add("Gather", scores, 0, axis=1), graph.types.DOUBLE)
+    if card:
+        points = graph.add("Sub", card.offset, graph.add("Mul", scores, card.factor))
+        whole = graph.add("Round", graph.add("Gather", points, 0, axis=1))
+        graph.output("points", whole, graph.types.DOUBLE)
     return graph.finish({"outcome": outcome.describe(), "classes": json.dumps(outcome.classes)})
 
 
@@ -94,11 +99,10 @@ class _Scores:
         """Return each row's node on an axis, and how far it is on the way to the next."""
         graph, add = self.graph, self.add
         if isinstance(axis, Levels):
-            nodes = {level: node for node, level in enumerate(axis.levels)}
-            found = graph.look_up(self.columns[axis.name], nodes, len(nodes))
+            found = graph.look_up(self.columns[axis.name], axis.node_of, axis.size - 1)
             return found, graph.constant([[0.0]])
         x, knots = self.translate(axis.argument), axis.knots
-        rates = [0.0, *(1 / np.diff(knots)).tolist(), 0.0]
+        rates = [0.0, *((not axis.steps) / np.diff(knots)).tolist(), 0.0]
         pieces = tuple((float(max(at - 1, 0)), rate) for at, rate in enumerate(rates))
         position = self.translate(Piecewise(axis.argument, knots, (knots[0], *knots), pieces))
         for node, code in enumerate(axis.codes, len(knots)):

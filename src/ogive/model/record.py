@@ -1,5 +1,6 @@
 """Everything that a model is, as plain data."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -82,13 +83,56 @@ class Summary(Struct, frozen=True, kw_only=True):
         )
 
 
+class Card(Struct, frozen=True):
+    """A scorecard's scale, and each bin's points and the weight of its `rows` and `events`.
+
+    The score is `points` at good-to-bad `odds`, and `double` more for each doubling of those.
+    """
+
+    points: float
+    odds: float
+    double: float
+    bins: list[int] = []
+    rows: list[float] = []
+    events: list[float] = []
+
+    @property
+    def factor(self) -> float:
+        """The points for one unit of log odds."""
+        return self.double / math.log(2)
+
+    @property
+    def offset(self) -> float:
+        """The points at even odds."""
+        return self.points - self.factor * math.log(self.odds)
+
+    def score(self, log_odds: Any) -> Any:
+        """Return the whole points for some log odds of the positive class."""
+        return np.round(self.offset - self.factor * log_odds)
+
+
+class Spread(Struct, frozen=True, omit_defaults=True):
+    """The `shares` of so many training `rows` in some bins of a column, and last of its gaps.
+
+    A number's bins lie below, between and above its `edges`. A category has one for each of some
+    `levels`, and one for all others.
+    """
+
+    name: str
+    edges: list[float] = []
+    levels: list[int] | None = None
+    shares: list[float] = []
+    rows: float = 0.0
+
+
 class Record(Struct, frozen=True, kw_only=True):
     """The content of a model file. docs/model-file.md describes each field.
 
     `coef` has a row for each output (one, or one for each of three or more classes) and an entry
     for each of the encoder's design columns, as have their training `means` and `deviations`.
     An additive model has the standard `errors` of its coefficients too. An ordinal model has one
-    output, and logit P(Y ≤ j) is `cuts[j]` less its score.
+    output, and logit P(Y ≤ j) is `cuts[j]` less its score. A scorecard has a `card`. The `profile`
+    has the spread of each column and then of the score, by which drift is measured.
     """
 
     format: str = FORMAT
@@ -105,6 +149,8 @@ class Record(Struct, frozen=True, kw_only=True):
     multi_class: Literal["multinomial", "ovr"] = "multinomial"
     threshold: float = 0.5
     null_intercept: list[float] | None = None
+    card: Card | None = None
+    profile: list[Spread] = []
     summary: Summary
 
 

@@ -36,6 +36,7 @@ from ogive.tables.axes import Scale
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Category, Number
 from ogive.tables.encoder import lacking
+from ogive.tables.expressions import Values
 from ogive.tables.table import Floats, count_gaps
 
 Tally = ClassTally | NumberTally
@@ -101,7 +102,7 @@ class Scorer:
     @cached_property
     def curves(self) -> list[Scale]:
         """The axis of each curve of a plain column of numbers."""
-        axes = (term.axes[0] for term in self.encoder.terms if len(term.axes) == 1)
+        axes = (t.axes[0] for t in self.encoder.terms if len(t.axes) == 1 and not self.record.card)
         columns = self.encoder.by_name
         return [a for a in axes if isinstance(a, Scale) and isinstance(columns.get(a.name), Number)]
 
@@ -116,10 +117,10 @@ class Scorer:
         encoded, doubts = self.encode(table)
         return self.apply(encoded), doubts
 
-    def encode(self, table: Table) -> tuple[Encoded, Doubts]:
-        """Encode a table likewise."""
+    def encode(self, table: Table, values: Values | None = None) -> tuple[Encoded, Doubts]:
+        """Encode a table likewise, whose `values` may have been read."""
         notes = list(table.notes)
-        values = self.encoder.read(table, notes)
+        values = self.encoder.read(table, notes) if values is None else values
         encoded = self.encoder.encode(table, values)
         gaps = encoded.incomplete
         lacked = (
@@ -210,17 +211,22 @@ class Scorer:
 
     def tally_table(self, table: Table) -> tuple[Tallies | None, Doubts]:
         """Score a table and tally the rows that can be measured, if there are any."""
-        target, weight, gaps = self.outcome.read(table)
         encoded, doubts = self.encode(table)
-        scores, offset = self.apply(encoded), encoded.offset
-        doubts.lost.update(count_gaps(gaps))
+        measured, lost = self.measurable(table, self.apply(encoded), encoded.offset)
+        doubts.lost.update(lost)
+        return measured and self.tally(*measured), doubts
+
+    def measurable(
+        self, table: Table, scores: Floats, offset: Floats | None
+    ) -> tuple[Any, dict[str, int]]:
+        """Return what `tally` takes of any rows with a score and an outcome, and count the gaps."""
+        target, weight, gaps = self.outcome.read(table)
         keep = ~np.any([np.isnan(scores[0]), *gaps.values()], axis=0)
         if weight is not None:
             keep &= weight > 0
         weight, offset = (None if each is None else each[keep] for each in (weight, offset))
-        return self.tally(
-            scores[:, keep], target[keep], weight, offset
-        ) if keep.any() else None, doubts
+        measured = (scores[:, keep], target[keep], weight, offset) if keep.any() else None
+        return measured, count_gaps(gaps)
 
     def report(self, tallies: Tallies | None) -> Evaluation:
         """Turn tallies into measures."""
@@ -229,7 +235,7 @@ class Scorer:
         own, *null = (
             report_numbers(each)
             if isinstance(each, NumberTally)
-            else report_classes(each, self.outcome, self.record.threshold)
+            else report_classes(each, self.outcome, self.record.threshold, bool(self.record.card))
             for each in tallies
         )
         return own.against(null[0]) if null else own

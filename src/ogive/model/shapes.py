@@ -117,7 +117,7 @@ def shape_frame(record: Record, effect: Effect) -> pl.DataFrame:
 
 
 def _places(encoder: Encoder, axis: Axis) -> pl.Series:
-    if isinstance(axis, Levels):
+    if isinstance(axis, Levels) or axis.steps:
         return pl.Series(encoder.labels(axis))
     numbers = pl.Series([*axis.knots, *axis.codes, None][: axis.size], dtype=pl.Float64)
     if isinstance(encoder.by_name.get(axis.name), Date):
@@ -143,7 +143,7 @@ def in_pieces(record: Record) -> Record:
 
     The first is the column itself, held within that piece, as the only one of a line is.
     """
-    if not record.encoder.grids:
+    if not record.encoder.grids or record.card:
         return record
     coef, intercept = np.array(record.coef), np.array(record.intercept)
     facts = np.vstack([coef, record.means, record.deviations])
@@ -192,12 +192,15 @@ def _pieces(encoder: Encoder, scale: Scale, facts: Floats) -> Iterator[tuple[Fea
 def describe(effect: Effect) -> str:
     """Say in a word or two what kind of term it is, and for a curve which way it goes."""
     term, scale = effect.term, effect.scale
+    if len(term.axes) == 1 and scale is None:
+        return f"{term.size - 1} groups"
     if scale is None or scale.cycle:
         counted = f"{term.size:,} levels", f"{term.size:,} words"
         return ("as written", counted[0], "cycle" if scale else "pair", counted[1])[term.block]
     if len(scale.knots) == 1:
         return "missing or not"
     kind = "straight" if len(corners(scale, effect.values)) == 2 else "curve"
+    kind = f"{len(scale.knots)} steps" if scale.steps else kind
     steps = np.diff(effect.values[0, : len(scale.knots)])
     # A dip of under a twentieth of the whole change is not worth a word.
     way = abs(steps.sum()) >= 0.9 * np.abs(steps).sum() > 0 and len(effect.values) == 1

@@ -8,6 +8,8 @@ METRICS = {
     "log_loss": "log loss",
     "auc": "AUC",
     "average_precision": "average precision",
+    "gini": "Gini",
+    "ks": "KS",
     "brier": "Brier score",
     "deviance": "mean deviance",
     "rmse": "RMSE",
@@ -51,10 +53,20 @@ def ratio_name(record: Record) -> str:
 def title(record: Record) -> str:
     """Say what kind of model it is, and of what."""
     outcome = record.outcome
+    if record.card:
+        return f"Scorecard of {outcome.describe()}"
     kind = outcome.family.capitalize()
     if outcome.rivals:
         kind = "One-vs-all logistic" if record.multi_class == "ovr" else "Multinomial logistic"
     return f"{kind} model of {outcome.describe()}"
+
+
+def card_scale(record: Record) -> str:
+    """Say what a scorecard's points mean."""
+    card = record.card
+    assert card is not None
+    anchor = f"{card.points:,g} at odds of {card.odds:,g} to 1"
+    return f"{anchor}, and {card.double:,g} more for each doubling"
 
 
 def penalty(summary: Summary) -> str:

@@ -11,12 +11,14 @@ from ogive.plot.predictions import margins
 from ogive.plot.quality import calibration, confusion, precision_recall, residuals, roc, thresholds
 from ogive.plot.regions import boundary
 from ogive.plot.shapes import shapes
+from ogive.plot.stability import drift
 
 __all__ = [
     "boundary",
     "calibration",
     "confusion",
     "convergence",
+    "drift",
     "learning_curve",
     "margins",
     "odds_ratios",

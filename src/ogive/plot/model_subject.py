@@ -122,6 +122,8 @@ class ModelSubject(Subject):
         return np.geomspace(max(top, own), min(bottom, own / 10 or top), count)
 
     def refit(self, rows: Rows, lambdas: Floats | None = None) -> Iterator[Refit]:
+        if self.record.card:
+            raise InputError("This figure refits the model, which is for one that ogive.fit made.")
         if self.record.summary.lam is None and lambdas is None:
             return iter([self._additive(rows)])
         own, problem = self.penalty(), self._problem(self._batch.take(rows))

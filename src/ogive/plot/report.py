@@ -9,6 +9,7 @@ import numpy as np
 
 from ogive.errors import InputError
 from ogive.model import findings, wording
+from ogive.model.card import cutoff_frame, points_frame
 from ogive.model.contrasts import quoted
 from ogive.model.evaluation import Evaluation
 from ogive.model.explain import explain
@@ -25,6 +26,8 @@ _MEANINGS = {
     "log_loss": "How surprised it is by the outcomes. Lower is better.",
     "auc": "How well it ranks rows, from 0.5 for guessing to 1.",
     "average_precision": "How pure the top of its ranking is. Higher is better.",
+    "gini": "Twice the AUC less one: 0 for guessing, and 1 for a perfect order.",
+    "ks": "The widest gap between the shares of the two classes under any cut-off.",
     "brier": "The squared error of its probabilities. Lower is better.",
     "accuracy": "The share of rows that it gets right.",
     "precision": "Of the rows that it flags, the share that deserve it.",
@@ -62,16 +65,17 @@ def report(model: TableModel, data: Any = None, template: str = "model.html", **
         "The rows given": given and given.evaluation,
     }
     return page.render(
-        template,
+        "scorecard.html" if record.card else template,
         **more,
+        **(_card(record, judged) if record.card else {}),
         **_facts(record, judged),
         given=given,
         notes=[f"In the rows given: {note}" for note in (_notes(given) if given else ())],
         findings=_with_drivers(findings.judge(record, fitted, judged if given else None), drivers),
         drivers=drivers,
         figures=_figures(record, judged, subject),
-        shapes=_shapes(record) if record.summary.lam is None else [],
-        thresholds=list(_thresholds(judged)) if judged and judged.curve else [],
+        shapes=_shapes(record) if record.summary.lam is None and not record.card else [],
+        thresholds=list(_thresholds(judged)) if judged and judged.curve and not record.card else [],
         comparison=[
             (name, each[findings.loss_name(each)], findings.skill(each))
             for name, each in comparison.items()
@@ -102,10 +106,23 @@ def _facts(record: Record, judged: Evaluation | None) -> dict[str, Any]:
     }
 
 
+def _card(record: Record, judged: Evaluation | None) -> dict[str, Any]:
+    """Return a scorecard's bins by column, from the most informative, and its cut-offs."""
+    columns = points_frame(record).partition_by("column")
+    columns.sort(key=lambda each: -each["iv"].sum())
+    return {
+        "card": [(each["column"][0], each["iv"].sum(), each.to_dicts()) for each in columns],
+        "scale": wording.card_scale(record),
+        "cutoffs": cutoff_frame(record, judged).to_dicts() if judged and judged.curve else [],
+    }
+
+
 def _headlines(judged: Evaluation | None) -> list[str]:
     """Name the measures to lead with. Where nearly all rows have one class, accuracy flatters."""
     if judged is None or not judged.classes:
         return ["RMSE", "MAE", "R²"]
+    if "gini" in judged.metrics:
+        return ["Gini", "KS", "AUC", "log loss"]
     overall = "average precision" if findings.is_lopsided(judged) else "accuracy"
     return ["AUC", overall, *(["log loss"] if judged.positive is None else ["precision", "recall"])]
 

@@ -88,7 +88,7 @@ def draw(record: Record, effect: Effect, ax: Axes | None = None) -> Axes:
     if effect.term.axes[1:]:
         _pair(ax, record, effect, outputs[0])
         remark += f", for {style.short(classes[outputs[0]], 16)}" if len(classes) > 2 else ""
-    elif effect.scale:
+    elif effect.scale and not effect.scale.steps:
         lines = _curve(ax, record, effect, effect.scale, outputs)
         ax.set_ylabel(unit, fontsize=9, **style.literal())
     else:
@@ -173,6 +173,8 @@ def _levels(ax: Axes, record: Record, effect: Effect, outputs: Any) -> list[Any]
     weight = np.abs(effect.values[outputs]).max(axis=0) * np.sqrt(np.abs(effect.shares))
     shown = np.argsort(-weight, kind="stable")[:_MOST_LEVELS]
     shown = shown[np.argsort(-effect.values[outputs[0], shown], kind="stable")]
+    if term.axes:  # A scorecard's bins keep their order.
+        shown, names = np.sort(shown[effect.shares[shown] > 0]), encoder.labels(term.axes[0])
     lines = []
     for at, k in enumerate(outputs):
         rows = np.arange(len(shown)) + 0.6 * ((at + 0.5) / len(outputs) - 0.5)
@@ -183,8 +185,8 @@ def _levels(ax: Axes, record: Record, effect: Effect, outputs: Any) -> list[Any]
         }
         reach = effect.reach[k, shown]
         lines.append(ax.errorbar(effect.values[k, shown], rows, xerr=reach, **look)[0])
-    labels = [style.short(names[at], 18) for at in shown]
-    if term.factor:
+    labels = [style.short(names[at], 24 if term.axes else 18) for at in shown]
+    if term.factor or term.axes:
         labels = [
             f"{own} ({100 * effect.shares[at]:.2g}%)" for own, at in zip(labels, shown, strict=True)
         ]

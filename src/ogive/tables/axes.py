@@ -28,6 +28,8 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
         What a missing value is taken to be. If None, it has the last node to itself.
     cycle : {"hour", "weekday", "month"} or None
         What the number is, if its last knot is a neighbour of its first.
+    steps : bool
+        Whether a value is wholly at the knot at or below it, as in a scorecard's bins.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
     codes: tuple[float, ...] = ()
     fill: float | None = None
     cycle: Cycle | None = None
+    steps: bool = False
 
     def __post_init__(self) -> None:
         if not self.knots or any(not low < high for low, high in pairwise(self.knots)):
@@ -55,7 +58,10 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
         """Return each row's position."""
         with np.errstate(all="ignore"):
             numbers = self.argument.evaluate(values)
-        positions = np.interp(numbers, self.knots, np.arange(len(self.knots)))
+        if self.steps:
+            positions = np.searchsorted(self.knots[1:], numbers, "right").astype(float)
+        else:
+            positions = np.interp(numbers, self.knots, np.arange(len(self.knots)))
         for node, code in enumerate(self.codes, len(self.knots)):
             positions[numbers == code] = node
         if not (known := np.isfinite(numbers)).all():
@@ -77,21 +83,30 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
             return self.gap
         if number in self.codes:
             return len(knots) + self.codes.index(number)
-        if not 0 <= (at := bisect_right(knots, number) - 1) < len(knots) - 1:
+        if not 0 <= (at := bisect_right(knots, number) - 1) < len(knots) - 1 or self.steps:
             return max(at, 0)
         return at + (number - knots[at]) / (knots[at + 1] - knots[at])
 
 
-class Levels(Struct, frozen=True, dict=True, tag="levels"):
-    """An axis for a category, with a node for each of some `levels`, and one for all others."""
+class Levels(Struct, frozen=True, dict=True, tag="levels", omit_defaults=True):
+    """An axis for a category, with a node for each of some `levels`, and one for all others.
+
+    If levels share their nodes, as in a scorecard's bins, `nodes` has that of each.
+    """
 
     name: str
     levels: tuple[int, ...]
+    nodes: tuple[int, ...] = ()
 
-    @property
+    @cached_property
+    def node_of(self) -> dict[int, int]:
+        """The node of each of the `levels`."""
+        return dict(zip(self.levels, self.nodes or range(len(self.levels)), strict=True))
+
+    @cached_property
     def size(self) -> int:
         """The number of nodes."""
-        return len(self.levels) + 1
+        return max(self.node_of.values(), default=-1) + 2
 
     @property
     def columns(self) -> list[str]:
@@ -100,17 +115,13 @@ class Levels(Struct, frozen=True, dict=True, tag="levels"):
 
     def place(self, values: Values) -> Any:
         """Return each row's node."""
-        nodes = np.full(max(self.levels, default=0) + 3, float(len(self.levels)))
-        nodes[np.add(self.levels, 1)] = np.arange(len(self.levels))
+        nodes = np.full(max(self.levels, default=0) + 3, self.size - 1.0)
+        nodes[np.add(self.levels, 1)] = list(self.node_of.values())
         return nodes.take(values[self.name] + 1, mode="clip")
 
     def place_one(self, values: Values) -> float:
         """Return the node of one row."""
-        return self._nodes.get(values[self.name], len(self.levels))
-
-    @cached_property
-    def _nodes(self) -> dict[int, int]:
-        return {level: node for node, level in enumerate(self.levels)}
+        return self.node_of.get(values[self.name], self.size - 1)
 
 
 Axis = Scale | Levels

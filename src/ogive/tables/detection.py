@@ -1,6 +1,7 @@
 """Learning a column's type from its training cells."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -178,8 +179,9 @@ def _look_numeric(texts: list[str], wanted: bool) -> bool:
     if len(set(texts)) <= _MANY_VALUES and all(map(_BAND.fullmatch, texts)):
         return False
     varied = len(set(texts)) > _MANY_VALUES // 2
-    numerals = filter(None, map(numeral, texts))
-    return 2 * sum(varied or not each.unit.isalpha() for each in numerals) >= len(texts)
+    numerals = ((numeral(text), rows) for text, rows in Counter(texts).items())
+    plain = sum(rows for each, rows in numerals if each and (varied or not each.unit.isalpha()))
+    return 2 * plain >= len(texts)
 
 
 def _are_labels(cells: pl.Series, found: Quantities) -> bool:

@@ -14,6 +14,7 @@ from ogive.design import Grid
 from ogive.errors import InputError, listing
 from ogive.tables.axes import Axis, Levels, Scale
 from ogive.tables.columns import MISSING, UNSEEN, Category, Column, Date, show_value
+from ogive.tables.edges import bin_names
 from ogive.tables.encoded import NO_CELL, Encoded
 from ogive.tables.expressions import Expression, IsMissing, Values, evaluate_sharing, leaves
 from ogive.tables.table import Floats, Table, in_threads
@@ -176,9 +177,13 @@ class Encoder(Struct, frozen=True, dict=True):
     def labels(self, axis: Axis) -> list[str]:
         """Return what each node of an axis stands for."""
         if isinstance(axis, Levels):
-            return [*(self.category(axis.name).levels[at] for at in axis.levels), "(other)"]
+            levels, groups = self.category(axis.name).levels, [[] for _ in range(axis.size - 1)]  # type: ignore[var-annotated]
+            for level, node in axis.node_of.items():
+                groups[node].append(levels[level])
+            return [*map(" | ".join, groups), "(other)"]
         dated = isinstance(self.by_name.get(axis.name), Date)
         knots = [show_value(knot, dated) for knot in axis.knots]
+        knots = bin_names(axis.knots[1:], dated) if axis.steps else knots
         return [*knots, *(f"{code:.15g}" for code in axis.codes), "(missing)"][: axis.size]
 
     def category(self, name: str) -> Category:

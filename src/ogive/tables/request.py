@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ogive.errors import InputError, listing
-from ogive.tables.atoms import ROLES, SMOOTHED, column_atom
+from ogive.tables.atoms import ROLES, SMOOTHED, Atom, column_atom
 from ogive.tables.codes import EVERY_COLUMN, parse_codes
 from ogive.tables.columns import Number
 from ogive.tables.detection import Said
@@ -30,6 +30,8 @@ class Request:
         Whether the column of `trials` counts only the failures.
     additive : bool
         Whether columns get curves when there is no formula, and whether a formula may ask for any.
+    stepped : bool
+        Whether each column, and each term of a formula, is to be one curve that becomes steps.
     fill : bool
         Whether missing values are filled. If not, only complete rows are used.
     references : mapping, optional
@@ -63,6 +65,7 @@ class Request:
     asks: bool = False
     order: Sequence[object] = ()
     failures: bool = False
+    stepped: bool = False
 
     def said(self, name: str, categorical: bool, wanted: bool, prose: bool | None = False) -> Said:
         """Return what is known of a column, once the request is in the table's own names."""
@@ -119,6 +122,9 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
         raise InputError(
             f"Name the outcome with --target. The columns are {listing(table.columns)}."
         )
+    if request.stepped:
+        terms = (tuple(map(_as_trend, term)) for term in formula.terms)
+        formula = replace(formula, terms=tuple(terms))
     if (target := formula.target.columns[0]) in reserved:
         raise InputError(f"The outcome {target!r} cannot also be ignored, or have another role.")
     if target in categorical and formula.target.kind == "value":
@@ -126,6 +132,10 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
     if "offset" in roles:
         formula = replace(formula, offsets=(*formula.offsets, column_atom(roles["offset"])))
     return formula, replace(request, **(roles | lists), missing=parse_codes(table, request.missing))
+
+
+def _as_trend(atom: Atom) -> Atom:
+    return replace(atom, kind="trend") if atom.kind in ("any", "value") else atom
 
 
 def split_order(order: object) -> list[object]:

@@ -1,19 +1,13 @@
 """`ogive.fit`: from a table and its options to a model that predicts."""
 
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-from msgspec.structs import replace
-
-from ogive.errors import InputError, OgiveWarning, check_choice, tell
+from ogive.errors import InputError, check_choice, tell
 from ogive.glm import Settings
 from ogive.model import Model
-from ogive.model.cautions import with_cautions
 from ogive.model.decision import Cost, decision_threshold
-from ogive.model.scoring import Scorer
 from ogive.tables import ReadOptions, Request
 from ogive.tables.frames import is_matrix
 from ogive.tables.request import split_order
@@ -220,19 +214,7 @@ def fit(
     else:
         fitted = job.linear(lines)
     show("Measuring")
-    record = replace(fitted, threshold=0.5 if chosen is None else chosen)
-    if job.held_out is not None and np.isfinite(job.held_out.score).all():
-        scorer, held_out = Scorer(record), job.held_out
-        quality = scorer.assess(*held_out[:5])
-        if held_out.ranked is not None:
-            losses = {name: quality[name] for name in ("log_loss", "brier")}
-            quality = scorer.assess(held_out.ranked, *held_out[1:5])
-            quality = replace(quality, metrics=quality.metrics | losses)
-        record = replace(record, summary=replace(record.summary, held_out=quality))
-    record = with_cautions(record, sample, grouped=group is not None)
-    for caution in [*job.warnings, *record.summary.cautions]:
-        warnings.warn(caution, OgiveWarning, stacklevel=2)
-    return Model(record, sample.table)
+    return job.model(fitted, chosen, grouped=group is not None)
 
 
 def _is_linear(linear: bool | None, pairs: Any, straight: list[str], data: Any) -> bool:

@@ -1,20 +1,24 @@
 """Fitting a sample's rows with either kind of model, and recording how it went."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from ogive.additive import Rows, Wishes, fit_additive
 from ogive.design import Array
-from ogive.errors import InputError, check_choice, listing
+from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.glm import Family, Fit, HeldOut, Penalty, Problem, Settings, tune
 from ogive.glm.selection import RULES, Splits
-from ogive.model import Record, Summary
+from ogive.model import Model, Record, Summary
+from ogive.model.cautions import with_cautions
+from ogive.model.profile import with_profile
 from ogive.model.record import penalty_scales
-from ogive.model.scoring import first_loss, null_intercept
+from ogive.model.scoring import Scorer, first_loss, null_intercept
 from ogive.sources import Batch, MemorySource, Source
 from ogive.tables import Encoder, Sample
 from ogive.tables.resources import Resources
@@ -109,6 +113,27 @@ class Job:
         fit = replace(found.fit, coef=found.coef, intercept=found.intercept)
         summary = self._summary(fit, training, facts)
         return self._record(encoder, fit, training, summary, found.errors.tolist())
+
+    def model(self, fitted: Record, threshold: float | None, grouped: bool) -> Model:
+        """Add a record's held-out quality, profile and cautions, and warn of what is amiss."""
+        record = structs.replace(fitted, threshold=0.5 if threshold is None else threshold)
+        scorer, held_out, sample = Scorer(record), self.held_out, self.sample
+        if held_out is not None and np.isfinite(held_out.score).all():
+            quality, scores = scorer.assess(*held_out[:5]), held_out.score
+            if held_out.ranked is not None:
+                losses = {name: quality[name] for name in ("log_loss", "brier")}
+                quality = scorer.assess(held_out.ranked, *held_out[1:5])
+                quality = structs.replace(quality, metrics=quality.metrics | losses)
+            summary = structs.replace(record.summary, held_out=quality)
+            record, weight = structs.replace(record, summary=summary), held_out.weight
+        else:
+            encoded = record.encoder.encode(sample.table, sample.values)
+            scores, weight = scorer.apply(encoded), sample.weight
+        record = with_profile(record, sample.table, sample.values, scores, weight)
+        record = with_cautions(record, sample, grouped)
+        for caution in [*self.warnings, *record.summary.cautions]:
+            warnings.warn(caution, OgiveWarning, stacklevel=3)
+        return Model(record, sample.table)
 
     def _record(
         self, encoder: Encoder, fit: Fit, training: Training, summary: Summary, errors: Any = None

@@ -36,7 +36,8 @@ TURNS_WITH_CUTS, STILL_CUTS = 3, 0.2
 class HeldOut(NamedTuple):
     """Scores, as (outputs, rows), that each come from a fit without that row.
 
-    If they must not be sorted, the `ranked` ones serve for any measure that does so.
+    If they must not be sorted, the `ranked` ones serve for any measure that does so. An
+    additive model says which `rows` they are.
     """
 
     score: Array
@@ -46,6 +47,7 @@ class HeldOut(NamedTuple):
     method: str
     converged: Array
     ranked: Array | None = None
+    rows: Array | None = None
 
 
 @dataclass

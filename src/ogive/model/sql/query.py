@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ogive.errors import InputError
-from ogive.model.dialects import Dialect
+from ogive.model.sql.dialect import Dialect
 from ogive.tables.outcome import Label
 
 Item = TypeVar("Item")
@@ -13,21 +13,22 @@ Item = TypeVar("Item")
 # Longer chains and lists are split into trees, to stay inside every parser's limits on depth and
 # on arguments, and so that finding one of many levels takes few comparisons.
 _BRANCHES = 40
-# Where a function has no value it gives NULL, because some databases would end the whole query.
-_LOG = "CASE WHEN {0} > 0 THEN ln({0}) END"
+# Where a function has no value it is given NULL, because some databases would end the whole query,
+# and may work out a branch of a CASE that no row takes.
+_POSITIVE = "CASE WHEN {0} > 0 THEN {0} END"
 _CALLS = {
     "+": "({0} + {1})",
     "-": "({0} - {1})",
     "*": "({0} * {1})",
     "/": "({0} / nullif({1}, 0))",
-    "^": "CASE WHEN {0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = floor({1})) "
-    "THEN power({0}, {1}) END",
-    "log": _LOG,
-    "log2": f"({_LOG} / {math.log(2)}e0)",
-    "log10": "CASE WHEN {0} > 0 THEN log10({0}) END",
-    "log1p": "CASE WHEN {0} > -1 THEN ln(1 + {0}) END",
+    "^": "power(CASE WHEN {0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = floor({1})) "
+    "THEN {0} END, {1})",
+    "log": f"ln({_POSITIVE})",
+    "log2": f"(ln({_POSITIVE}) / {math.log(2)}e0)",
+    "log10": f"{{log10}}{_POSITIVE})",
+    "log1p": "ln(CASE WHEN {0} > -1 THEN 1 + {0} END)",
     "exp": "CASE WHEN {0} < -700 THEN 0e0 WHEN {0} > 709.78 THEN {infinity} ELSE exp({0}) END",
-    "sqrt": "CASE WHEN {0} >= 0 THEN sqrt({0}) END",
+    "sqrt": "sqrt(CASE WHEN {0} >= 0 THEN {0} END)",
     "abs": "abs({0})",
     "floor": "floor({0})",
     "&": "({0} * {1})",
@@ -35,7 +36,7 @@ _CALLS = {
     "pmin": "CASE WHEN {0} < {1} THEN {0} WHEN {0} >= {1} THEN {1} END",
     "pmax": "CASE WHEN {0} > {1} THEN {0} WHEN {0} <= {1} THEN {1} END",
     "if": "CASE {0} <> 0 WHEN TRUE THEN {1} WHEN FALSE THEN {2} END",
-    "mod": "({0} - {1} * floor({0} / {1}))",
+    "mod": "({0} - {1} * floor({0} / nullif({1}, 0)))",
 } | {
     operator: f"CASE {{0}} {sign} {{1}} WHEN TRUE THEN 1e0 WHEN FALSE THEN 0e0 END"
     for operator, sign in {
@@ -60,7 +61,7 @@ class Query:
     """Named values, each computed in the first step that has what it needs."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+        self.dialect, self.words = dialect, dialect.words
         self.steps: list[list[str]] = []
         self.defined: dict[Sql, Sql] = {}
 
@@ -71,7 +72,7 @@ class Query:
     def write(self, template: str, *parts: Sql | Label) -> Sql:
         """Fill a template with expressions and literal values."""
         found = [p if isinstance(p, Sql) else Sql(self.dialect.literal(p)) for p in parts]
-        text = template.format(*(each.text for each in found), infinity=self.dialect.infinity)
+        text = template.format(*(each.text for each in found), **self.words)
         return Sql(text, max((each.after for each in found), default=0))
 
     def define(self, value: Sql, kind: str = "value") -> Sql:
@@ -101,7 +102,7 @@ class Query:
             return parts[0]
         return self.write(f"{function}({separator.join(['{}'] * len(parts))})", *parts)
 
-    def look_up(self, key: Sql, pairs: Sequence[tuple[Label, Any]], default: Label) -> Sql:
+    def look_up(self, key: Sql, pairs: Sequence[tuple[Label, Any]], default: Sql | Label) -> Sql:
         """Find a key among sorted pairs. A value may be an expression that is ready when it is."""
 
         def literal(value: Sql | Label) -> str:
@@ -131,9 +132,15 @@ class Query:
             steps.append(f"{step} AS (\n  SELECT\n    {columns}\n  FROM {source}{dialect.fence}\n)")
             source = step
         results = (f"{value.text} AS {dialect.output(name)}" for name, value in outputs.items())
-        return "WITH {}\nSELECT\n  {}\nFROM {}".format(
+        text = "WITH {}\nSELECT\n  {}\nFROM {}".format(
             ", ".join(steps), ",\n  ".join(results), source
         )
+        if (size := len(text.encode())) > dialect.longest_query:
+            raise InputError(
+                f"The query has {size:,} bytes, and {dialect.title} allows "
+                f"{dialect.longest_query:,}. Fit fewer pairs or levels, or ask for no reasons."
+            )
+        return text
 
 
 def _groups(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -1,24 +1,22 @@
-"""A whole model as one SQL query, from raw columns to the columns of ``ogive predict``."""
+"""A model's scores in SQL, from the raw columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 
-from ogive.errors import InputError, check_choice, listing
-from ogive.model.dialects import DIALECTS
 from ogive.model.portable import (
     cell_keys,
     cell_polynomials,
-    refuse_unportable,
     required_columns,
     spellings,
 )
-from ogive.model.query import Query, Sql
 from ogive.model.scoring import Scorer
 from ogive.model.shapes import corners
+from ogive.model.sql.query import Query, Sql
 from ogive.tables.axes import Axis, Levels, Scale
 from ogive.tables.columns import MISSING, UNSEEN, Category, Date, Number
+from ogive.tables.encoded import NO_CELL
 from ogive.tables.encoder import Factor
 from ogive.tables.expressions import (
     Call,
@@ -32,23 +30,7 @@ from ogive.tables.expressions import (
 from ogive.tables.table import Floats
 
 
-def to_sql(scorer: Scorer, dialect: str, table: str | Sequence[str], keep: Iterable[str]) -> str:
-    """Return the query that scores each row of a table."""
-    dialect = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
-    check_choice("dialect", dialect, DIALECTS)
-    refuse_unportable(scorer, "SQL")
-    parts = table.split(".") if isinstance(table, str) else table
-    if not parts or not all(parts):
-        raise InputError(f"table must be a name, such as 'loans' or 'bank.loans', not {table!r}.")
-    query = Query(DIALECTS[dialect])
-    kept = {name: query.define(query.source(name), "kept") for name in keep}
-    outputs = _outputs(query, scorer, _Scores(query, scorer).all())
-    if clashes := kept.keys() & outputs.keys():
-        raise InputError(f"Cannot keep {listing(sorted(clashes))}: the output has that name too.")
-    return query.select(kept | outputs, parts)
-
-
-class _Scores:
+class Scores:
     """Translates the encoder and the coefficients."""
 
     def __init__(self, query: Query, scorer: Scorer) -> None:
@@ -76,7 +58,7 @@ class _Scores:
         number = self.without(number, (code for code in blanks if not isinstance(code, str)))
         if isinstance(column, Number) and column.decimal == ",":
             # To this model the text 1.250 is over a thousand, and to a database it is under two.
-            grouped = f"{dialect.is_text} AND coalesce(CAST({{0}} AS text), '') LIKE '%_.___'"
+            grouped = f"{dialect.is_text} AND coalesce(CAST({{0}} AS {{string}}), '') LIKE '%_.___'"
             self.conditions.append(query.write(f"NOT ({grouped})", cell))
         if isinstance(column, Number) and column.values:
             known = ", ".join(map(dialect.literal, column.values))
@@ -120,7 +102,7 @@ class _Scores:
 
     def score(self, output: int, features: list[Sql]) -> Sql:
         query, scorer = self.query, self.scorer
-        terms = [query.write("CAST({} AS double precision)", float(scorer.intercept[output]))]
+        terms = [query.write("CAST({} AS {double})", float(scorer.intercept[output]))]
         slopes = zip(scorer.coef[output].tolist(), features, strict=False)
         terms += [query.write("{} * {}", slope, feature) for slope, feature in slopes]
         blocks = zip(self.encoder.factors, scorer.effects, strict=True)
@@ -135,9 +117,11 @@ class _Scores:
         query, codes = self.query, [self.columns[name] for name in factor.columns]
         strides, keys = cell_keys(self.encoder, factor)
         pairs = zip(codes[1:], strides[1:], strict=True)
-        places = [codes[0], *(query.write("CAST({} AS bigint) * {}", *pair) for pair in pairs)]
+        places = [codes[0], *(query.write("CAST({} AS {whole}) * {}", *pair) for pair in pairs)]
         key = query.define(query.join(places, " + "), "cell")
-        known = query.look_up(key, sorted(zip(keys, effects.tolist(), strict=False)), 0.0)
+        known = query.look_up(
+            key, sorted(zip(keys, effects.tolist(), strict=False)), float(effects[NO_CELL])
+        )
         unseen = query.join([query.write("{} < 0", code) for code in codes], " OR ")
         return query.write(
             "CASE WHEN {} THEN {} ELSE {} END", unseen, float(effects[UNSEEN]), known
@@ -155,7 +139,7 @@ class _Scores:
             for two in zip(places, nodes, strict=True)
         )
         key = query.define(
-            query.write("CAST({} * {} + {} AS integer)", nodes[0], axes[1].size, nodes[1]), "cell"
+            query.write("CAST({} * {} + {} AS {whole})", nodes[0], axes[1].size, nodes[1]), "cell"
         )
         polynomials = cell_polynomials(values.reshape(axes[0].size, -1)).reshape(-1, 4).tolist()
         cells = []
@@ -171,18 +155,22 @@ class _Scores:
         """Return the function that has some values at an axis's nodes."""
         query, heights = self.query, values.tolist()
         if isinstance(axis, Levels):
-            pairs = sorted(zip(axis.levels, heights, strict=False))
+            pairs = sorted((level, heights[node]) for level, node in axis.node_of.items())
             return query.look_up(self.columns[axis.name], pairs, heights[-1])
         x, knots = query.define(self.translate(axis.argument)), axis.knots
         gap = float(np.interp(axis.gap, np.arange(axis.size), values))
         cases = [query.write("WHEN {0} IS NULL OR abs({0}) = {infinity} THEN {1}", x, gap)]
         codes = zip(axis.codes, heights[len(knots) :], strict=False)
         cases += [query.write("WHEN {} = {} THEN {}", x, *pair) for pair in codes]
-        cases.append(query.write("WHEN {} <= {} THEN {}", x, knots[0], heights[0]))
-        for first, last in pairwise(corners(axis, values[None]).tolist()):
-            slope = (heights[last] - heights[first]) / (knots[last] - knots[first])
-            piece = x, knots[last], heights[first], slope, knots[first]
-            cases.append(query.write("WHEN {0} < {1} THEN {2} + {3} * ({0} - {4})", *piece))
+        if axis.steps:
+            steps = zip(knots[1:], heights, strict=False)
+            cases += [query.write("WHEN {} < {} THEN {}", x, *step) for step in steps]
+        else:
+            cases.append(query.write("WHEN {} <= {} THEN {}", x, knots[0], heights[0]))
+            for first, last in pairwise(corners(axis, values[None]).tolist()):
+                slope = (heights[last] - heights[first]) / (knots[last] - knots[first])
+                piece = x, knots[last], heights[first], slope, knots[first]
+                cases.append(query.write("WHEN {0} < {1} THEN {2} + {3} * ({0} - {4})", *piece))
         cases.append(query.write("ELSE {} END", heights[len(knots) - 1]))
         return Sql("\n        ".join(["CASE", *(case.text for case in cases)]), x.after)
 
@@ -229,58 +217,3 @@ class _Scores:
 def _has_piece(axis: Axis, node: int) -> bool:
     """Say whether a row can lie between a node and the next."""
     return isinstance(axis, Scale) and node < len(axis.knots) - 1
-
-
-def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
-    """Return ``prediction``, and ``p_<class>`` for each class."""
-    classes, positive = scorer.outcome.classes, scorer.outcome.positive
-    if not classes:
-        counts = scorer.outcome.family == "poisson"
-        return {"prediction": query.call("exp", scores[0]) if counts else scores[0]}
-    if positive is not None:
-        odds = [
-            query.call("exp", query.write("{}" if k != positive else "(-{})", scores[0]))
-            for k in (0, 1)
-        ]
-        shares = [query.define(query.write("1 / (1 + {})", each), "probability") for each in odds]
-        prediction = query.write(
-            "CASE WHEN {0} >= {1} THEN {2} WHEN {0} < {1} THEN {3} END",
-            shares[positive],
-            scorer.record.threshold,
-            classes[positive],
-            classes[1 - positive],
-        )
-    else:
-        if scorer.record.cuts:
-            scores = _ordered_log_shares(query, scores[0], scorer.record.cuts)
-        elif scorer.record.multi_class == "ovr":
-            scores = [_log_sigmoid(query, score) for score in scores]
-        top = query.define(query.join(scores, ", ", query.dialect.greatest), "top")
-        powers = [
-            query.write("CASE WHEN {0} - {1} < -700 THEN 0e0 ELSE exp({0} - {1}) END", s, top)
-            for s in scores
-        ]
-        total = query.define(query.join(powers, "\n      + "), "total")
-        shares = [query.write("{} / {}", power, total) for power in powers]
-        cases = (
-            query.write("WHEN {} THEN {}", *pair).text for pair in zip(scores, classes, strict=True)
-        )
-        prediction = Sql(f"CASE {top.text} {' '.join(cases)} END")
-    named = {f"p_{label}": share for label, share in zip(classes, shares, strict=True)}
-    return {"prediction": prediction, **named}
-
-
-def _ordered_log_shares(query: Query, score: Sql, cuts: list[float]) -> list[Sql]:
-    """Return each class's log probability, as the sum of the three terms that `Ordinal` has."""
-    over, under = (
-        [_log_sigmoid(query, query.define(query.write(form, score, cut))) for cut in cuts]
-        for form in ("{0} - {1}", "{1} - {0}")
-    )
-    inner = zip(over, under[1:], np.log(-np.expm1(-np.diff(cuts))).tolist(), strict=False)
-    sums = (query.define(query.write("{} + {} + {}", *each), "log_share") for each in inner)
-    return [under[0], *sums, over[-1]]
-
-
-def _log_sigmoid(query: Query, score: Sql) -> Sql:
-    template = "CASE WHEN {0} < -700 THEN {0} WHEN {0} > 700 THEN 0e0 ELSE -ln(1 + exp(-{0})) END"
-    return query.define(query.write(template, score), "log_share")

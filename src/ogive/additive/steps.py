@@ -1,0 +1,183 @@
+"""From curves and levels to steps: the few bins that best stand for a fitted model's scores.
+
+The smooth fit has already told signal from noise, so the bins are fitted to its scores and never
+to the outcomes. A row's error counts by its curvature p(1 − p), which makes the squared error
+twice the log likelihood that the steps lose.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.special import expit
+
+from ogive.design import Array
+from ogive.tables import Encoder
+from ogive.tables.axes import Axis, Levels, Scale
+from ogive.tables.columns import Date
+from ogive.tables.edges import round_edges
+from ogive.tables.encoder import Term
+from ogive.tables.expressions import Values
+
+# A column is first cut into about this many cells, which its bins then join.
+CELLS = 40
+# One more bin must explain this share of the variance of the scores.
+LEAST_GAIN = 2e-3
+# Each column is fitted so many times to what the others leave.
+SWEEPS = 2
+
+
+class Limits(NamedTuple):
+    """The least share of the rows in a bin, and the most bins, apart from gaps and codes."""
+
+    min_share: float
+    max_bins: int
+
+
+@dataclass
+class Steps:
+    """One column, cut into cells that lie in order and then some that stand apart.
+
+    Attributes
+    ----------
+    axis : Scale or Levels
+        It has a node for each cell.
+    cells : ndarray of int
+        Each row's.
+    ordered : int
+        How many cells lie in order.
+    direction : int
+        1 or −1 if the steps may only rise or fall.
+    heights : ndarray
+        What each cell adds to the score. Neighbours of one height are one bin.
+    """
+
+    term: Term
+    axis: Axis
+    cells: Array
+    ordered: int
+    direction: int
+    heights: Array
+
+    def joined(self, heights: Array) -> tuple[Term, Array]:
+        """Return the term with a node for each bin, and their heights, given those of the cells."""
+        starts = np.diff(heights, prepend=np.nan) != 0
+        starts[self.ordered :] = True
+        if isinstance(axis := self.axis, Scale):
+            axis = replace(
+                axis, knots=tuple(np.compress(starts[: self.ordered], axis.knots).tolist())
+            )
+        else:
+            axis = replace(axis, nodes=tuple((np.cumsum(starts) - 1)[list(axis.nodes)].tolist()))
+        return Term(self.term.name, self.term.variables, axes=[axis]), heights[starts]
+
+
+def fit_steps(
+    encoder: Encoder,
+    coef: Array,
+    values: Values,
+    scores: Array,
+    weight: Array,
+    directions: Mapping[int, int],
+    apart: Mapping[str, Collection[int]],
+    limits: Limits,
+) -> list[Steps]:
+    """Fit each term's steps in turn, with heights that average zero. Some levels stand `apart`."""
+    curvature = weight * (expit(scores) * expit(-scores) + 1e-12)
+    curvature /= curvature.sum()
+    cost = LEAST_GAIN * curvature @ (scores - curvature @ scores) ** 2
+    found, fitted = [], []
+    for at, (term, span) in enumerate(zip(encoder.terms, encoder.spans, strict=True)):
+        if term.factor:
+            axis, ordered = _level_cells(term, coef[span], values, weight, apart)
+            fitted.append(coef[span][values[axis.name]])
+        else:
+            axis, ordered = _number_cells(encoder, term, values)
+            fitted.append(np.interp(term.axes[0].place(values), np.arange(term.size), coef[span]))
+        cells = axis.place(values).astype(np.int16)
+        found.append(Steps(term, axis, cells, ordered, directions.get(at, 0), np.empty(0)))
+    left = np.zeros(len(scores))
+    for sweep in range(SWEEPS):
+        for steps, smooth in zip(found, fitted, strict=True):
+            target = left + (steps.heights[steps.cells] if sweep else smooth)
+            target -= curvature @ target
+            shares, masses, sums = (
+                np.bincount(steps.cells, each, steps.axis.size)
+                for each in (weight / weight.sum(), curvature, curvature * target)
+            )
+            steps.heights = _heights(steps, shares, masses + 1e-300, sums, cost, limits)
+            left = target - steps.heights[steps.cells]
+    return found
+
+
+def _number_cells(encoder: Encoder, term: Term, values: Values) -> tuple[Axis, int]:
+    curve: Any = term.axes[0]
+    with np.errstate(all="ignore"):
+        numbers = curve.argument.evaluate(values)
+    numbers = numbers[np.isfinite(numbers) & ~np.isin(numbers, curve.codes)]
+    edges = round_edges(numbers, CELLS, isinstance(encoder.by_name.get(curve.name), Date))
+    knots = (float(numbers.min()) if len(numbers) else 0.0, *edges.tolist())
+    return replace(curve, knots=knots, steps=True), len(knots)
+
+
+def _level_cells(
+    term: Term, effects: Array, values: Values, weight: Array, apart: Mapping[str, Collection[int]]
+) -> tuple[Axis, int]:
+    """Put levels in the order of their effects, and pool the rare with their neighbours."""
+    name = term.variables[0]
+    own, nodes = sorted(apart.get(name, ())), np.empty(len(effects), np.intp)
+    order = np.argsort(effects, kind="stable")
+    order = order[~np.isin(order, own)]
+    shares = np.bincount(values[name], weight, len(effects))[order] / weight.sum()
+    middles = np.floor((np.cumsum(shares) - shares / 2) * CELLS)
+    nodes[order] = np.cumsum(np.diff(middles, prepend=-1) > 0) - 1
+    ordered = int(nodes[order].max(initial=-1)) + 1
+    nodes[own] = ordered + np.arange(len(own))
+    return Levels(name, tuple(range(len(effects))), tuple(nodes.tolist())), ordered
+
+
+def _heights(
+    steps: Steps, shares: Array, masses: Array, sums: Array, cost: float, limits: Limits
+) -> Array:
+    """Return each cell's height, which is zero throughout if the column does not earn its bins."""
+    heights, own = sums / masses, slice(steps.ordered)
+    if steps.ordered:
+        if isinstance(steps.axis, Scale):
+            heights[own] = _one_way(heights[own], masses[own], steps.direction, cost)
+        heights[own] = _segmented(heights[own], masses[own], shares[own], cost, limits)
+    bins = len(np.unique(heights[shares > 0]))
+    return heights * (bins > 1 and masses @ heights**2 > cost * (bins - 1))
+
+
+def _one_way(means: Array, masses: Array, direction: int, cost: float) -> Array:
+    """Make means monotone if that was asked for, or if it loses less than two bins must gain."""
+    from scipy.optimize import isotonic_regression
+
+    rising = [direction > 0] if direction else [True, False]
+    fits = [isotonic_regression(means, weights=masses, increasing=each).x for each in rising]
+    loss, best = min(((masses @ (fit - means) ** 2, fit) for fit in fits), key=lambda both: both[0])
+    return best if direction or loss < 2 * cost else means
+
+
+def _segmented(means: Array, masses: Array, shares: Array, cost: float, limits: Limits) -> Array:
+    """Join neighbours into the best bins, by dynamic programming (Fisher 1958)."""
+    mass, total, share = (
+        (each := np.append(0, np.cumsum(own)))[None] - each[:, None]
+        for own in (masses, masses * means, shares)
+    )
+    # What one bin explains, from the cell of its row up to that of its column.
+    allowed = (share >= limits.min_share - 1e-12) & (mass > 0)
+    allowed[0, -1] = True
+    gains = np.where(allowed, total**2 / np.maximum(mass, 1e-300) - cost, -np.inf)
+    best, starts = [gains[0]], [np.zeros(len(gains), np.intp)]
+    for _ in range(min(limits.max_bins, len(means)) - 1):
+        longer = best[-1][:, None] + gains
+        best.append(longer.max(axis=0))
+        starts.append(longer.argmax(axis=0))
+    heights, end = np.empty(len(means)), len(means)
+    for start in starts[: 1 + int(np.argmax([each[-1] for each in best]))][::-1]:
+        heights[start[end] : end] = total[start[end], end] / mass[start[end], end]
+        end = start[end]
+    return heights

@@ -1,0 +1,169 @@
+"""How far new rows have moved from those that a model was fitted to.
+
+The population stability index is Σ (new − old) · ln(new / old) over the shares of some bins. With
+no drift, it times n·m / (n + m) is about χ² (Yurdakul and Naranjo 2020).
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import chdtrc, expit
+
+from ogive.errors import InputError, listing, tell
+from ogive.model.doubts import Doubts
+from ogive.model.evaluation import Evaluation
+from ogive.model.profile import SCORE, comparable, row_weights, shown_score, totals
+from ogive.model.record import Record, Spread
+from ogive.model.scoring import Scorer
+from ogive.sources.parts import Parts
+from ogive.tables import Table
+from ogive.tables.columns import Date, Text
+from ogive.tables.edges import bin_names
+from ogive.tables.table import Floats
+
+# The lenders' rule of thumb: from 0.1 a population has moved, and from 0.25 it has moved far.
+MOVED, MOVED_FAR = 0.1, 0.25
+# The chance that a fresh sample like the training rows raises any alarm.
+FALSE_ALARMS = 0.002
+# Predictions are off if their mean misses the outcomes' by this share, and by more than chance.
+OFF = 0.1
+
+
+class Shift(NamedTuple):
+    """One column's shares of some `bins`, then and now."""
+
+    column: str
+    bins: list[str]
+    before: Floats
+    now: Floats
+    psi: float
+    drifted: bool
+    change: str
+
+
+class Drift(NamedTuple):
+    """The shift of the score and of each column, and the quality of rows that have an outcome."""
+
+    shifts: list[Shift]
+    rows: int
+    evaluation: Evaluation | None
+    means: tuple[float, float] | None
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The score, and then the columns from the least stable."""
+        fields = ("column", "psi", "drifted", "change")
+        columns: dict[str, Any] = {n: [getattr(each, n) for each in self.shifts] for n in fields}
+        for name, mean in zip(("predicted", "observed"), self.means or (), strict=False):
+            columns[name] = [mean, *[None] * (len(self.shifts) - 1)]
+        return pl.DataFrame(columns)
+
+
+def measure_drift(scorer: Scorer, data: Table | Parts[Table]) -> Drift:
+    """Compare some rows with the model's profile, in one pass."""
+    if not (record := scorer.record).profile:
+        raise InputError("This model holds no profile of its training rows. Fit it again.")
+    visit = partial(_count, scorer)
+    counts, (rows, squares), sums, tallies, doubts = (
+        visit(data) if isinstance(data, Table) else data.sweep(visit)
+    )
+    if not (total := counts[0].sum()):
+        raise InputError("The data has no rows.")
+    tell(doubts.notes)
+    pairs = zip(record.profile, counts, strict=True)
+    *columns, score = (_shift(record, *pair, total**2 / squares, doubts) for pair in pairs)
+    evaluation = None if tallies is None else scorer.report(tallies)
+    means = None if evaluation is None else (sums[1] / sums[0], sums[2] / sums[0])
+    if evaluation and means:
+        score = _with_calibration(record, score, evaluation, *means)
+    return Drift(
+        [score, *sorted(columns, key=lambda each: -each.psi)], int(rows), evaluation, means
+    )
+
+
+def _count(scorer: Scorer, table: Table) -> tuple[Any, ...]:
+    """Return the weight in each bin, the rows, and all that measures any that have an outcome."""
+    record, notes = scorer.record, list(table.notes)
+    values, weight = scorer.encoder.read(table, notes), row_weights(record, table)
+    encoded, doubts = scorer.encode(table, values)
+    doubts.notes[:], scores = notes, scorer.apply(encoded)
+    columns = [(each, comparable(values[each.name])) for each in record.encoder.columns]
+    pairs = zip(record.profile, [*columns, (None, shown_score(record, scores))], strict=True)
+    counts = tuple(totals(spread, *column, weight) for spread, column in pairs)
+    sums, tallies = np.zeros(3), None
+    needed = filter(None, (record.outcome.column, record.outcome.weights, record.outcome.trials))
+    known = all(table.names.get(each.name) for each in needed)
+    if known and (measured := scorer.measurable(table, scores, encoded.offset)[0]):
+        tallies, (scores, target, own, _) = scorer.tally(*measured), measured
+        own = np.ones(len(target)) if own is None else own
+        sums = np.array(
+            [own.sum(), *(own @ each for each in _said_and_seen(scorer, scores, target))]
+        )
+    return counts, np.array([len(table), weight @ weight]), sums, tallies, doubts
+
+
+def _said_and_seen(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats, Floats]:
+    """Return predictions and outcomes. Among many classes, they are of the likeliest one."""
+    if len(scorer.outcome.classes) > 2:
+        shares = scorer.probabilities(scores)
+        return shares.max(axis=1), 1.0 * (shares.argmax(axis=1) == target)
+    return expit(scores[0]) if scorer.outcome.classes else scorer.predictions(scores), target
+
+
+def _shift(record: Record, spread: Spread, counts: Floats, rows: float, doubts: Doubts) -> Shift:
+    before, now = np.array(spread.shares), counts / counts.sum()
+    used, pooled = (before > 0) | (now > 0), spread.rows * rows / (spread.rows + rows)
+    # A bin that one side lacks would make the index infinite, so each gets half a row's share.
+    old, new = ((each + 0.5 / n)[used] for each, n in ((before, spread.rows), (now, rows)))
+    old, new = old / old.sum(), new / new.sum()
+    parts = (new - old) * np.log(new / old)
+    # Pearson's statistic agrees with that index for large bins, and is safer for small ones.
+    both = (before * spread.rows + now * rows)[used] / (spread.rows + rows)
+    chance = chdtrc(max(used.sum() - 1, 1), pooled * ((new - old) ** 2 / both).sum())
+    drifted = bool(parts.sum() >= MOVED and chance < FALSE_ALARMS / len(record.profile))
+    bins, at = _bins(record, spread), np.flatnonzero(used)[np.argmax(parts * (new >= old))]
+    change = f"{bins[at]}: from {before[at]:.0%} to {now[at]:.0%}"
+    if spread.levels is None and drifted and at < len(bins) - 1:
+        moves = np.cumsum(before[:-1] / (before[:-1].sum() or 1) - now[:-1] / now[:-1].sum())
+        if abs(moves.sum()) > 0.5 * np.abs(moves).sum():
+            change = f"{'higher' if moves.sum() > 0 else 'lower'}; {change}"
+    if spread.name in doubts.levels:
+        change += f"; new: {listing(doubts.levels[spread.name], most=3)}"
+    if isinstance(record.encoder.by_name.get(spread.name), Date) and at == len(bins) - 2:
+        drifted, change = (
+            False,
+            f"later dates, as time passes; {change.partition('; ')[2] or change}",
+        )
+    shown = np.flatnonzero(used)
+    facts = float(parts.sum()), drifted, change
+    return Shift(spread.name, [bins[k] for k in shown], before[shown], now[shown], *facts)
+
+
+def _bins(record: Record, spread: Spread) -> list[str]:
+    """Name a spread's bins."""
+    column: Any = None if spread is record.profile[-1] else record.encoder.by_name[spread.name]
+    if spread.levels is not None:
+        names = column.levels if column else record.outcome.classes
+        return [*(str(names[at]) for at in spread.levels), "other levels", "missing"]
+    unit = " characters" * isinstance(column, Text)
+    if column is None:
+        unit = " points" if record.card else f" in {record.outcome.unit}"
+    return [*(name + unit for name in bin_names(spread.edges, isinstance(column, Date))), "missing"]
+
+
+def _with_calibration(
+    record: Record, score: Shift, found: Evaluation, predicted: float, observed: float
+) -> Shift:
+    """Say whether the outcomes are as predicted on average. The model's own rows had luck too."""
+    if found.classes:
+        variance, size, form = predicted * (1 - predicted), min(predicted, 1 - predicted), ".1%"
+    else:
+        variance, size, form = (found["rmse"] or 0) ** 2, found.baseline["rmse"] or 0, ",.4g"
+    luck = variance * (1 / found.observations + 1 / record.summary.rows)
+    miss = abs(observed - predicted)
+    off = bool(miss > OFF * size and chdtrc(1, miss**2 / (luck or 1e-300)) < FALSE_ALARMS)
+    words = f"predicts {predicted:{form}} where {observed:{form}} is observed"
+    change = f"{words}; {score.change}" if off else score.change
+    return score._replace(column=SCORE, drifted=score.drifted or off, change=change)

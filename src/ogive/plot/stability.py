@@ -1,0 +1,105 @@
+"""Drift: each column's stability index, and how the least stable have moved."""
+
+from math import ceil
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ogive.errors import InputError
+from ogive.model.drift import MOVED, MOVED_FAR, Drift, Shift, measure_drift
+from ogive.plot import quality, style
+from ogive.plot.style import BLUE, GREY, ORANGE
+
+_PANEL, _ACROSS = (4.4, 3.4), 3  # Inches, and panels in a row.
+_MOST_BARS, _MOST_BINS, _PANELS = 14, 12, 6
+
+
+def drift(model: Any, data: Any, *, figure: Figure | None = None, **reading: Any) -> Any:
+    """Draw how far new rows have moved from the training rows, and return the axes.
+
+    The first panel has each column's population stability index. The others set the shares of the
+    score and of the least stable columns beside those in training, and show calibration if the
+    rows have outcomes.
+
+    Parameters
+    ----------
+    model : Model
+    data
+        As for `Model.drift`, with the same options for reading a file.
+    figure : matplotlib.figure.Figure, optional
+        By default a new one from pyplot.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes
+    """
+    if not hasattr(model, "scorer"):
+        raise InputError("Drift is drawn for a Model, such as ogive.fit returns.")
+    found = measure_drift(model.scorer, model.open(data, **reading))
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=_size(found), layout="constrained")
+    return _draw(found, figure)
+
+
+def as_figure(found: Drift) -> Figure:
+    """Draw the same without pyplot."""
+    _draw(found, figure := Figure(_size(found), layout="constrained"))
+    return figure
+
+
+def _panels(found: Drift) -> int:
+    return min(1 + _calibrated(found) + len(found.shifts), _PANELS)
+
+
+def _calibrated(found: Drift) -> bool:
+    return bool(found.evaluation and found.evaluation.bins)
+
+
+def _size(found: Drift) -> tuple[float, float]:
+    return _PANEL[0] * min(_panels(found), _ACROSS), _PANEL[1] * ceil(_panels(found) / _ACROSS)
+
+
+def _draw(found: Drift, figure: Figure) -> Any:
+    count = _panels(found)
+    shape = ceil(count / _ACROSS), min(count, _ACROSS)
+    first, *rest = axes = [figure.add_subplot(*shape, at + 1) for at in range(count)]
+    _indices(style.axes(first), found)
+    if _calibrated(found):
+        quality.calibration(found.evaluation, ax=rest.pop())
+    for ax, shift in zip(rest, found.shifts, strict=False):
+        _shares(style.axes(ax), shift)
+    return np.array(axes)
+
+
+def _indices(ax: Axes, found: Drift) -> None:
+    shifts = found.shifts[:_MOST_BARS]
+    sizes, rows = np.array([each.psi for each in shifts]), np.arange(len(shifts))
+    ax.barh(rows, sizes, 0.65, color=[ORANGE if each.drifted else GREY for each in shifts])
+    for limit in (MOVED, MOVED_FAR):
+        ax.axvline(limit, color=GREY, linewidth=0.9, linestyle="--")
+    ax.set_yticks(rows, [style.short(each.column, 20) for each in shifts], **style.literal())
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.set_xlim(0, np.clip(1.1 * sizes.max(), 1.2 * MOVED_FAR, 1))
+    moved = sum(each.drifted for each in found.shifts)
+    remark = f"{found.rows:,} rows; " + (f"{moved} drifted, in orange" if moved else "none drifted")
+    style.label(ax, "Stability", "Population stability index", "", remark)
+
+
+def _shares(ax: Axes, shift: Shift) -> None:
+    shown = np.sort(np.argsort(-np.maximum(shift.before, shift.now), kind="stable")[:_MOST_BINS])
+    rows = np.arange(len(shown))
+    then = ax.barh(rows - 0.2, shift.before[shown], 0.4, color="#b8c0c9")
+    now = ax.barh(rows + 0.2, shift.now[shown], 0.4, color=ORANGE if shift.drifted else BLUE)
+    names = [style.short(shift.bins[at], 26) for at in shown]
+    ax.set_yticks(rows, names, fontsize=8, **style.literal())
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.set_xlim(0, 1.4 * max(shift.before.max(), shift.now.max()))
+    style.percentages(ax.xaxis)
+    style.legend(ax, [(then, "training"), (now, "now")], loc="best")
+    style.label(ax, "", "Share of rows", "", f"index {shift.psi:.3f}")
+    title = style.short(shift.column, 30)
+    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=18, **style.literal())

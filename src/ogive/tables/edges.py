@@ -1,0 +1,57 @@
+"""Round numbers at which to cut a column into bins, and what to call the bins."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ogive.tables.table import Floats
+
+_ROWS_SORTED = 20_000
+# A number is the rounder the earlier a step of which it is a multiple, times a power of ten.
+_STEPS = np.outer(10.0 ** -np.arange(-1, 16), (1, 0.5)).ravel()
+
+
+def round_edges(numbers: Floats, bins: int, dated: bool = False) -> Floats:
+    """Return edges that cut finite numbers into about so many bins of equal rows, or fewer.
+
+    Each is the roundest number within half a bin of its quantile. A bin includes its lower edge.
+    """
+    ordered = np.sort(numbers[:: len(numbers) // _ROWS_SORTED + 1])
+    if len(ordered) < 2:
+        return np.empty(0)
+    places = (np.arange(bins) + 0.5) / bins * len(ordered)
+    marks = np.unique(ordered[places.astype(np.intp)])
+    return (_round_dates if dated else _roundest)(marks[:-1], marks[1:])
+
+
+def _roundest(lows: Floats, highs: Floats) -> Floats:
+    """Return the roundest number that is above each low, and not above its high."""
+    sizes = np.maximum(np.abs(lows), np.abs(highs))
+    steps = np.outer(10.0 ** np.floor(np.log10(sizes)), _STEPS)
+    with np.errstate(all="ignore"):
+        multiples = np.floor(highs[:, None] / steps + 1e-9) * steps
+    first = multiples[
+        np.arange(len(lows)), (multiples - 1e-9 * steps > lows[:, None]).argmax(axis=1)
+    ]
+    written = np.array([float(f"{each:.15g}") + 0.0 for each in first.tolist()])
+    return np.where((lows < written) & (written <= highs), written, highs)
+
+
+def _round_dates(lows: Floats, highs: Floats) -> Floats:
+    """Return the start of a year, a month or a day likewise, where there is one."""
+    days, found = np.floor(highs).astype("datetime64[D]"), np.full(len(lows), np.nan)
+    for unit in "DMY":
+        start = days.astype(f"datetime64[{unit}]").astype("datetime64[D]").astype(float)
+        found = np.where(start > lows, start, found)
+    return found[~np.isnan(found)]
+
+
+def bin_names(edges: Sequence[float], dated: bool) -> list[str]:
+    """Name the bins below, between and above some edges."""
+    shown = [str(np.datetime64(int(e), "D")) if dated else f"{e:,.15g}" for e in edges]
+    if not shown:
+        return ["any"]
+    below = "before" if dated else "under"
+    inner = (f"{low} to {below} {high}" for low, high in pairwise(shown))
+    return [f"{below} {shown[0]}", *inner, f"{shown[-1]} and {'later' if dated else 'over'}"]

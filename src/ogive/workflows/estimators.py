@@ -1,0 +1,203 @@
+"""`ogive.fit` as scikit-learn estimators, for pipelines, searches and model registries."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from ogive.errors import InputError
+from ogive.model import Model, file
+from ogive.tables import Table
+from ogive.tables.frames import from_memory, is_matrix
+from ogive.tables.table import Floats
+from ogive.workflows.fit import fit
+from ogive.workflows.roles import with_role
+
+
+class _TableEstimator(BaseEstimator):
+    """What both share: the options of `ogive.fit`, and a table made of X and y."""
+
+    model_: Model
+    family: str | None
+    order: Any
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        positive: object = None,
+        family: str | None = None,
+        order: Any = None,
+        linear: bool | None = None,
+        pairs: Any = None,
+        increasing: Any = (),
+        decreasing: Any = (),
+        group: str | None = None,
+        time: str | None = None,
+        lam: float | None = None,
+        rule: str | None = None,
+        l1_ratio: float | None = None,
+        degree: int | None = None,
+        multi_class: str = "multinomial",
+        solver: str | None = None,
+        learning_rate: float | None = None,
+        max_iter: int | None = None,
+        standardize: bool = True,
+        offset: str | None = None,
+        ignore: Any = (),
+        categorical: Any = (),
+        case_sensitive: Any = (),
+        merge_case: Any = (),
+        text: Any = (),
+        missing: Any = None,
+        cost: Any = None,
+        threshold: float | None = None,
+        threads: int | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
+    ) -> None:
+        for name, value in list(locals().items()):
+            if name != "self":
+                setattr(self, name, value)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hold the model as the text of its file, which is safe to open in any later release."""
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = file.encode(self.model_.record).decode()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model_" in state:
+            state = state | {
+                "model_": Model(file.decode(state["model_"].encode(), "in the pickle"))
+            }
+        super().__setstate__(state)
+
+    def _fit(self, X: Any, y: pl.Series, sample_weight: ArrayLike | None, family: str) -> None:
+        options = self.get_params()
+        table, target = with_role(self._table(X, reset=True), "target", y)
+        if sample_weight is not None:
+            table, options["weights"] = with_role(table, "weights", np.asarray(sample_weight))
+        if (formula := options.pop("formula")) is not None:
+            outcome, _, terms = str(formula).rpartition("~")
+            if not re.fullmatch(r"\s*([\w.]*|`[^`]*`)\s*", outcome):
+                raise InputError(f"The outcome is y as it is given, so write '~{terms}'.")
+            options["formula"] = f"`{target}` ~ {terms}"
+        if options["linear"] is None and not hasattr(X, "columns") and not options["pairs"]:
+            options["linear"] = is_matrix(X) or None
+        options["family"] = options["family"] or (None if options["order"] else family)
+        table = replace(table, decimal=options["decimal"], dates=options["dates"])
+        self.model_ = fit(table, target if formula is None else None, **options)
+
+    def _table(self, X: Any, reset: bool = False) -> Table:
+        if issparse(X):
+            raise InputError("X is sparse. For that, use ogive.LogisticRegression or ogive.Ridge.")
+        if not hasattr(X, "columns"):
+            X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        if reset or not hasattr(X, "columns"):  # A frame's columns are matched by their names.
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        return from_memory(X)
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self, "model_")
+        return self.model_.scorer.score(self._table(X))
+
+
+def _named(y: Any, values: Any, dtype: Any = None) -> pl.Series:
+    name = getattr(y, "name", None)
+    return pl.Series(name if isinstance(name, str) else "", values, dtype)
+
+
+class TableClassifier(ClassifierMixin, _TableEstimator):
+    """`ogive.fit` as a classifier, which takes a frame's text, dates and gaps as they are.
+
+    Its parameters are the options of `ogive.fit`. A `formula` needs no outcome, as in
+    ``"~ log(amount) + region"``. An array gets straight lines, unless ``linear=False``.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model, with its `summary`, `shape`, `explain`, `drift` and exports.
+    classes_ : ndarray
+        The classes, sorted as scikit-learn sorts them.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit a data frame or a 2-D array to each row's class, and return the estimator."""
+        labels = column_or_1d(y, warn=True)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        if labels.dtype.kind in "biuf":
+            outcome = _named(y, labels)
+        else:  # Declared levels are never merged, nor taken for a gap.
+            outcome = _named(y, labels.astype(str), pl.Enum(self.classes_.astype(str)))
+        self._fit(X, outcome, sample_weight, "logistic")
+        if len(self.model_.classes) != len(self.classes_):
+            raise InputError("Each class of y needs a row with some weight, and a name of its own.")
+        return self
+
+    @property
+    def _places(self) -> list[int]:
+        """Where each of `classes_` stands among the model's."""
+        return list(map(self.model_.record.outcome.find, self.classes_.tolist()))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's class. With two, that is by the model's threshold."""
+        scores = self._scores(X)
+        if np.isnan(scores).any():
+            raise InputError("Some rows have no offset, so they have no class.")
+        return self.classes_[np.argsort(self._places)[self.model_.scorer.choices(scores)]]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithms of `predict_proba`, which are finite however extreme."""
+        scores = self._scores(X)
+        return self.model_.scorer.log_probabilities(scores)[:, self._places]
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds of the second of two `classes_`, or each one's log probability."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+
+
+class TableRegressor(RegressorMixin, _TableEstimator):
+    """`ogive.fit` as a regressor: linear, or with ``family="poisson"`` for counts.
+
+    Its parameters are as for `TableClassifier`.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit a data frame or a 2-D array to each row's number, and return the estimator."""
+        if self.family not in (None, "linear", "gaussian", "poisson") or self.order:
+            raise InputError("A regressor's family is linear or poisson. See TableClassifier.")
+        numbers = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
+        self._fit(X, _named(y, numbers.astype(float)), sample_weight, "linear")
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return each row's predicted number."""
+        scores = self._scores(X)
+        return self.model_.scorer.predictions(scores)

@@ -1,0 +1,236 @@
+"""`ogive.scorecard`: the additive model as steps, each worth whole points."""
+
+import math
+from collections.abc import Callable, Collection
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ogive.additive.steps import CELLS, Limits, Steps, fit_steps
+from ogive.errors import InputError, listing, tell
+from ogive.glm import Settings
+from ogive.model import Model, Record
+from ogive.model.decision import Cost, decision_threshold
+from ogive.model.record import Card
+from ogive.model.scoring import Scorer
+from ogive.tables import ColumnNote, Encoder, ReadOptions, Request, Sample, Table
+from ogive.tables.axes import Levels
+from ogive.tables.codes import EVERY_COLUMN, as_code, parse_codes
+from ogive.tables.columns import Category
+from ogive.tables.resources import Resources
+from ogive.tables.table import Floats
+from ogive.workflows import wishes
+from ogive.workflows.job import Job
+from ogive.workflows.training import learn
+
+MOST_POINTS = 1_000_000
+
+
+def scorecard(
+    data: Any,
+    target: str | int | None = None,
+    *,
+    formula: str | None = None,
+    positive: object = None,
+    points: float = 600,
+    odds: float = 50,
+    double: float = 20,
+    min_share: float = 0.05,
+    max_bins: int = 8,
+    increasing: str | Collection[str] = (),
+    decreasing: str | Collection[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+    weights: str | None = None,
+    trials: str | None = None,
+    ignore: str | Collection[str] = (),
+    categorical: str | Collection[str] = (),
+    case_sensitive: str | Collection[str] = (),
+    merge_case: str | Collection[str] = (),
+    missing: Any = None,
+    cost: Cost | None = None,
+    threshold: float | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    progress: Callable[[str], None] | None = None,
+    **reading: Any,
+) -> Model:
+    """Fit a scorecard: a few bins for each column, whose whole points add up to a row's score.
+
+    More points mean less risk of the positive class. A column that earns no bins is left out.
+
+    Parameters
+    ----------
+    data, target
+        As for `ogive.fit`. The outcome has two classes.
+    formula : str, optional
+        In place of `target`, the columns to use, such as ``"bad ~ age + I(debt / income)"``.
+    positive : optional
+        The bad class. By default true, yes, or 1 against 0 or −1; else the rarer.
+    points, odds, double : float, default 600, 50 and 20
+        The score is `points` where there are `odds` good rows to each bad one, and `double` more
+        for each doubling of those odds.
+    min_share : float, default 0.05
+        The least share of the rows in a bin. Gaps and codes have their own, however few.
+    max_bins : int, default 8
+        The most bins of a column, apart from those.
+    increasing, decreasing : str or list of str
+        Columns whose risk may only rise, or only fall. Others are monotone if the data says so.
+    group, time, weights, trials, ignore, categorical, case_sensitive, merge_case, missing
+        As for `ogive.fit`.
+    cost, threshold, memory, scheduler, threads, progress, **reading
+        As for `ogive.fit`, with its options for reading a file.
+
+    Returns
+    -------
+    Model
+        With `points`, `cutoffs`, and a column ``points`` in `predict_table`.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used, or no column tells the classes apart.
+    """
+    card, limits = _checked(Card(points, odds, double), Limits(min_share, max_bins))
+    roles = target, formula, positive, None, weights, trials, None, ignore, categorical
+    columns = 1, case_sensitive, merge_case, (), missing, group, time
+    request = Request(*roles, *columns, additive=True, stepped=True)
+    resources = Resources(memory, scheduler, threads, progress)
+    sample = learn(data, request, ReadOptions(**reading), resources)
+    tell(sample.table.notes)
+    _check_sample(sample)
+    chosen = decision_threshold(sample.outcome, threshold, cost)
+    signs = wishes.directions(sample, increasing, decreasing)
+    splits = wishes.splits(sample, group, time)
+    job = Job(sample, "multinomial", Settings(), resources, signs, splits)
+    if progress:
+        progress("Fitting")
+    smooth = job.additive(pairs=0)
+    scores = Scorer(smooth).apply(sample.encoded)[0]
+    weight = np.ones(len(scores)) if sample.weight is None else sample.weight
+    fitted = smooth.encoder, np.array(smooth.coef[0]), sample.values, scores, weight
+    steps = fit_steps(*fitted, signs, _apart(sample, missing), limits)
+    record = _in_points(smooth, steps, card, sample, scores, weight)
+    if (held := job.held_out) is not None:  # The steps move a held-out score as they do the fitted.
+        encoded = record.encoder.encode(sample.table, sample.values)
+        moves = (Scorer(record).apply(encoded) - scores)[:, held.rows]
+        ranked = None if held.ranked is None else held.ranked + moves
+        job.held_out = held._replace(score=held.score + moves, ranked=ranked)
+    return job.model(record, chosen, grouped=group is not None)
+
+
+def _checked(card: Card, limits: Limits) -> tuple[Card, Limits]:
+    ranges = {
+        "points": (card.points, -MOST_POINTS, MOST_POINTS),
+        "odds": (card.odds, 1e-6, 1e6),
+        "double": (card.double, 1, MOST_POINTS),
+        "min_share": (limits.min_share, 0, 0.5),
+    }
+    for name, (value, low, high) in ranges.items():
+        if not (isinstance(value, Real) and low <= value <= high):
+            raise InputError(
+                f"{name} must be a number from {low:,.7g} to {high:,.7g}, not {value!r}."
+            )
+    if not (isinstance(limits.max_bins, Integral) and 2 <= limits.max_bins <= CELLS):
+        raise InputError(f"max_bins must be from 2 to {CELLS}, not {limits.max_bins!r}.")
+    return Card(float(card.points), float(card.odds), float(card.double)), limits
+
+
+def _check_sample(sample: Sample) -> None:
+    outcome, encoder = sample.outcome, sample.encoder
+    if outcome.positive is None:
+        has = f"has {listing(outcome.classes)}" if outcome.classes else "is a number"
+        raise InputError(f"A scorecard needs two classes, and {outcome.name!r} {has}.")
+    if not encoder.terms:
+        raise InputError(f"There is no named column to predict {outcome.name!r} from.")
+    if encoder.offset or not sample.intercept:
+        raise InputError("A scorecard has an intercept, and no offset.")
+    for term in encoder.terms:
+        curve = term.axes and getattr(term.axes[0], "cycle", None) is None
+        if not (curve or (term.factor and not term.variables[1:])):
+            raise InputError(
+                f"A scorecard bins columns, or arithmetic on them, unlike {term.name}."
+            )
+
+
+def _apart(sample: Sample, missing: Any) -> dict[str, list[int]]:
+    """Return each category's levels that mean "missing"."""
+    codes, found = parse_codes(sample.table, missing), {}
+    for column in (each for each in sample.encoder.columns if isinstance(each, Category)):
+        own = [code for key in (EVERY_COLUMN, column.name) for code in codes.get(key, ())]
+        found[column.name] = [
+            at
+            for at, level in enumerate(column.levels)
+            if at == column.missing or (own and as_code(level) in own)
+        ]
+    return found
+
+
+def _in_points(
+    smooth: Record, steps: list[Steps], card: Card, sample: Sample, scores: Floats, weight: Floats
+) -> Record:
+    """Round each bin to whole points, and share the constant out so that they are all there is."""
+    rounded = [(each, np.round(-card.factor * each.heights)) for each in steps]
+    rounded = [(each, own) for each, own in rounded if np.ptp(own[each.cells])]
+    if not rounded:
+        raise InputError(f"No column tells enough of {sample.outcome.name!r} to earn any points.")
+    for each, own in rounded:
+        if isinstance(each.axis, Levels):  # An unseen level gets the mean, and is never adverse.
+            own[-1] = np.ceil(np.average(own[each.cells], weights=weight))
+    moves = -sum(own[each.cells] for each, own in rounded) / card.factor
+    base = int(card.score(_intercept(np.asarray(moves), scores, weight)))
+    terms, bins = zip(*(each.joined(own) for each, own in rounded), strict=True)
+    whole = np.concatenate([own + (base + at) // len(bins) for at, own in enumerate(bins)])
+    used = {name for term in terms for name in term.variables}
+    encoder = Encoder([each for each in smooth.encoder.columns if each.name in used], list(terms))
+    count, census = partial(_count, encoder, sample), sample.table.census
+    rows, events = census.parts.sweep(lambda part: count(part[1])) if census else count(None)
+    means = rows / rows[encoder.spans[0]].sum()
+    notes = [
+        ColumnNote(note.name, "left out", "earns no points")
+        if note.name in smooth.encoder.by_name.keys() - used
+        else note
+        for note in smooth.summary.columns
+    ]
+    freedom = {term.name: smooth.summary.freedom[term.name] for term in terms}
+    return replace(
+        smooth,
+        encoder=encoder,
+        coef=[(-np.concatenate(bins) / card.factor + 0.0).tolist()],
+        intercept=[(card.offset - base) / card.factor],
+        means=means.tolist(),
+        deviations=np.sqrt(means * (1 - means).clip(0)).tolist(),
+        errors=None,
+        card=replace(card, bins=list(map(int, whole)), rows=rows.tolist(), events=events.tolist()),
+        summary=replace(smooth.summary, columns=notes, freedom=freedom),
+    )
+
+
+def _intercept(moves: Floats, scores: Floats, weight: Floats) -> float:
+    """Return the constant with which the steps expect as many events as the smooth scores do."""
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
+    events, gaps = weight @ expit(scores), scores - moves
+    ends = math.floor(gaps.min()) - 1, math.ceil(gaps.max()) + 1
+    return float(brentq(lambda level: weight @ expit(moves + level) - events, *ends, xtol=1e-4))
+
+
+def _count(encoder: Encoder, sample: Sample, part: Table | None) -> Floats:
+    """Return the weight of the rows and of the events in each bin, in a part or in the sample."""
+    values = sample.values if part is None else encoder.read(part)
+    target, weight = (
+        (sample.target, sample.weight) if part is None else sample.outcome.read(part)[:2]
+    )
+    weight = np.ones(len(target)) if weight is None else weight
+    nodes = [(axis.place(values).astype(np.intp), axis.size) for axis in encoder.axes]
+    return np.array(
+        [
+            np.concatenate([np.bincount(own, each, size) for own, size in nodes])
+            for each in (weight, weight * target)
+        ]
+    )
