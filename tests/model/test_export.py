@@ -4,7 +4,7 @@ import os
 import sqlite3
 import warnings
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 
 import duckdb
 import numpy as np
@@ -12,11 +12,13 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
+import sqlglot
 from msgspec.structs import replace
 
 import ogive
 from ogive.errors import InputError
 from ogive.tables.columns import Category
+from tests.model import warehouses
 from tests.tables.loans import loans
 
 AWKWARD = [
@@ -37,6 +39,10 @@ EVERYTHING = (
     " + I(log1p(amount) ^ 1.5) + I((rate > 3) + (rate <= 9) + (age == 30) + (age != 41))"
     " + I((rate < 20) - (age >= 50)) + scale(age):center(rate)"
 )
+CHOICES = (
+    "grade ~ cut(age, c(-Inf, 30, 50, Inf)) + I(age %% 7) + I(pmin(rate, 9) + pmax(age, 40) %/% 10)"
+    " + ifelse(rate > 5 & age < 60 | city == 'Paris', 2, 0) + rcs(age, 3)"
+)
 TYPES = {
     pl.Int64: "bigint",
     pl.Float64: "double precision",
@@ -51,7 +57,7 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def run_sql(connection, dialect, model, frame):
+def run_sql(connection, dialect, model, frame, **options):
     columns = (f"{quoted(name)} {TYPES[kind.base_type()]}" for name, kind in frame.schema.items())
     connection.execute("DROP TABLE IF EXISTS data")
     connection.execute(f"CREATE TEMPORARY TABLE data ({', '.join(columns)})")
@@ -61,9 +67,21 @@ def run_sql(connection, dialect, model, frame):
         marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * frame.width)
         rows = [[str(c) if isinstance(c, date) else c for c in row] for row in frame.rows()]
         connection.cursor().executemany(f"INSERT INTO data VALUES ({marks})", rows)
-    cursor = connection.execute(model.to_sql(dialect))
-    cells = zip(*cursor.fetchall(), strict=True)
-    return dict(zip((each[0] for each in cursor.description), map(list, cells), strict=True))
+    cursor = connection.execute(model.to_sql(dialect, **options))
+    return by_column([each[0] for each in cursor.description], cursor.fetchall())
+
+
+def by_column(names, rows):
+    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+
+
+def run_elsewhere(dialect, model, frame, **options):
+    """Score a frame in an engine that keeps no order of rows, and may have no booleans."""
+    numbered = frame.with_columns(row=pl.int_range(pl.len()))
+    names, rows = getattr(warehouses, dialect)(
+        numbered, model.to_sql(dialect, keep="row", **options)
+    )
+    return by_column(names[1:], [row[1:] for row in sorted(map(tuple, rows))])
 
 
 def run_onnx(model, frame):
@@ -78,17 +96,21 @@ def run_onnx(model, frame):
             cells = cells.dt.epoch("s") / 86400 if cells.dtype.is_temporal() else cells
             feeds[column.name] = cells.cast(pl.Float64).to_numpy()
     predictions, *rest = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feeds)
-    columns = [predictions, *(rest[0].T if rest else ())]
+    columns = [predictions, *(rest[0].T if rest else ()), *rest[1:]]
     names = ["prediction", *(f"p_{label}" for label in model.record.outcome.classes)]
+    names += ["points"] * len(rest[1:])
     blanked = ([None if c == "" or c != c else c for c in cells] for cells in columns)
     return dict(zip(names, blanked, strict=True))
 
 
-@pytest.fixture(params=["sqlite", "duckdb", "postgres", "onnx"])
+DATABASES = ["sqlite", "duckdb", "postgres", *warehouses.ASKED]
+
+
+@pytest.fixture(params=[*DATABASES, "onnx"])
 def exported(request):
     """Score a frame with a model's export, in the real database or runtime."""
-    if request.param == "onnx":
-        yield run_onnx
+    if request.param in ("onnx", *warehouses.ASKED):
+        yield run_onnx if request.param == "onnx" else partial(run_elsewhere, request.param)
         return
     if request.param != "postgres":
         connection = (sqlite3 if request.param == "sqlite" else duckdb).connect(":memory:")
@@ -98,14 +120,14 @@ def exported(request):
         connection = psycopg.connect(address)
     else:
         pytest.skip("OGIVE_TEST_POSTGRES names no server; .ci/with-postgres starts one")
-    yield lambda model, frame: run_sql(connection, request.param, model, frame)
+    yield partial(run_sql, connection, request.param)
     connection.close()
 
 
-def assert_same(exported, model, frame):
+def assert_same(exported, model, frame, **options):
     with warnings.catch_warnings(action="ignore"):  # Unseen levels are the point.
-        expected = model.predict_table(frame)
-    found = exported(model, frame)
+        expected = model.predict_table(frame, **options)
+    found = exported(model, frame, **options)
     assert list(found) == expected.columns
     for name, cells in expected.to_dict().items():
         if cells.dtype == pl.Float64:
@@ -134,16 +156,23 @@ def hard_rows():
 @cache
 def fitted(kind):
     data = loans(400)
+    if kind == "choices":
+        data = data.with_columns(grade=np.array(["low", "fair", "high"])[np.arange(400) % 7 % 3])
     options = {
         "binary": {"target": "status", "cost": "fn=4"},
         "other positive": {"target": "status", "positive": "good", "degree": 2},
         "lasso": {"target": "status", "l1_ratio": 1.0},
         "formula": {"formula": EVERYTHING},
+        "choices": {"formula": CHOICES, "family": "ordinal", "order": ["low", "fair", "high"]},
         "offset": {"formula": "status ~ amount + city + offset(rate / 10)"},
         "softmax": {"formula": "city ~ amount + rate * member + age + status"},
         "one against all": {"target": "city", "multi_class": "ovr"},
         "linear": {"formula": "amount ~ spline(rate, 3) + city * member + age + opened"},
     }
+    if kind == "scorecard":
+        return ogive.scorecard(data, "status", missing="age=41", min_share=0.02, double=200)
+    if kind == "curves":
+        return ogive.fit(data, "status", pairs="amount:rate,city:age")
     if kind == "complete rows":
         record = fitted("binary").record
         return ogive.Model(replace(record, encoder=replace(record.encoder, fills=False)))
@@ -154,11 +183,23 @@ def fitted(kind):
     "kind",
     [
         *("binary", "other positive", "lasso", "formula", "offset", "complete rows"),
-        *("softmax", "one against all", "linear"),
+        *("softmax", "one against all", "linear", "scorecard", "choices"),
     ],
 )
 def test_an_export_predicts_as_the_model_does(exported, kind):
     assert_same(exported, fitted(kind), hard_rows())
+
+
+@pytest.mark.parametrize("exported", DATABASES, indirect=True)
+@pytest.mark.parametrize(
+    ("kind", "towards"),
+    [
+        *(("scorecard", None), ("curves", "good"), ("formula", "bad"), ("offset", None)),
+        *(("complete rows", "bad"), ("softmax", "Paris"), ("linear", None)),
+    ],
+)
+def test_sql_gives_the_same_reasons(exported, kind, towards):
+    assert_same(exported, fitted(kind), hard_rows(), reasons=3, reasons_for=towards)
 
 
 def test_the_hard_rows_reach_extreme_scores():
@@ -171,8 +212,32 @@ def test_names_and_levels_stay_text(exported):
     rng = np.random.default_rng(0)
     columns = {name: rng.choice(AWKWARD, 300) for name in AWKWARD[::2]}
     columns |= {name: rng.normal(size=300) for name in (*AWKWARD[1::2], "_", "number_1", "source")}
-    data = pl.DataFrame(columns | {"y": rng.choice(AWKWARD, 300)})
+    # BigQuery cannot name a result column after most of these classes.
+    classes = ["it's", *AWKWARD[-2:]] if "bigquery" in getattr(exported, "args", ()) else AWKWARD
+    data = pl.DataFrame(columns | {"y": rng.choice(classes, 300)})
+    data = data if classes is AWKWARD else data.drop("$x^2$ $1")  # Nor any column so.
     assert_same(exported, ogive.fit(data, "y", lam=1), data)
+    if exported is not run_onnx:
+        towards = {"reasons": 4, "reasons_for": "it's"}
+        assert_same(exported, ogive.fit(data, "y", lam=1), data.head(40), **towards)
+
+
+@pytest.mark.parametrize("dialect", ["mysql", "snowflake", "bigquery", "databricks"])
+def test_another_parser_finds_each_name_and_level_whole(dialect):
+    rng = np.random.default_rng(0)
+    texts = [*AWKWARD, "tick`", "a$b"]
+    data = {name: rng.choice(texts, 120) for name in texts[::3]} | {"y": rng.normal(size=120)}
+    model = ogive.fit(data, "y", lam=1)
+    (tree,) = sqlglot.parse(model.to_sql(dialect, reasons=2), read=dialect)
+    names = {column.name for column in tree.find_all(sqlglot.exp.Column) if column.table}
+    hexed = (bytes.fromhex(each.this).decode() for each in tree.find_all(sqlglot.exp.HexString))
+    literals = {*(each.name for each in tree.find_all(sqlglot.exp.Literal)), *hexed}
+
+    def unescaped(found):  # It leaves these escapes to the engine.
+        return {each.replace("\\u0024", "$") for each in found}
+
+    assert unescaped(names) == set(model.columns)
+    assert {text.lower() for text in texts} <= unescaped(literals)
 
 
 def test_typed_columns_and_classes(exported):
@@ -245,6 +310,12 @@ def test_what_a_target_cannot_express_is_refused_by_name(tmp_path):
         model.to_sql(keep=["prediction"])
     with pytest.raises(InputError, match="NUL"):
         model.to_sql(table="a\0b")
+    with pytest.raises(InputError, match="BigQuery cannot hold '/'"):
+        fitted("binary").to_sql("bigquery", keep="a/b")
+    with pytest.raises(InputError, match=r"Databricks cannot hold '\${'"):
+        fitted("binary").to_sql("databricks", table="${secret}")
+    with pytest.raises(InputError, match="need --reasons-for"):
+        fitted("softmax").to_sql(reasons=2)
     with pytest.raises(InputError, match="dialect must be one of"):
         model.to_sql("oracle")
     (tmp_path / "a.svm").write_text("1 1:1 3:2\n0 2:1\n1 1:2\n0 2:2 3:1\n")
@@ -274,7 +345,7 @@ def test_an_export_reads_the_spellings_of_training_and_of_east_asian_keyboards(e
     assert_same(exported, model, rows)
 
 
-@pytest.mark.parametrize("exported", ["sqlite", "duckdb", "postgres"], indirect=True)
+@pytest.mark.parametrize("exported", DATABASES, indirect=True)
 def test_sql_does_not_take_a_mark_of_thousands_for_a_decimal_point(exported):
     data = {"amount": ["1.250,5", "900", "2.100", "30,5"], "y": [1.0, 2.5, 0.5, 3.5]}
     model = ogive.fit(data, "y", lam=1)

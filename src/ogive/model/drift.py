@@ -21,7 +21,7 @@ from ogive.sources.parts import Parts
 from ogive.tables import Table
 from ogive.tables.columns import Date, Text
 from ogive.tables.edges import bin_names
-from ogive.tables.table import Floats
+from ogive.tables.table import Floats, count
 
 # The lenders' rule of thumb: from 0.1 a population has moved, and from 0.25 it has moved far.
 MOVED, MOVED_FAR = 0.1, 0.25
@@ -70,8 +70,9 @@ def measure_drift(scorer: Scorer, data: Table | Parts[Table]) -> Drift:
         visit(data) if isinstance(data, Table) else data.sweep(visit)
     )
     if not (total := counts[0].sum()):
-        raise InputError("The data has no rows.")
-    tell(doubts.notes)
+        raise InputError("The data has no row that the model can score.")
+    gaps = f"Left out {count(doubts.incomplete, 'row')} with a gap in {listing(doubts.lacking)}."
+    tell([*doubts.notes, *[gaps] * bool(doubts.incomplete)])
     pairs = zip(record.profile, counts, strict=True)
     *columns, score = (_shift(record, *pair, total**2 / squares, doubts) for pair in pairs)
     evaluation = None if tallies is None else scorer.report(tallies)
@@ -89,6 +90,7 @@ def _count(scorer: Scorer, table: Table) -> tuple[Any, ...]:
     values, weight = scorer.encoder.read(table, notes), row_weights(record, table)
     encoded, doubts = scorer.encode(table, values)
     doubts.notes[:], scores = notes, scorer.apply(encoded)
+    weight[encoded.incomplete] = 0  # Training left such rows out too.
     columns = [(each, comparable(values[each.name])) for each in record.encoder.columns]
     pairs = zip(record.profile, [*columns, (None, shown_score(record, scores))], strict=True)
     counts = tuple(totals(spread, *column, weight) for spread, column in pairs)

@@ -157,6 +157,8 @@ class Scorer:
             scores += (encoded.words @ self.coef[:, -encoded.words.shape[1] :].T).T
         if encoded.offset is not None:
             scores += encoded.offset
+        if card := self.record.card:  # Rows with equal points tie, whatever the rounding in a sum.
+            scores = (card.offset - card.score(scores)) / card.factor
         scores[:, encoded.incomplete] = np.nan
         return scores
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ogive.errors import InputError, listing
-from ogive.tables.atoms import ROLES, SMOOTHED, Atom, column_atom
+from ogive.tables.atoms import ROLES, SMOOTHED, column_atom
 from ogive.tables.codes import EVERY_COLUMN, parse_codes
 from ogive.tables.columns import Number
 from ogive.tables.detection import Said
 from ogive.tables.formats import SVMLIGHT_TARGET
-from ogive.tables.formula import Formula, parse
+from ogive.tables.formula import Formula, Product, parse
 from ogive.tables.levels import Matching
 from ogive.tables.table import Table
 
@@ -123,8 +123,7 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
             f"Name the outcome with --target. The columns are {listing(table.columns)}."
         )
     if request.stepped:
-        terms = (tuple(map(_as_trend, term)) for term in formula.terms)
-        formula = replace(formula, terms=tuple(terms))
+        formula = replace(formula, terms=tuple(map(_as_trend, formula.terms)))
     if (target := formula.target.columns[0]) in reserved:
         raise InputError(f"The outcome {target!r} cannot also be ignored, or have another role.")
     if target in categorical and formula.target.kind == "value":
@@ -134,8 +133,13 @@ def resolve(table: Table, request: Request) -> tuple[Formula, Request]:
     return formula, replace(request, **(roles | lists), missing=parse_codes(table, request.missing))
 
 
-def _as_trend(atom: Atom) -> Atom:
-    return replace(atom, kind="trend") if atom.kind in ("any", "value") else atom
+def _as_trend(term: Product) -> Product:
+    atom, *others = term
+    if others:
+        raise InputError(
+            f"A scorecard has no interaction, such as {':'.join(a.name for a in term)}."
+        )
+    return (replace(atom, kind="trend") if atom.kind in ("any", "value") else atom,)
 
 
 def split_order(order: object) -> list[object]:

@@ -220,7 +220,7 @@ def _classes(table: Table, column: Number | Category, seen: Floats, whole: bool)
 def _check_classes(name: str, classes: list[Label], rows: int) -> None:
     if len(classes) == 1:
         raise InputError(
-            f"The outcome {name!r} is always {classes[0]!r}: there is nothing to learn."
+            f"The outcome {name!r} is always {classes[0]!r}: one class leaves nothing to learn."
         )
     if len(classes) > MOST_CLASSES or len(classes) > max(_MOST_NUMBERED_CLASSES, rows / 2):
         raise InputError(

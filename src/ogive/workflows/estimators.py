@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
@@ -90,7 +91,9 @@ class _TableEstimator(BaseEstimator):
 
     def _fit(self, X: Any, y: pl.Series, sample_weight: ArrayLike | None, family: str) -> None:
         options = self.get_params()
-        table, target = with_role(self._table(X, reset=True), "target", y)
+        table = self._table(X, reset=True)
+        # A y that was worked out from a column of X may still have its name.
+        table, target = with_role(table, "target", y.alias("") if table.names.get(y.name) else y)
         if sample_weight is not None:
             table, options["weights"] = with_role(table, "weights", np.asarray(sample_weight))
         if (formula := options.pop("formula")) is not None:
@@ -103,12 +106,13 @@ class _TableEstimator(BaseEstimator):
         options["family"] = options["family"] or (None if options["order"] else family)
         table = replace(table, decimal=options["decimal"], dates=options["dates"])
         self.model_ = fit(table, target if formula is None else None, **options)
+        self.n_iter_ = max(self.model_.summary.iterations, 1)
 
     def _table(self, X: Any, reset: bool = False) -> Table:
         if issparse(X):
             raise InputError("X is sparse. For that, use ogive.LogisticRegression or ogive.Ridge.")
         if not hasattr(X, "columns"):
-            X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+            X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset)
         if reset or not hasattr(X, "columns"):  # A frame's columns are matched by their names.
             validate_data(self, X, reset=reset, skip_check_array=True)
         return from_memory(X)
@@ -140,8 +144,11 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit a data frame or a 2-D array to each row's class, and return the estimator."""
         labels = column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise InputError("y has only one class, so there is nothing to learn.")
         if labels.dtype.kind in "biuf":
             outcome = _named(y, labels)
         else:  # Declared levels are never merged, nor taken for a gap.
