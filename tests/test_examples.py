@@ -15,10 +15,12 @@ def run(name):
     return runpy.run_path(str(EXAMPLES / name), run_name="__main__")
 
 
-def test_the_messy_export_gives_the_clean_tables_model_in_sql():
-    found = run("credit_to_sql.py")
-    clean = ogive.fit(found["loans"], "status").predict_proba(found["loans"])[:, 0]
-    np.testing.assert_allclose(found["in_sql"], clean, atol=1e-9)
+def test_the_messy_export_gives_the_clean_tables_card_in_sql():
+    found = run("credit_job.py")
+    clean = ogive.scorecard(found["loans"], "status", decreasing="income,credit_score")
+    expected = clean.predict_table(found["loans"], reasons=2).select("points", "reason_1")
+    assert found["in_sql"].select("points", "reason_1").equals(expected)
+    assert {*found["drift"].filter("drifted")["column"]} - {"(score)"} == {"amount", "income"}
 
 
 def test_firth_adds_a_half_to_each_count_of_the_separated_cohort():

@@ -23,7 +23,7 @@ def shrink(path):
 
 
 def draw_pages():
-    for page in ("tutorial.md", "figures.md", "additive.md", "studies.md"):
+    for page in ("tutorial.md", "figures.md", "additive.md", "studies.md", "deploy.md"):
         text = (HERE.parent / page).read_text(encoding="utf-8")
         exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     for name in plt.get_figlabels():

@@ -172,7 +172,7 @@ def test_counts_a_stream_and_a_saved_file_give_the_same_card(tmp_path):
     assert counted.points["rows"].sum() == 2 * len(few)
     LATER.to_csv(path := tmp_path / "later.csv", index=False)
     streamed = ogive.scorecard(path, "status", missing=999, memory="2MB")
-    assert set(streamed.points.group_by("column").sum()["rows"]) == {len(LATER)}
+    assert set(streamed.points.group_by("column").agg(pl.sum("rows"))["rows"]) == {len(LATER)}
     assert streamed.evaluate(LATER)["gini"] > card().evaluate(LATER)["gini"] - 0.005
     card().save(tmp_path / "card.json")
     assert ogive.load(tmp_path / "card.json").points.equals(card().points)

@@ -1,10 +1,9 @@
-"""A credit model, from a German spreadsheet's export to a query that runs in SQLite."""
+"""The credit job: from a spreadsheet's export to a scorecard, its SQL, and next month's check."""
 
 import sqlite3
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 import ogive
@@ -28,24 +27,30 @@ def as_exported(loans):
     return "\r\n".join(lines).encode("cp1252")
 
 
-# A missed bad loan costs as much as five refused good ones.
 with tempfile.TemporaryDirectory() as folder:
     export = Path(folder) / "kredite.csv"
     export.write_bytes(as_exported(loans))
-    model = ogive.fit(export, "status", positive="bad", cost="fn=5,fp=1")
+    card = ogive.scorecard(export, "status", positive="bad", decreasing="income,credit_score")
 
-print(*model.summary.notes, sep="\n")
-for column in model.summary.columns:
-    print(f"  {column.name:<15}{column.role:<10}{column.detail}")
-print(f"Held-out AUC {model.summary.held_out['auc']:.3f}, threshold {model.threshold:.3f}")
+print(*card.summary.notes, sep="\n")
+with pl.Config(tbl_rows=-1, fmt_str_lengths=40, float_precision=3):
+    print(card.points, card.cutoffs(), sep="\n")
+print(f"Held-out Gini {card.summary.held_out['gini']:.3f}, KS {card.summary.held_out['ks']:.3f}")
 
 # The bank's database holds the same loans as plain numbers and text.
 database = sqlite3.connect(":memory:")
 database.execute(f"CREATE TABLE loans ({', '.join(loans.columns)})")
 database.executemany(f"INSERT INTO loans VALUES ({', '.join('?' * loans.width)})", loans.rows())
-database.execute(f"CREATE VIEW scores AS {model.to_sql('sqlite', table='loans', keep=['id'])}")
-in_sql = [p_bad for (p_bad,) in database.execute("SELECT p_bad FROM scores ORDER BY id")]
+query = card.to_sql("sqlite", table="loans", keep="id", reasons=2)
+in_sql = pl.read_database(f"{query} ORDER BY id", database)
 database.close()
+print(in_sql.filter(pl.col("points") < 500).select("id", "points", "reason_1", "reason_2").head())
 
-difference = np.abs(in_sql - model.predict_proba(loans)[:, 0]).max()
-print(f"SQLite scored {len(in_sql):,} loans, within {difference:.0e} of the model.")
+# A month later, a broker sends larger loans, and often leaves out the income.
+next_month = loans.drop("status").sample(600, seed=1)
+next_month = next_month.with_columns(
+    pl.col("amount") * 1.5, income=pl.when(pl.col("id") % 4 > 0).then("income")
+)
+drift = card.drift(next_month)
+with pl.Config(fmt_str_lengths=60, float_precision=3):
+    print(drift)
