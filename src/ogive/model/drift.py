@@ -150,8 +150,7 @@ def _bins(record: Record, spread: Spread) -> list[str]:
         names = column.levels if column else record.outcome.classes
         return [*(str(names[at]) for at in spread.levels), "other levels", "missing"]
     unit = " characters" * isinstance(column, Text)
-    if column is None:
-        unit = " points" if record.card else f" in {record.outcome.unit}"
+    unit += " points" * bool(record.card and not column)
     return [*(name + unit for name in bin_names(spread.edges, isinstance(column, Date))), "missing"]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from ogive.model.record import Record, Spread
 from ogive.sources.sampling import scattered
@@ -60,10 +61,12 @@ def comparable(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def shown_score(record: Record, scores: Floats) -> NDArray[Any]:
-    """Return a scorecard's points, the one score of another model, or the likeliest class."""
+    """Return a scorecard's points, a probability, the likeliest class, or else the one score."""
     if len(scores) > 1:
         return np.where(np.isnan(scores[0]), MISSING, scores.argmax(axis=0))
-    return record.card.score(scores[0]) if record.card else scores[0]
+    if record.card:
+        return record.card.score(scores[0])
+    return scores[0] if record.outcome.positive is None else expit(scores[0])
 
 
 def _spread(name: str, column: Column | None, values: NDArray[Any], weight: Floats) -> Spread:
