@@ -225,10 +225,10 @@ def intervals(rng):
     frame = {"a": columns[drawn, 0], "b": columns[drawn, 1], "y": noisy[drawn] > 0}
     yield "the same, a subpopulation", *slopes(frame, "y ~ a + b", subset="b > -0.5", **design)
     # Half of each stratum is drawn, so the truth is the fit to the whole population.
-    census = ogive.infer(x, latent > 0).table["estimate"][-2:].to_numpy()
+    population = ogive.infer(x, latent > 0).table["estimate"][-2:].to_numpy()
     half = np.concatenate([rng.permutation(200)[:100] + 200 * k for k in range(3)])
     finite = slopes(x[half], latent[half] > 0, strata=half // 200, fpc=np.full(300, 200))[0]
-    yield "survey of half a finite population", finite, census
+    yield "survey of half a finite population", finite, population
     ways = np.divmod(np.arange(2500), 50)
     columns, noisy = clustered(*ways)
     yield "two-way clusters, 50 by 50", *slopes(columns, noisy > 0, cluster=list(ways))

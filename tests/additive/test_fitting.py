@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 import ogive
-from ogive.additive import Rows, Wishes
+from ogive.additive import Rows, Structure
 from ogive.additive.fitting import finish
 from ogive.additive.monotone import constrained
 from ogive.additive.selection import Selection
@@ -25,10 +25,10 @@ def terms(model):
     return model.coefficients["term"].to_list()
 
 
-def selected(wishes):
+def selected(structure):
     request = Request("ill", ignore=["grade", "level", "truth"], additive=True)
     with numerics():
-        selection = Selection(Rows.of(prepare(people(1_500), request), Binomial()), wishes)
+        selection = Selection(Rows.of(prepare(people(1_500), request), Binomial()), structure)
         selection.prune()
         return selection, finish(selection, Settings())
 
@@ -49,7 +49,7 @@ def test_a_bend_is_a_curve_a_line_stays_one_and_only_the_true_pair_joins(both_pa
 
 
 def test_the_fit_is_the_optimum_of_its_penalty_by_an_independent_newton_step(both_paths):
-    selection, found = selected(Wishes(5))
+    selection, found = selected(Structure(5))
     X = np.c_[np.ones(1_500), selection.design.to_sparse().toarray()]
     ridge, coef = (
         np.r_[0, selection.smoother.penalty.factors],
@@ -62,7 +62,7 @@ def test_the_fit_is_the_optimum_of_its_penalty_by_an_independent_newton_step(bot
 
 
 def test_a_direction_is_the_constrained_optimum_by_its_slopes():
-    selection, found = selected(Wishes(0, {0: 1}))
+    selection, found = selected(Structure(0, {0: 1}))
     matrix, penalty, _ = constrained(selection, {0: 1})
     X, coef = (selection.rows.nodes.matrix @ matrix).toarray(), found.fit.coef[0]
     slope = X.T @ (expit(X @ coef + found.fit.intercept) - selection.rows.target)

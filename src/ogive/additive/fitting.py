@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.additive import monotone
 from ogive.additive.rows import Rows, centred_nodes
-from ogive.additive.selection import Selection, Wishes, node_places
+from ogive.additive.selection import Selection, Structure, node_places
 from ogive.design import Array, BinnedDesign, Design
 from ogive.glm import Family, Fit, HeldOut, Problem, Settings, numerics, solve_with_cuts
 from ogive.glm.selection import Splits
@@ -72,7 +72,7 @@ class Additive(NamedTuple):
 
 def fit_additive(
     rows: Rows,
-    wishes: Wishes,
+    structure: Structure,
     settings: Settings,
     splits: Splits | None = None,
     all_rows: AllRows | None = None,
@@ -83,8 +83,8 @@ def fit_additive(
     """
     compiled.consider(SAVED_A_FIT + SAVED_AN_ENTRY * rows.nodes.size * rows.family.outputs)
     with numerics():
-        tempering, held_out = _validate(rows, wishes, splits) if splits else (1.0, None)
-        selection = Selection(rows, wishes, tempering)
+        tempering, held_out = _validate(rows, structure, splits) if splits else (1.0, None)
+        selection = Selection(rows, structure, tempering)
         # The errors allow for the bends that a straight line might have had.
         errors, before = _errors(selection), selection.rows.encoder
         selection.prune()
@@ -104,7 +104,7 @@ def fit_additive(
 
 def finish(selection: Selection, settings: Settings, all_rows: AllRows | None = None) -> Additive:
     """Have the engine find and prove the optimum under the chosen penalty."""
-    rows, smoother, directions = selection.rows, selection.smoother, selection.wishes.directions
+    rows, smoother, directions = selection.rows, selection.smoother, selection.structure.directions
 
     def problem_in(matrix: Any) -> Problem:
         if all_rows is None:
@@ -181,8 +181,10 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     residual = family.evaluate(scores.copy(), rows.target, rows.weight).residual
     copies: Any = rows.weight if selection.smoother.has_counts else 1.0
     moves = Uncertainty(selection.smoother).left_out(chosen, residual, copies)
-    luck = selection.luck * selection.smoother.dispersion * len(chosen) / len(selection.rows)
-    left_out = scores + moves * (1 + min(luck / (np.vdot(moves, residual) + 1e-300), 1))
+    optimism = (
+        selection.optimism * selection.smoother.dispersion * len(chosen) / len(selection.rows)
+    )
+    left_out = scores + moves * (1 + min(optimism / (np.vdot(moves, residual) + 1e-300), 1))
     # Among equal rows, leaving each out puts every event below every other row. Folds hide that
     # in the noise of leaving out other rows too, so ranks get the noise that five folds have. A
     # table of counts has too few rows for noise, and too many cases to need leaving out.
@@ -194,12 +196,12 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     return HeldOut(left_out, rows.target, rows.weight, *facts, sortable, chosen)
 
 
-def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOut]:
+def _validate(rows: Rows, structure: Structure, splits: Splits) -> tuple[float, HeldOut]:
     """Choose how far to trust the rows, by models that are chosen and fitted without some."""
     tested = rows.take(places := np.concatenate([test for _, test in splits.folds]))
     best: tuple[float, float, HeldOut] | None = None
     for tempering in TEMPERINGS:
-        fits = [refit(rows.take(train), wishes, tempering) for train, _ in splits.folds]
+        fits = [refit(rows.take(train), structure, tempering) for train, _ in splits.folds]
         pairs = zip(fits, splits.folds, strict=True)
         scores = np.hstack([fit.scores(rows.take(test)) for fit, (_, test) in pairs])
         family = fits[-1].family
@@ -217,8 +219,8 @@ def _validate(rows: Rows, wishes: Wishes, splits: Splits) -> tuple[float, HeldOu
     return best[1:]
 
 
-def refit(rows: Rows, wishes: Wishes, tempering: float = 1.0) -> Additive:
+def refit(rows: Rows, structure: Structure, tempering: float = 1.0) -> Additive:
     """Choose and fit a model only as closely as a held-out loss needs."""
-    selection = Selection(rows, wishes, tempering)
+    selection = Selection(rows, structure, tempering)
     selection.prune()
     return finish(selection, Settings(tol=TUNING_TOL))

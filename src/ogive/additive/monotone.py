@@ -74,7 +74,7 @@ def straightened(values: Array, selection: Selection, directions: Mapping[int, i
 
 def narrowed(errors: Array, values: Array, selection: Selection) -> Array:
     """Shorten the errors of a free fit: a rising curve is below every later upper limit."""
-    for at, sign in selection.wishes.directions.items():
+    for at, sign in selection.structure.directions.items():
         knots = _knots(selection, at)
         own, reach = sign * values[:, knots], 2 * errors[:, knots]
         upper = np.minimum.accumulate((own + reach)[:, ::-1], axis=1)[:, ::-1]

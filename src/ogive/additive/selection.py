@@ -30,7 +30,7 @@ LEAST_BEND, LEAST_GAIN, LEAST_GAIN_ALONE = 1.0, 0.5, 2.0
 FAINT = 0.01
 
 
-class Wishes(NamedTuple):
+class Structure(NamedTuple):
     """What the user asked of the model.
 
     Attributes
@@ -48,11 +48,11 @@ class Wishes(NamedTuple):
 class Selection:
     """A `smoother` on some `rows`, whose encoder gains and loses pairs, and its `basis`.
 
-    Once it is pruned, `luck` is the log likelihood by which its narrow choices flatter it.
+    Once it is pruned, `optimism` is the log likelihood by which its narrow choices flatter it.
     """
 
-    def __init__(self, rows: Rows, wishes: Wishes, tempering: float = 1.0) -> None:
-        self.rows, self.wishes, self.mains = rows, wishes, len(rows.encoder.terms)
+    def __init__(self, rows: Rows, structure: Structure, tempering: float = 1.0) -> None:
+        self.rows, self.structure, self.mains = rows, structure, len(rows.encoder.terms)
         self._margins: list[float] = []
         self.basis = self._basis_of(dict(enumerate(_main_parts(rows))))
         self.smoother = Smoother(rows.problem(self.design), self.basis.prior, tempering)
@@ -60,12 +60,12 @@ class Selection:
             self.smoother.approach()
             self.smoother.measure_noise()
         self.smoother.settle(FIRST_ROUNDS)
-        if isinstance(wishes.pairs, int):
-            self._find_pairs(wishes.pairs)
-        elif wishes.pairs:
-            effects = sorted({at for pair in wishes.pairs for at in pair})
+        if isinstance(structure.pairs, int):
+            self._find_pairs(structure.pairs)
+        elif structure.pairs:
+            effects = sorted({at for pair in structure.pairs for at in pair})
             sides = dict(zip(effects, Screen(rows, effects).sides, strict=True))
-            crossed = ([sides[at] for at in pair] for pair in wishes.pairs)
+            crossed = ([sides[at] for at in pair] for pair in structure.pairs)
             self._add([Pair.of(*two) for two in crossed if all(len(s.functions[1]) for s in two)])
         self.smoother.approach()
 
@@ -83,7 +83,7 @@ class Selection:
         terms, variances = self.basis.terms, self.smoother.prior.variances
         paired, evidence = terms >= self.mains, self.smoother.evidence()
         bends = self.basis.has(*BENDS) & (self.by_term(self.basis.has(LINE)) > 0)[terms]
-        optional = bends | (paired & isinstance(self.wishes.pairs, int))
+        optional = bends | (paired & isinstance(self.structure.pairs, int))
         gains = self.by_term(evidence.gain(variances) * optional)
         idle = optional & (gains[terms] < np.where(paired, LEAST_GAIN, LEAST_BEND))
         # Of two columns that repeat each other, each seems idle beside the other.
@@ -94,7 +94,7 @@ class Selection:
         # 2·exp(−margin) has the mean of that density over them.
         margins = np.append(np.abs(gains[: self.mains] - LEAST_BEND), self._margins)
         sizes = self.by_term(evidence.explained(variances) * (optional & ~idle))
-        self.luck = float(sizes @ (2 * np.exp(-margins)))
+        self.optimism = float(sizes @ (2 * np.exp(-margins)))
         faint = (variances * evidence.precision).max(axis=0) < FAINT
         faint &= (bends | paired) & (self.by_term(~faint) > 0)[terms]
         self._keep(~(faint | idle), self.by_term(paired & idle) == 0)
@@ -105,7 +105,7 @@ class Selection:
         if not most:
             return
         # A pair could undo a direction, so a column that has one joins none.
-        held = {name for at in self.wishes.directions for name in terms[at].variables}
+        held = {name for at in self.structure.directions for name in terms[at].variables}
         sizes = self.by_term(np.square(smoother.slopes).sum(axis=0) * self._mean_squares())
         effects = [
             at

@@ -67,13 +67,13 @@ def compare(
 
 def _split_rates(data: list[str], given: list[str]) -> tuple[list[str], list[float]]:
     """Gather the rates. An option takes one value, so those after the first arrive as files."""
-    strays = [each for each in data if given and _rates(each) and not os.path.exists(each)]
+    unreadable = [each for each in data if given and _rates(each) and not os.path.exists(each)]
     for each in given:
         if not _rates(each):
             raise InputError(f"learning_rate must be a positive number, not {each!r}.")
-    if not (files := [each for each in data if each not in strays]):
+    if not (files := [each for each in data if each not in unreadable]):
         raise InputError("Name the data file, as in: ogive compare exams.csv --target admitted")
-    return files, [rate for each in given + strays for rate in _rates(each)]
+    return files, [rate for each in given + unreadable for rate in _rates(each)]
 
 
 def _rates(text: str) -> list[float]:

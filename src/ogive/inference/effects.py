@@ -8,17 +8,17 @@ import polars as pl
 
 from ogive.errors import InputError
 from ogive.inference.analysis import Analysis
-from ogive.inference.derivatives import steps
-from ogive.inference.margins import by_class
-from ogive.inference.supposing import (
+from ogive.inference.counterfactuals import (
     Average,
+    Counterfactual,
     Scored,
     Setting,
-    Supposition,
     averaged,
     read_grid,
     scored_rows,
 )
+from ogive.inference.derivatives import steps
+from ogive.inference.margins import by_class
 from ogive.sources import Blocks
 from ogive.tables.columns import as_factor
 
@@ -36,11 +36,13 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     for name in names:
         if name in grid.names and as_factor(study.encoder.by_name[name]):
             continue  # A category that is held at a level cannot also change.
-        supposed = Supposition(analysis, [name, *grid.names])
-        stepped = None in steps(supposed.encoder, name)[0]
+        counterfactual = Counterfactual(analysis, [name, *grid.names])
+        stepped = None in steps(counterfactual.encoder, name)[0]
         for point, setting in enumerate(grid.settings):
-            for contrast, total in _changes(analysis, supposed, setting, name, blocks, discrete):
-                note = supposed.doubt(total) or (
+            for contrast, total in _changes(
+                analysis, counterfactual, setting, name, blocks, discrete
+            ):
+                note = counterfactual.doubt(total) or (
                     "has a step" if contrast == "slope" and stepped else None
                 )
                 figures = np.array([total.value, spread.errors(total.gradient)])
@@ -56,7 +58,7 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
 
 def _changes(
     analysis: Analysis,
-    supposed: Supposition,
+    counterfactual: Counterfactual,
     setting: Setting,
     name: str,
     blocks: Blocks[Scored],
@@ -65,13 +67,16 @@ def _changes(
     """Yield each change that is reported for a column, with its totals."""
 
     def at(value: float) -> Average:
-        return averaged(blocks, supposed.mean, {**setting, name: value})
+        return averaged(blocks, counterfactual.mean, {**setting, name: value})
 
     def others(block: Scored) -> int:
         values = block.rows.values(name)
         return int(np.count_nonzero((values != 0) & (values != 1)))
 
-    column, (cuts, smooth) = analysis.study.encoder.by_name[name], steps(supposed.encoder, name)
+    column, (cuts, smooth) = (
+        analysis.study.encoder.by_name[name],
+        steps(counterfactual.encoder, name),
+    )
     values: Any
     if factor := as_factor(column):
         levels, values = factor.levels, getattr(column, "values", range(len(factor.levels)))
@@ -79,7 +84,7 @@ def _changes(
         levels, values = ["0", "1"], [0.0, 1.0]
     else:
         if smooth or None in cuts:
-            yield "slope", averaged(blocks, supposed.slope, setting, name, None)
+            yield "slope", averaged(blocks, counterfactual.slope, setting, name, None)
         for cut, exact in sorted(filter(None, cuts)):
             below, above = np.nextafter(cut, -np.inf), cut if exact else np.nextafter(cut, np.inf)
             yield f"{'at' if exact else 'across'} {cut:.15g}", at(above).less(at(below))
@@ -92,6 +97,6 @@ def _changes(
             change = (
                 at(pair[1]).less(base)
                 if base
-                else averaged(blocks, supposed.slope, setting, name, pair)
+                else averaged(blocks, counterfactual.slope, setting, name, pair)
             )
             yield f"{level} vs {levels[reference]}", change

@@ -13,8 +13,14 @@ import polars as pl
 from ogive.design import Array
 from ogive.errors import InputError, check_choice
 from ogive.inference.analysis import Analysis
+from ogive.inference.counterfactuals import (
+    Counterfactual,
+    Setting,
+    averaged,
+    read_grid,
+    scored_rows,
+)
 from ogive.inference.responses import Probability, Rate, Response
-from ogive.inference.supposing import Setting, Supposition, averaged, read_grid, scored_rows
 from ogive.inference.wald import frame
 from ogive.inference.wording import ratio
 
@@ -35,14 +41,14 @@ def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
     """Return the average prediction at each point of a grid."""
     analysis.require_levels("margins")
     grid, blocks = read_grid(analysis.study, at), scored_rows(analysis)
-    supposed, response, spread = (
-        Supposition(analysis, grid.names),
+    counterfactual, response, spread = (
+        Counterfactual(analysis, grid.names),
         analysis.response,
         analysis.spread,
     )
-    blocks = blocks.map(supposed.prepared)
-    found = [averaged(blocks, supposed.mean, setting) for setting in grid.settings]
-    notes = [supposed.doubt(each) for each in found]
+    blocks = blocks.map(counterfactual.prepared)
+    found = [averaged(blocks, counterfactual.mean, setting) for setting in grid.settings]
+    notes = [counterfactual.doubt(each) for each in found]
     known = [np.nan if note else 1 for note in notes]
     mean = np.transpose([each.value for each in found]) * known
     error = np.transpose([spread.errors(each.gradient) for each in found]) * known
@@ -57,12 +63,12 @@ def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFr
     """Return the ratio or the difference of the average predictions under two settings."""
     study, spread, scale = analysis.study, analysis.spread, scale_of(analysis, scale)
     first, second = (_setting(analysis, each) for each in (a, b))
-    supposed, blocks = Supposition(analysis, {*first, *second}), scored_rows(analysis)
+    counterfactual, blocks = Counterfactual(analysis, {*first, *second}), scored_rows(analysis)
     if study.lift and scale == "odds ratio":  # It is the same in every set, and at every cut.
-        change = averaged(blocks, supposed.change, second, first)
+        change = averaged(blocks, counterfactual.change, second, first)
         value, gradient = change.value, change.gradient
     else:
-        one, other = (averaged(blocks, supposed.mean, each) for each in (first, second))
+        one, other = (averaged(blocks, counterfactual.mean, each) for each in (first, second))
         link = _SCALES[scale](study.problem.family).link
         (top, top_rate), (bottom, bottom_rate) = link(one.value), link(other.value)
         gradient = (
@@ -72,7 +78,7 @@ def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFr
         if scale.endswith("ratio") and min(top_rate.min(), bottom_rate.min()) < _CERTAIN:
             # Risks that separation has made certain have no ratio, though it moves both alike.
             change = change._replace(unknown=np.add(change.unknown, (1, 0, 0)))
-    known = np.nan if (note := supposed.doubt(change)) else 1
+    known = np.nan if (note := counterfactual.doubt(change)) else 1
     columns = spread.columns(value[:, None] * known, spread.errors(gradient)[:, None] * known)
     if scale.endswith("ratio"):
         columns |= {name: np.exp(columns[name]) for name in _BOUNDED}

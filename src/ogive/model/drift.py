@@ -12,7 +12,7 @@ import polars as pl
 from scipy.special import chdtrc, expit
 
 from ogive.errors import InputError, listing, tell
-from ogive.model.doubts import Doubts
+from ogive.model.diagnostics import Diagnostics
 from ogive.model.evaluation import Evaluation
 from ogive.model.profile import SCORE, comparable, row_weights, shown_score, totals
 from ogive.model.record import Record, Spread
@@ -66,15 +66,15 @@ def measure_drift(scorer: Scorer, data: Table | Parts[Table]) -> Drift:
     if not (record := scorer.record).profile:
         raise InputError("This model holds no profile of its training rows. Fit it again.")
     visit = partial(_count, scorer)
-    counts, (rows, squares), sums, tallies, doubts = (
+    counts, (rows, squares), sums, tallies, diagnostics = (
         visit(data) if isinstance(data, Table) else data.sweep(visit)
     )
     if not (total := counts[0].sum()):
         raise InputError("The data has no row that the model can score.")
-    gaps = f"Left out {count(doubts.incomplete, 'row')} with a gap in {listing(doubts.lacking)}."
-    tell([*doubts.notes, *[gaps] * bool(doubts.incomplete)])
+    gaps = f"Left out {count(diagnostics.incomplete, 'row')} with a gap in {listing(diagnostics.lacking)}."
+    tell([*diagnostics.notes, *[gaps] * bool(diagnostics.incomplete)])
     pairs = zip(record.profile, counts, strict=True)
-    *columns, score = (_shift(record, *pair, total**2 / squares, doubts) for pair in pairs)
+    *columns, score = (_shift(record, *pair, total**2 / squares, diagnostics) for pair in pairs)
     evaluation = None if tallies is None else scorer.report(tallies)
     means = None if evaluation is None else (sums[1] / sums[0], sums[2] / sums[0])
     if evaluation and means:
@@ -88,8 +88,8 @@ def _count(scorer: Scorer, table: Table) -> tuple[Any, ...]:
     """Return the weight in each bin, the rows, and all that measures any that have an outcome."""
     record, notes = scorer.record, list(table.notes)
     values, weight = scorer.encoder.read(table, notes), row_weights(record, table)
-    encoded, doubts = scorer.encode(table, values)
-    doubts.notes[:], scores = notes, scorer.apply(encoded)
+    encoded, diagnostics = scorer.encode(table, values)
+    diagnostics.notes[:], scores = notes, scorer.apply(encoded)
     weight[encoded.incomplete] = 0  # Training left such rows out too.
     columns = [(each, comparable(values[each.name])) for each in record.encoder.columns]
     pairs = zip(record.profile, [*columns, (None, shown_score(record, scores))], strict=True)
@@ -103,7 +103,7 @@ def _count(scorer: Scorer, table: Table) -> tuple[Any, ...]:
         sums = np.array(
             [own.sum(), *(own @ each for each in _said_and_seen(scorer, scores, target))]
         )
-    return counts, np.array([len(table), weight @ weight]), sums, tallies, doubts
+    return counts, np.array([len(table), weight @ weight]), sums, tallies, diagnostics
 
 
 def _said_and_seen(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats, Floats]:
@@ -114,7 +114,9 @@ def _said_and_seen(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats,
     return expit(scores[0]) if scorer.outcome.classes else scorer.predictions(scores), target
 
 
-def _shift(record: Record, spread: Spread, counts: Floats, rows: float, doubts: Doubts) -> Shift:
+def _shift(
+    record: Record, spread: Spread, counts: Floats, rows: float, diagnostics: Diagnostics
+) -> Shift:
     before, now = np.array(spread.shares), counts / counts.sum()
     used, pooled = (before > 0) | (now > 0), spread.rows * rows / (spread.rows + rows)
     # A bin that one side lacks would make the index infinite, so each gets half a row's share.
@@ -131,8 +133,8 @@ def _shift(record: Record, spread: Spread, counts: Floats, rows: float, doubts: 
         moves = np.cumsum(before[:-1] / (before[:-1].sum() or 1) - now[:-1] / now[:-1].sum())
         if abs(moves.sum()) > 0.5 * np.abs(moves).sum():
             change = f"{'higher' if moves.sum() > 0 else 'lower'}; {change}"
-    if spread.name in doubts.levels:
-        change += f"; new: {listing(doubts.levels[spread.name], most=3)}"
+    if spread.name in diagnostics.levels:
+        change += f"; new: {listing(diagnostics.levels[spread.name], most=3)}"
     if isinstance(record.encoder.by_name.get(spread.name), Date) and at == len(bins) - 2:
         drifted, change = (
             False,

@@ -309,7 +309,7 @@ def _rows_first(scores: Floats) -> Floats:
 
 
 def _thinned(table: Table) -> Table:
-    table = dataclasses.replace(table, census=None)  # It would keep the spill alive.
+    table = dataclasses.replace(table, population=None)  # It would keep the spill alive.
     most = min(_ROWS_KEPT, _CELLS_KEPT // len(table.columns))
     if len(table) <= most:
         return table

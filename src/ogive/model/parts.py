@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from ogive.model.doubts import Doubts
+from ogive.model.diagnostics import Diagnostics
 from ogive.model.evaluation import Evaluation
 from ogive.model.scoring import Scorer
 from ogive.sources.dask import Cluster
@@ -28,23 +28,23 @@ def score_parts(
 ) -> Iterator[Result]:
     """Yield what `finish` makes of each part and its scores, in order. Warnings come last."""
 
-    def score(table: Table) -> tuple[Result, Doubts]:
-        scores, doubts = scorer.score_quietly(table)
-        return finish(table, scores), doubts
+    def score(table: Table) -> tuple[Result, Diagnostics]:
+        scores, diagnostics = scorer.score_quietly(table)
+        return finish(table, scores), diagnostics
 
-    total = Doubts()
-    for result, doubts in [score(data)] if isinstance(data, Table) else data.map(score):
-        total += doubts
+    total = Diagnostics()
+    for result, diagnostics in [score(data)] if isinstance(data, Table) else data.map(score):
+        total += diagnostics
         yield result
     total.tell()
 
 
 def evaluate_parts(scorer: Scorer, data: Table | Parts[Table]) -> Evaluation:
     """Measure the model on the rows that have an outcome and a score, in one pass."""
-    tally, doubts = (
+    tally, diagnostics = (
         scorer.tally_table(data) if isinstance(data, Table) else data.sweep(scorer.tally_table)
     )
-    doubts.tell()
+    diagnostics.tell()
     return scorer.report(tally)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.model.doubts import Doubts
+from ogive.model.diagnostics import Diagnostics
 from ogive.model.scoring import Scorer
 from ogive.tables.cells import date_readings
 from ogive.tables.columns import UNSEEN, Category, Column, Date, Text
@@ -80,7 +80,7 @@ class RowScorer:
             rows.append(cells.get(cell) or end + (UNSEEN if min(cell) < 0 else NO_CELL))
         if unseen or filled:
             levels = {name: ["" if row[name] is None else str(row[name])] for name in unseen}
-            Doubts(Counter(unseen), levels, Counter(filled)).tell()
+            Diagnostics(Counter(unseen), levels, Counter(filled)).tell()
         numbers += self.ones
         if positions:
             self._add_corners(positions, rows, numbers)

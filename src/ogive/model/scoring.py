@@ -20,7 +20,7 @@ from ogive.glm import (
     Problem,
     solve,
 )
-from ogive.model.doubts import Doubts
+from ogive.model.diagnostics import Diagnostics
 from ogive.model.evaluation import (
     Evaluation,
     choose,
@@ -108,16 +108,16 @@ class Scorer:
 
     def score(self, table: Table) -> Floats:
         """Score a table, with a warning about each column that the model cannot fully use."""
-        scores, doubts = self.score_quietly(table)
-        doubts.tell()
+        scores, diagnostics = self.score_quietly(table)
+        diagnostics.tell()
         return scores
 
-    def score_quietly(self, table: Table) -> tuple[Floats, Doubts]:
+    def score_quietly(self, table: Table) -> tuple[Floats, Diagnostics]:
         """Score a table, and return beside the scores what there is to say about them."""
-        encoded, doubts = self.encode(table)
-        return self.apply(encoded), doubts
+        encoded, diagnostics = self.encode(table)
+        return self.apply(encoded), diagnostics
 
-    def encode(self, table: Table, values: Values | None = None) -> tuple[Encoded, Doubts]:
+    def encode(self, table: Table, values: Values | None = None) -> tuple[Encoded, Diagnostics]:
         """Encode a table likewise, whose `values` may have been read."""
         notes = list(table.notes)
         values = self.encoder.read(table, notes) if values is None else values
@@ -126,22 +126,22 @@ class Scorer:
         lacked = (
             [name for name in values if lacking(values[name][gaps]).any()] if gaps.any() else []
         )
-        doubts = Doubts(incomplete=int(gaps.sum()), lacking=lacked, notes=notes)
+        diagnostics = Diagnostics(incomplete=int(gaps.sum()), lacking=lacked, notes=notes)
         for name, column in self.encoder.by_name.items():
             if isinstance(column, Category):
                 unseen = (values[name] < 0) & (self.encoder.fills | ~lacking(values[name]))
                 if unseen.any():
-                    doubts.unseen[name] = int(unseen.sum())
-                    doubts.levels[name] = distinct(table[name].filter(unseen))[0]
+                    diagnostics.unseen[name] = int(unseen.sum())
+                    diagnostics.levels[name] = distinct(table[name].filter(unseen))[0]
             elif name in self.encoder.never_missing and (rows := np.isnan(values[name]).sum()):
-                doubts.filled[name] = int(rows)
+                diagnostics.filled[name] = int(rows)
             if isinstance(column, Number) and column.usual:
-                doubts.count_unusual(name, values[name], column.usual)
+                diagnostics.count_unusual(name, values[name], column.usual)
         for axis in self.curves:
             own = values[axis.name]
             own = own[~np.isin(own, axis.codes)] if axis.codes else own
-            doubts.count_beyond(axis.name, own, (axis.knots[0], axis.knots[-1]))
-        return encoded, doubts
+            diagnostics.count_beyond(axis.name, own, (axis.knots[0], axis.knots[-1]))
+        return encoded, diagnostics
 
     def apply(self, encoded: Encoded) -> Floats:
         """Score encoded rows. The incomplete get NaN."""
@@ -211,12 +211,12 @@ class Scorer:
         rest = target, weight, self.outcome, self.record.threshold
         return tuple(tally_classes(self.log_probabilities(each), *rest) for each in models)
 
-    def tally_table(self, table: Table) -> tuple[Tallies | None, Doubts]:
+    def tally_table(self, table: Table) -> tuple[Tallies | None, Diagnostics]:
         """Score a table and tally the rows that can be measured, if there are any."""
-        encoded, doubts = self.encode(table)
+        encoded, diagnostics = self.encode(table)
         measured, lost = self.measurable(table, self.apply(encoded), encoded.offset)
-        doubts.lost.update(lost)
-        return measured and self.tally(*measured), doubts
+        diagnostics.lost.update(lost)
+        return measured and self.tally(*measured), diagnostics
 
     def measurable(
         self, table: Table, scores: Floats, offset: Floats | None

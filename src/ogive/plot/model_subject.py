@@ -137,7 +137,7 @@ class ModelSubject(Subject):
         whole = additive.Rows(*own, self._has_intercept).with_terms(mains)
         with numerics():
             found = additive.refit(
-                whole.take(rows), additive.Wishes(len(self.encoder.terms) - len(mains))
+                whole.take(rows), additive.Structure(len(self.encoder.terms) - len(mains))
             )
         return Refit(lambda some: self._finish(found.scores(whole.take(some))), None)
 

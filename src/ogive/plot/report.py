@@ -140,8 +140,8 @@ def _with_drivers(found: dict[str, Finding], drivers: list[Bar]) -> dict[str, Fi
 
 def _notes(subject: ModelSubject) -> list[str]:
     """Say what was done to some rows, and what in them was new to the model."""
-    doubts = subject.scorer.encode(subject.table)[1]
-    return [*doubts.changes(), *doubts.cautions()]
+    diagnostics = subject.scorer.encode(subject.table)[1]
+    return [*diagnostics.changes(), *diagnostics.cautions()]
 
 
 def _drivers(subject: ModelSubject) -> list[Bar]:

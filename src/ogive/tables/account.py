@@ -58,7 +58,9 @@ def _describe(found: Detected, table: Table) -> ColumnNote:
     low, high = (show_value(end(values), dated) for end in (np.nanmin, np.nanmax))
     details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
     details += ["decimal comma"] * (getattr(column, "decimal", None) == ",")
-    gaps = table.census.gaps(column.name, values) if table.census else np.isnan(values).sum()
+    gaps = (
+        table.population.gaps(column.name, values) if table.population else np.isnan(values).sum()
+    )
     if gaps:
         details.append(f"{gaps:,} missing, filled and flagged")
     return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))

@@ -12,7 +12,7 @@ from ogive.errors import InputError, listing, suggestion
 from ogive.tables.cells import MISSING_BOOLEANS, MISSING_LEVELS, SECONDS_A_DAY, distinct
 from ogive.tables.codes import Code, as_code, blanked
 from ogive.tables.levels import Matching, as_number, level_key
-from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers
+from ogive.tables.quantities import NumberFormat, Quantities, read_dates, read_numbers
 from ogive.tables.table import Codes, Floats, Table, count
 
 MISSING = -1  # The code of an empty cell, in a category with no level for those.
@@ -45,12 +45,16 @@ class Number(Struct, frozen=True, tag="number", omit_defaults=True):
     def read(self, table: Table, notes: list[str] | None = None) -> Floats:
         """Return the column's values, with NaN for the missing, and add to `notes`."""
         table = blanked(table, self.name, self.blanks)
-        found = read_numbers(table, self.name, Habit(self.unit, self.decimal, self.separator))
+        found = read_numbers(
+            table, self.name, NumberFormat(self.unit, self.decimal, self.separator)
+        )
         kind = f"a number in {self.unit}" if self.unit else "a plain, finite number"
-        values = refuse_strays(table, self.name, found, kind)
+        values = refuse_unreadable(table, self.name, found, kind)
         if self.values:
             new = np.flatnonzero(~(np.isin(values, self.values) | np.isnan(values)))
-            refuse_strays(table, self.name, found._replace(strays=new), "a level of its factor")
+            refuse_unreadable(
+                table, self.name, found._replace(unreadable=new), "a level of its factor"
+            )
         if notes is not None and self.unit == "%" and not found.unit and _are_shares(values):
             notes.append(f"Column {self.name!r} is in per cent, so 0.5 is read as 0.5%, not 50%.")
         return values
@@ -83,7 +87,7 @@ class Date(Struct, frozen=True, tag="date"):
             )
             notes.append(f"Column {self.name!r} {had}. Times with none are taken as UTC.")
         order = f" {found.convention}" if found.convention else ""
-        return refuse_strays(table, self.name, found, f"a{order} date")
+        return refuse_unreadable(table, self.name, found, f"a{order} date")
 
 
 def has_zone(cells: pl.Series) -> bool | None:
@@ -220,12 +224,14 @@ def describe_merges(name: str, pairs: list[tuple[str, str]]) -> list[str]:
     ]
 
 
-def refuse_strays(table: Table, name: str, found: Quantities, kind: str, hint: str = "") -> Floats:
+def refuse_unreadable(
+    table: Table, name: str, found: Quantities, kind: str, hint: str = ""
+) -> Floats:
     """Return a column's values, or name the first cell that is not of its kind."""
-    if len(strays := found.strays):
-        others = f" (the first of {len(strays):,})" if len(strays) > 1 else ""
+    if len(unreadable := found.unreadable):
+        others = f" (the first of {len(unreadable):,})" if len(unreadable) > 1 else ""
         raise InputError(
-            f"{table.cell(name, strays[0])}, which is not {kind}{others}. "
+            f"{table.cell(name, unreadable[0])}, which is not {kind}{others}. "
             f"Correct it or leave it empty{hint}."
         )
     return found.values

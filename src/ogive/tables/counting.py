@@ -22,7 +22,7 @@ from ogive.tables.expressions import Variable
 from ogive.tables.gathering import Bracket, Counts, Middle, Witnesses
 from ogive.tables.packing import Packed
 from ogive.tables.request import Request, resolve
-from ogive.tables.sample import detect_all, outcome_said, without_useless
+from ogive.tables.sample import detect_all, outcome_spec, without_useless
 from ogive.tables.table import Floats, Table
 from ogive.tables.targets import MOST_CLASSES
 
@@ -32,7 +32,7 @@ WEIGHTLESS = ""  # Stands among the names of the columns that rows were lost to.
 
 
 @dataclass(frozen=True)
-class Sieve:
+class RowFilter:
     """Leaves out rows with no `first` value, then no outcome or weight, then no `needed` value."""
 
     first: list[Column]
@@ -88,7 +88,7 @@ class Count(NamedTuple):
 class Plan:
     """What to count, by what the sample shows of each column."""
 
-    sieve: Sieve
+    row_filter: RowFilter
     target: Atom
     categories: list[str]
     crossings: list[list[str]]
@@ -97,7 +97,7 @@ class Plan:
 
     def count(self, packed: Packed) -> Count:
         """Count one chunk."""
-        table, lost = self.sieve(packed.unpack())
+        table, lost = self.row_filter(packed.unpack())
         values = [column.read(table) for column, _ in self.quantities]
         classes = self._classes(table)
         return Count(
@@ -133,7 +133,7 @@ class Plan:
 
     def _classes(self, table: Table) -> pl.Series:
         """Return the outcome as text, if it is a category, and otherwise as what is modelled."""
-        column, expression = self.sieve.outcome, self.target.expression
+        column, expression = self.row_filter.outcome, self.target.expression
         if isinstance(column, Category):
             return table[column.name]
         values = column.read(table)
@@ -155,10 +155,10 @@ def make_plan(
     """Type the columns by a sample, and return what to count and the sample's usable rows."""
     formula, request = resolve(table, request)
     request = replace(request, asks=False)  # The sample's counts may not be those of all the rows.
-    outcome = detect(table, formula.target.columns[0], outcome_said(formula, request)).column
+    outcome = detect(table, formula.target.columns[0], outcome_spec(formula, request)).column
     amounts = [request.amount(name) for name in (request.weights, request.trials) if name]
-    sieve = Sieve(first, outcome, amounts, [], request.failures)
-    usable = sieve(table)[0]
+    row_filter = RowFilter(first, outcome, amounts, [], request.failures)
+    usable = row_filter(table)[0]
     found = detect_all(usable if len(usable) else table, formula, request)
     kept = {
         name: each
@@ -173,9 +173,11 @@ def make_plan(
     needed = {name for atom in formula.offsets for name in atom.columns}
     if not request.fill:
         needed |= {name for name in kept if name in formula.named or not kept[name].useless}
-    sieve = replace(sieve, needed=[each.column for name, each in kept.items() if name in needed])
+    row_filter = replace(
+        row_filter, needed=[each.column for name, each in kept.items() if name in needed]
+    )
     atoms = dict.fromkeys(chain(formula.offsets, *([] if request.fill else terms)))
-    sieve = replace(sieve, partial=tuple(filter(may_lack, atoms)))
+    row_filter = replace(row_filter, partial=tuple(filter(may_lack, atoms)))
     known = {name: each for name, each in kept.items() if name not in blanks}
     categories = [name for name, each in known.items() if isinstance(each.column, Category)]
     crossed = ([name for atom in term for name in atom.columns] for term in terms)
@@ -186,5 +188,5 @@ def make_plan(
         for each in known.values()
         if isinstance(each.column, Number | Date)
     ]
-    plan = Plan(sieve, formula.target, categories, crossings, quantities, blanks)
-    return plan, sieve(table)[0]
+    plan = Plan(row_filter, formula.target, categories, crossings, quantities, blanks)
+    return plan, row_filter(table)[0]

@@ -21,10 +21,10 @@ from ogive.tables.columns import (
     Text,
     describe_merges,
     has_zone,
-    refuse_strays,
+    refuse_unreadable,
 )
 from ogive.tables.levels import Matching, ascii_key, find_levels
-from ogive.tables.quantities import Habit, Quantities, read_dates, read_numbers, years_of
+from ogive.tables.quantities import NumberFormat, Quantities, read_dates, read_numbers, years_of
 from ogive.tables.table import Floats, Table, count
 from ogive.tables.words import is_long, is_prose
 
@@ -46,7 +46,7 @@ _BAND = re.compile(r"\s*\d+-\s*")  # If all are like 50-, they are bands, and no
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 
 
-class Said(NamedTuple):
+class ColumnSpec(NamedTuple):
     """What is known of a column apart from its cells.
 
     Attributes
@@ -85,19 +85,19 @@ class Detected(NamedTuple):
     codes: tuple[float, ...] = ()  # Values that mean "missing", and each get an effect.
 
 
-def detect(table: Table, name: str, said: Said = Said()) -> Detected:  # noqa: B008
+def detect(table: Table, name: str, spec: ColumnSpec = ColumnSpec()) -> Detected:  # noqa: B008
     """Learn a column's type."""
-    if said.prose or (said.prose is None and not said.categorical and _is_prose(table[name])):
+    if spec.prose or (spec.prose is None and not spec.categorical and _is_prose(table[name])):
         return Detected(Text(name), Text(name).read(table))
-    if not said.codes:
-        return _typed(table, name, said)
+    if not spec.codes:
+        return _typed(table, name, spec)
     # Where gaps are filled, a number or a level that is a code stays, to have an effect of its own.
-    numbers = [code for code in said.codes if said.fill and not isinstance(code, str)]
-    blanks = [code for code in said.codes if code not in numbers]
+    numbers = [code for code in spec.codes if spec.fill and not isinstance(code, str)]
+    blanks = [code for code in spec.codes if code not in numbers]
     blanks += [text.lower() for text, code in table.codes.get(name, {}).items() if code in blanks]
-    found = _typed(blanked(table, name, blanks), name, said)
-    if isinstance(found.column, Date | Text) or (said.fill and isinstance(found.column, Category)):
-        return _typed(table, name, said)
+    found = _typed(blanked(table, name, blanks), name, spec)
+    if isinstance(found.column, Date | Text) or (spec.fill and isinstance(found.column, Category)):
+        return _typed(table, name, spec)
     return found._replace(column=replace(found.column, blanks=blanks), codes=tuple(numbers))
 
 
@@ -105,12 +105,12 @@ def _is_prose(cells: pl.Series) -> bool:
     return cells.dtype == pl.String and is_long(cells) and is_prose(glimpse(cells))
 
 
-def _typed(table: Table, name: str, said: Said) -> Detected:
-    said = said._replace(wanted=said.wanted or said.categorical)
-    if table.is_index(name) and not said.wanted:
+def _typed(table: Table, name: str, spec: ColumnSpec) -> Detected:
+    spec = spec._replace(wanted=spec.wanted or spec.categorical)
+    if table.is_index(name) and not spec.wanted:
         return _identifier(name)
-    if said.categorical or (found := _quantity(table, name, said)) is None:
-        return _category(table, name, said)
+    if spec.categorical or (found := _quantity(table, name, spec)) is None:
+        return _category(table, name, spec)
     values = found.values
     present = values[~gaps] if (gaps := np.isnan(values)).any() else values
     if not len(present):
@@ -119,13 +119,13 @@ def _typed(table: Table, name: str, said: Said) -> Detected:
     last_place = np.finfo(np.float32 if table[name].dtype == pl.Float32 else np.float64).eps
     whole = not (present[:1000] % 1).any()
     if high - low <= (0 if whole and abs(high) > 1 else _ROUNDING * last_place * abs(high)):
-        return found if said.fill and gaps.any() else found._replace(useless="constant")
-    if said.wanted or isinstance(found.column, Date) or not whole:
+        return found if spec.fill and gaps.any() else found._replace(useless="constant")
+    if spec.wanted or isinstance(found.column, Date) or not whole:
         return found
     if _ROW_NAME.fullmatch(name) or (ID_NAME.search(name) and _names_rows(table, name)):
         return _identifier(name)
-    if ID_NAME.search(name) and said.fill and not (present % 1).any():
-        return _category(table, name, said._replace(wanted=True))
+    if ID_NAME.search(name) and spec.fill and not (present % 1).any():
+        return _category(table, name, spec._replace(wanted=True))
     timed = _TIME_NAME.search(name) or _YEARS[0] <= low < high <= _YEARS[1]
     if timed or len(table.columns) <= 2 or not _counts_rows(table, values, high - low):
         return found
@@ -141,7 +141,7 @@ def _identifier(name: str, *notes: str) -> Detected:
     return Detected(Category(name, []), np.empty(0, np.int32), notes, "identifier")
 
 
-def _quantity(table: Table, name: str, said: Said) -> Detected | None:
+def _quantity(table: Table, name: str, spec: ColumnSpec) -> Detected | None:
     """Read a column as numbers or dates, unless it holds labels."""
     cells = table[name]
     if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
@@ -154,13 +154,17 @@ def _quantity(table: Table, name: str, said: Said) -> Detected | None:
         # Months that repeat are levels, as are seasons such as 2010-11.
         if dated and is_month(texts[0]) and not _names_rows(table, name):
             return None
-        if not dated and not _look_numeric(texts, said.wanted):
+        if not dated and not _look_numeric(texts, spec.wanted):
             return None
-    found = read_dates(table, name) if dated else read_numbers(table, name, Habit(peers=said.peers))
-    if len(found.strays) and cells.dtype == pl.String and _are_labels(cells, found):
+    found = (
+        read_dates(table, name)
+        if dated
+        else read_numbers(table, name, NumberFormat(peers=spec.peers))
+    )
+    if len(found.unreadable) and cells.dtype == pl.String and _are_labels(cells, found):
         return None
-    hint = "" if said.wanted else f", or pass --categorical or --ignore with {name!r}"
-    values = refuse_strays(table, name, found, "a date" if dated else "a finite number", hint)
+    hint = "" if spec.wanted else f", or pass --categorical or --ignore with {name!r}"
+    values = refuse_unreadable(table, name, found, "a date" if dated else "a finite number", hint)
     convention: Any = found.convention
     if not dated:
         separator = table.files[0].separator if table.files and convention else None
@@ -187,9 +191,9 @@ def _look_numeric(texts: list[str], wanted: bool) -> bool:
 def _are_labels(cells: pl.Series, found: Quantities) -> bool:
     """Say whether the words among a column's numbers are too many to be slips, as in 1, 2, 3+."""
     read = found.values[np.isfinite(found.values)]
-    if len(read) > 1 and len(found.strays) <= max(1, _STRAY_SHARE * len(read)):
+    if len(read) > 1 and len(found.unreadable) <= max(1, _STRAY_SHARE * len(read)):
         return False
-    numbers, words = len(np.unique(read)), cells.gather(found.strays).n_unique()
+    numbers, words = len(np.unique(read)), cells.gather(found.unreadable).n_unique()
     return numbers <= _MANY_VALUES or words > max(3, numbers / 10)
 
 
@@ -200,10 +204,10 @@ def _counts_rows(table: Table, values: Floats, span: float) -> bool:
     return bool(close and np.all(np.diff(values[np.argsort(table.rows)]) > 0))
 
 
-def _category(table: Table, name: str, said: Said) -> Detected:
+def _category(table: Table, name: str, spec: ColumnSpec) -> Detected:
     """Learn a column's levels."""
     cells = table[name]
-    if not said.wanted and _names_rows(table, name):
+    if not spec.wanted and _names_rows(table, name):
         note = f"Left out the column {name!r}, whose texts hardly repeat; --categorical keeps it."
         return _identifier(
             name, *[note] * (not (ID_NAME.search(name) or _ROW_NAME.fullmatch(name)))
@@ -214,13 +218,15 @@ def _category(table: Table, name: str, said: Said) -> Detected:
             f"Column {name!r} has {count(len(texts), 'level')}, and the limit is {MOST_LEVELS:,}. "
             "Leave it out with --ignore."
         )
-    counts = (table.census and table.census.spellings(name, texts)) or np.bincount(rows).tolist()
-    declared = cells.dtype in (pl.Categorical, pl.Enum) and said.matching != "words"
-    found = find_levels(texts, counts, "exact" if declared else said.matching, declared)
+    counts = (table.population and table.population.spellings(name, texts)) or np.bincount(
+        rows
+    ).tolist()
+    declared = cells.dtype in (pl.Categorical, pl.Enum) and spec.matching != "words"
+    found = find_levels(texts, counts, "exact" if declared else spec.matching, declared)
     levels, matching, notes = found.levels, found.matching, describe_merges(name, found.merged)
     if found.clash:
         doubt = f"Column {name!r} has {listing(found.clash)}, which differ only in letter case."
-        if said.asks:
+        if spec.asks:
             raise InputError(f"{doubt} Pass --case-sensitive or --merge-case with {name!r}.")
         notes.append(f"{doubt} They are kept apart; --merge-case makes them one.")
     if isinstance(cells.dtype, pl.Enum):
@@ -232,7 +238,7 @@ def _category(table: Table, name: str, said: Said) -> Detected:
     if numbered := table.codes.get(name) or table.ranks.get(name):
         own = {column.code(text): number for text, number in numbered.items()}
         column = replace(column, numbers=[own.get(at, at + 1.0) for at in range(len(levels))])
-    if said.fill and found.missing is not None:
+    if spec.fill and found.missing is not None:
         column = replace(column, levels=[*levels, found.missing], missing=len(levels))
     codes = np.array([column.code(text) for text in texts], dtype=np.int32)[rows]
     useless = "empty" if not levels else "constant" if len(column.levels) == 1 else None

@@ -35,7 +35,7 @@ from ogive.tables.table import Floats, Table
 
 def level_counts(table: Table, column: Column, codes: NDArray[Any]) -> NDArray[Any]:
     """Count the rows of each level, among all that a table stands for."""
-    return table.census.level_counts(column, codes) if table.census else np.bincount(codes)
+    return table.population.level_counts(column, codes) if table.population else np.bincount(codes)
 
 
 class _Unfilled(Binding):
@@ -65,8 +65,8 @@ class _Unfilled(Binding):
             gaps = np.any([lacking(values[name]) for name in columns], axis=0)
             return finite(name, expression, values, table, gaps)[~gaps]
 
-        census = self.table.census
-        observed = census.gather(argument) if census else argument(self.table, self.values)
+        population = self.table.population
+        observed = population.gather(argument) if population else argument(self.table, self.values)
         if not len(observed):
             raise InputError(f"No row has all the values that {name} needs.")
         return observed
@@ -86,7 +86,7 @@ class Learner(_Unfilled):
     ) -> None:
         super().__init__(table, columns, values)
         self.codes = {
-            name: tuple(code for code in own if table.census or code in values[name])
+            name: tuple(code for code in own if table.population or code in values[name])
             for name, own in codes.items()
         }
         self.fill, self.baselines, self.unfilled = (
@@ -94,7 +94,7 @@ class Learner(_Unfilled):
             baselines,
             _Unfilled(table, columns, values),
         )
-        self.medians: dict[str, float] = dict(table.census.medians) if table.census else {}
+        self.medians: dict[str, float] = dict(table.population.medians) if table.population else {}
         self.learnt: dict[Atom, list[Feature]] = {}
 
     def is_category(self, atom: Atom) -> bool:

@@ -95,16 +95,17 @@ def _with_values(
                 f"The dates {name!r} cannot be a factor in one term and not in another."
             )
         if isinstance(column, Number):
-            seen = partial(_distinct_values, column)
-            census = table.census
-            found = census.parts.sweep(lambda part: seen(part[1])) if census else seen(table)  # noqa: B023
+            if population := table.population:
+                found = population.parts.sweep(partial(_distinct_values, column))
+            else:
+                found = _distinct_values(column, (0, table))
             check_size(len(found := sorted(set(found))))
             listed[name] = replace(column, values=found)
     return listed
 
 
-def _distinct_values(column: Number, table: Table) -> list[float]:
-    return [each for each in np.unique(column.read(table)).tolist() if each == each]
+def _distinct_values(column: Number, part: tuple[int, Table]) -> list[float]:
+    return [each for each in np.unique(column.read(part[1])).tolist() if each == each]
 
 
 def _baselines(

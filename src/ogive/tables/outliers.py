@@ -40,7 +40,7 @@ def far_values(
     found, sentences = find_outliers(numbers[~np.isin(numbers, list(known))]), []
     for own, kind, end in zip(found, ("a code for a missing value", "a slip"), advice, strict=True):
         if len(rows := np.flatnonzero(np.isin(values, own))):
-            many = "some rows" if table.census else count(len(rows), "row")
+            many = "some rows" if table.population else count(len(rows), "row")
             place = many if rows[1:].size else table.where(rows[0])
             shown = " or ".join(f"{value:.10g}" for value in own)
             sentences.append(

@@ -41,13 +41,13 @@ class Quantities(NamedTuple):
     """A column's values (NaN where missing), its unreadable rows, and how it was written."""
 
     values: Floats
-    strays: NDArray[np.intp]
+    unreadable: NDArray[np.intp]
     convention: str | None = None  # The decimal mark, or the order of day and month.
     unit: str = ""
     notes: tuple[str, ...] = ()
 
 
-class Habit(NamedTuple):
+class NumberFormat(NamedTuple):
     """How a column was written in training, or else the marks that its `peers` show, if known."""
 
     unit: str | None = None
@@ -60,18 +60,18 @@ class Habit(NamedTuple):
         return separator == self.separator or _MARK_BESIDE.get(separator) in (None, self.mark)
 
 
-class NeedsPeers(Exception):
+class AmbiguousDecimal(Exception):
     """A column's cells do not show its decimal mark, and those of its peers are not known yet."""
 
 
-def read_numbers(table: Table, name: str, habit: Habit = Habit()) -> Quantities:  # noqa: B008
-    """Read a column as numbers. With no unit in the `habit`, the column's commonest is allowed."""
+def read_numbers(table: Table, name: str, stored: NumberFormat = NumberFormat()) -> Quantities:  # noqa: B008
+    """Read a column as numbers. With no unit in the `stored`, the column's commonest is allowed."""
     cells, given, mark = table[name], table.decimal, None
     if cells.dtype.is_temporal():
         return Quantities(np.full(len(cells), np.nan), np.flatnonzero(cells.is_not_null()))
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         values = cells.cast(pl.Float64).to_numpy()
-        if habit.unit == "%" and table.names.find(name) in table.percent:
+        if stored.unit == "%" and table.names.find(name) in table.percent:
             return Quantities(100 * values, np.flatnonzero(np.isinf(values)), None, "%")
         mark = "." if np.any(np.floor(some := values[: 5 * _HEAD]) < some) else None
         return Quantities(values, np.flatnonzero(np.isinf(values)), mark)
@@ -80,17 +80,17 @@ def read_numbers(table: Table, name: str, habit: Habit = Habit()) -> Quantities:
     mark = given or ("," if head.str.contains(",", literal=True).any() else ".")
     if (plain := plain_numbers(cells, mark)) is not None:
         whole = not any(part.str.contains(mark, literal=True).any() for part in (head, cells))
-        if given or whole or _is_decimal(mark, cells, table, habit):
+        if given or whole or _is_decimal(mark, cells, table, stored):
             values = plain.to_numpy()
             return Quantities(values, np.flatnonzero(np.isinf(values)), given if whole else mark)
-    return _read_each(table, name, habit)
+    return _read_each(table, name, stored)
 
 
-def _is_decimal(mark: str, cells: pl.Series, table: Table, habit: Habit) -> bool:
+def _is_decimal(mark: str, cells: pl.Series, table: Table, stored: NumberFormat) -> bool:
     """Say whether a column's one mark is surely decimal: by training's word, or else its own."""
-    separators = {file.separator for file in table.files} or {habit.separator}
-    usual = [bool(habit.mark) and habit.holds_for(each) for each in separators]
-    return all(usual) and mark == habit.mark if any(usual) else shows_mark(cells, mark)
+    separators = {file.separator for file in table.files} or {stored.separator}
+    usual = [bool(stored.mark) and stored.holds_for(each) for each in separators]
+    return all(usual) and mark == stored.mark if any(usual) else shows_mark(cells, mark)
 
 
 def plain_numbers(cells: pl.Series, mark: str) -> pl.Series | None:
@@ -117,11 +117,11 @@ def shows_mark(cells: pl.Series, mark: str) -> bool:
     return False
 
 
-def _read_each(table: Table, name: str, habit: Habit) -> Quantities:
+def _read_each(table: Table, name: str, stored: NumberFormat) -> Quantities:
     """Read each distinct text of a column by itself."""
     texts, codes = distinct(table[name])
     numerals = [numeral(text) for text in texts]
-    unit = _commonest_unit(numerals, codes) if habit.unit is None else habit.unit
+    unit = _commonest_unit(numerals, codes) if stored.unit is None else stored.unit
     # A currency sign is only formatting, where % or kg may mean another scale than in training.
     units = ("", unit) if unit else ("", *CURRENCIES)
     readings = [each.values if each and each.unit in units else {} for each in numerals]
@@ -135,7 +135,7 @@ def _read_each(table: Table, name: str, habit: Habit) -> Quantities:
         unclear = [sign in t and _differ(each) for t, each in zip(texts, readings, strict=True)]
         for separator, own in table.separators().items() if any(unclear) else ():
             if len(rows := np.flatnonzero(np.array(unclear)[codes] & own)):
-                if (mark := _choose_mark(sign, separator, set(shown), readings, habit)) is None:
+                if (mark := _choose_mark(sign, separator, set(shown), readings, stored)) is None:
                     point, comma = (f"{readings[codes[rows[0]]][each]:.10g}" for each in ".,")
                     raise InputError(
                         f"{table.cell(name, rows[0])}, which could be {point} or {comma}. "
@@ -147,20 +147,20 @@ def _read_each(table: Table, name: str, habit: Habit) -> Quantities:
 
 
 def _choose_mark(
-    sign: str, separator: str | None, shown: set[str], readings: Readings, habit: Habit
+    sign: str, separator: str | None, shown: set[str], readings: Readings, stored: NumberFormat
 ) -> str | None:
     """Choose the decimal mark for cells such as 1.250, which have this `sign`, or give up."""
-    usual, implied = habit.mark, _MARK_BESIDE.get(separator)
-    if usual and habit.holds_for(separator):
+    usual, implied = stored.mark, _MARK_BESIDE.get(separator)
+    if usual and stored.holds_for(separator):
         return usual if shown <= {usual} else None
     if usual and sign == implied:
         return sign
     if shown or usual:
         return next(iter(shown)) if len(shown) == 1 else None
-    if habit.peers is None:
-        raise NeedsPeers
-    if habit.peers:
-        peer, *others = habit.peers
+    if stored.peers is None:
+        raise AmbiguousDecimal
+    if stored.peers:
+        peer, *others = stored.peers
         return None if others or (sign, separator, peer) == (".", ",", ",") else peer
     hundreds = any(100 <= abs(each.get(".", 0)) == abs(each.get(",", 1)) for each in readings)
     return sign if sign == (implied or ".") and not hundreds else None

@@ -9,7 +9,7 @@ from ogive.errors import InputError, listing
 from ogive.tables.atoms import ROLES, SMOOTHED, column_atom
 from ogive.tables.codes import EVERY_COLUMN, parse_codes
 from ogive.tables.columns import Number
-from ogive.tables.detection import Said
+from ogive.tables.detection import ColumnSpec
 from ogive.tables.formats import SVMLIGHT_TARGET
 from ogive.tables.formula import Formula, Product, parse
 from ogive.tables.levels import Matching
@@ -67,12 +67,14 @@ class Request:
     failures: bool = False
     stepped: bool = False
 
-    def said(self, name: str, categorical: bool, wanted: bool, prose: bool | None = False) -> Said:
+    def spec(
+        self, name: str, categorical: bool, wanted: bool, prose: bool | None = False
+    ) -> ColumnSpec:
         """Return what is known of a column, once the request is in the table's own names."""
         matching: Matching | None = "words" if name in self.merge_case else None
         matching = "exact" if name in self.case_sensitive else matching
         codes = [code for key in (EVERY_COLUMN, name) for code in self.missing.get(key, ())]
-        return Said(categorical, wanted, self.fill, matching, self.asks, (), prose, codes)
+        return ColumnSpec(categorical, wanted, self.fill, matching, self.asks, (), prose, codes)
 
     def amount(self, name: str) -> Number:
         """Return a column of weights or trials. Only codes named for it mean "missing" there."""

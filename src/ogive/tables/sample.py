@@ -13,7 +13,7 @@ from ogive.errors import InputError, listing
 from ogive.tables.account import ColumnNote, account
 from ogive.tables.columns import Category, Number
 from ogive.tables.derived import may_lack, undefined
-from ogive.tables.detection import Detected, Said, detect
+from ogive.tables.detection import ColumnSpec, Detected, detect
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.encoded import Encoded
 from ogive.tables.encoder import Encoder, lacking
@@ -22,7 +22,7 @@ from ogive.tables.formula import Formula, mentioned
 from ogive.tables.learning import learn_encoder
 from ogive.tables.outcome import Observed, Outcome
 from ogive.tables.outliers import far_values
-from ogive.tables.quantities import NeedsPeers
+from ogive.tables.quantities import AmbiguousDecimal
 from ogive.tables.reading import read
 from ogive.tables.request import Request, references_in, resolve
 from ogive.tables.table import Floats, Table, count_gaps, in_threads
@@ -143,7 +143,7 @@ def _usable_rows(
     lost: dict[str, int] = {}
     while True:
         outcome, notes = learn_outcome(
-            table, formula.target, outcome_said(formula, request), request
+            table, formula.target, outcome_spec(formula, request), request
         )
         observed = outcome.read(table)
         gaps, found = dict(observed.gaps), {}
@@ -153,7 +153,7 @@ def _usable_rows(
             needed = [] if request.fill else without_useless(formula, found).terms
             atoms = list(chain(formula.offsets, *needed))
             gaps = {name: lacking(found[name].values) for atom in atoms for name in atom.columns}
-            if not any(gap.any() for gap in gaps.values()) and not table.census:
+            if not any(gap.any() for gap in gaps.values()) and not table.population:
                 columns = {name: each.column for name, each in found.items()}
                 values = {name: each.values for name, each in found.items()}
                 gaps = {a.name: undefined(a, columns, values) for a in atoms if may_lack(a)}
@@ -173,19 +173,19 @@ def with_ranks(table: Table, formula: Formula, request: Request) -> Table:
     )
     ranks = dict(table.ranks)
     for name in {name for atom in ranked for name in atom.columns} - ranks.keys():
-        said = request.said(name, name in request.categorical, wanted=True)._replace(fill=False)
-        kind, column = table[name].dtype, detect(table, name, said).column
+        spec = request.spec(name, name in request.categorical, wanted=True)._replace(fill=False)
+        kind, column = table[name].dtype, detect(table, name, spec).column
         levels = kind.categories if isinstance(kind, pl.Enum) else getattr(column, "levels", ())
         ranks[name] = {level: at + 1.0 for at, level in enumerate(levels)}
     return replace(table, ranks=ranks) if ranks else table
 
 
-def outcome_said(formula: Formula, request: Request) -> Said:
+def outcome_spec(formula: Formula, request: Request) -> ColumnSpec:
     """Return what is known of the outcome's column."""
     # Counts, and ordered classes that are numbers, stay numbers.
     as_levels = formula.target.kind == "C" and request.family not in ("poisson", "ordinal")
-    said = request.said(formula.target.columns[0], as_levels, wanted=True)
-    return said._replace(fill=False)
+    spec = request.spec(formula.target.columns[0], as_levels, wanted=True)
+    return spec._replace(fill=False)
 
 
 def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, Detected]:
@@ -202,10 +202,10 @@ def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, De
 
     def one(name: str, peers: Collection[str] | None = None) -> Any:
         prose = True if name in texts else None if name in open_ended else False
-        said = request.said(name, name in factors or name in categorical, name in wanted, prose)
+        spec = request.spec(name, name in factors or name in categorical, name in wanted, prose)
         try:
-            return detect(table, name, said._replace(peers=peers))
-        except NeedsPeers:
+            return detect(table, name, spec._replace(peers=peers))
+        except AmbiguousDecimal:
             return None
 
     found = in_threads(one, names, len(table))

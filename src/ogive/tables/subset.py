@@ -42,7 +42,7 @@ def choose_rows(table: Table, condition: str, request: Request) -> tuple[NDArray
     if parser.tokens[parser.at].kind != "end":
         parser.fail("expected & or |, or a comparison such as == or >=.")
     found = {
-        name: detect(table, name, request.said(name, name in request.categorical, wanted=True))
+        name: detect(table, name, request.spec(name, name in request.categorical, wanted=True))
         for name in {leaf.column for leaf in leaves(node)}
     }
     values = {

@@ -86,7 +86,7 @@ class Table:
     codes, ranks : mapping of str to mapping of str to float
         By column, the number that a Stata or SPSS file has for each label; and each level's rank,
         where that must outlast the loss of rows.
-    census : Census or None
+    population : Population or None
         If these are only some rows of data that is in parts, the facts about all of them.
     varieties : mapping of str to float
         Likewise, the share of all of a column's cells that differ from each other.
@@ -104,7 +104,7 @@ class Table:
     notes: tuple[str, ...] = ()
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     ranks: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    census: Any = None
+    population: Any = None
     varieties: Mapping[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -121,7 +121,7 @@ class Table:
     @property
     def all_rows(self) -> int:
         """The number of rows that these stand for."""
-        return len(self) if self.census is None else self.census.rows
+        return len(self) if self.population is None else self.population.rows
 
     def is_index(self, name: str) -> bool:
         """Say whether a column is a data frame's index, as pandas stores it."""

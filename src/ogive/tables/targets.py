@@ -13,7 +13,7 @@ from ogive.errors import InputError, check_choice, listing, suggestion
 from ogive.tables.atoms import Atom
 from ogive.tables.binding import Binding
 from ogive.tables.columns import Category, Date, Number, Text
-from ogive.tables.detection import Said, detect
+from ogive.tables.detection import ColumnSpec, detect
 from ogive.tables.encoder import lacking
 from ogive.tables.expressions import Constant, IsLevel, Variable, call
 from ogive.tables.levels import TRUE_WORDS, level_key
@@ -39,14 +39,14 @@ _CHOICES = (
 
 
 def learn_outcome(
-    table: Table, target: Atom, said: Said, request: Request
+    table: Table, target: Atom, spec: ColumnSpec, request: Request
 ) -> tuple[Outcome, tuple[str, ...]]:
     """Learn an outcome's family and classes from the rows that have one, and say what was assumed.
 
     The positive class is the one named; else true, yes, or 1 against 0 or −1; else the rarer.
     """
     family, positive, name = _family(request), request.positive, target.columns[0]
-    column, values, notes, useless, _ = detect(table, name, said)
+    column, values, notes, useless, _ = detect(table, name, spec)
     if useless == "empty":
         raise InputError(f"The outcome {name!r} has no values.")
     if isinstance(column, Date):
@@ -64,8 +64,8 @@ def learn_outcome(
     outcome = Outcome(name if plain else target.name, column, "linear", expression=expression)
     outcome = replace(outcome, weights=weights, trials=trials, failures=request.failures)
     seen, counts = np.unique(values[~lacking(values)], return_counts=True)
-    if table.census and len(seen) <= MOST_CLASSES and (plain or isinstance(column, Number)):
-        counts = table.census.class_counts(column, seen)
+    if table.population and len(seen) <= MOST_CLASSES and (plain or isinstance(column, Number)):
+        counts = table.population.class_counts(column, seen)
     whole = bool((seen == np.round(seen)).all())
     shares = not whole and len(seen) > 2 and seen[0] >= 0 and seen[-1] <= 1
     if trials or (family == "logistic" and shares):
@@ -74,7 +74,7 @@ def learn_outcome(
     if family == "poisson" and not worded and positive is None:
         if not seen[-1] > 0:
             raise InputError(f"The outcome {name!r} is never above zero, so it counts nothing.")
-        if said.asks and plain and seen.tolist() == [1, 2]:
+        if spec.asks and plain and seen.tolist() == [1, 2]:
             raise InputError(
                 f"The outcome {name!r} is 1 or 2. For risk ratios, say which is the event, as in "
                 f"--positive 2. If they are counts, write I({name} + 0)."
@@ -87,7 +87,7 @@ def learn_outcome(
         doubt = (
             f"The outcome {name!r} has {len(seen):,} whole numbers from {seen[0]:g} to {seen[-1]:g}"
         )
-        if said.asks:
+        if spec.asks:
             raise InputError(f"{doubt}. Say which family to fit: {_CHOICES}.")
         notes += (f"{doubt}, taken as {'classes' if few else 'amounts'}: {_CHOICES}.",)
     if family == "linear" or (unsaid and not classed):
@@ -102,11 +102,11 @@ def learn_outcome(
     if family == "ordinal":
         outcome, more = _ordered(table, outcome, request.order)
         return outcome, notes + more
-    _check_unordered(table, outcome, request.family, said.asks)
+    _check_unordered(table, outcome, request.family, spec.asks)
     if target.levels and positive is None and len(classes) == 2:  # As in R, the first is failure.
         positive = classes[1 - outcome.find(target.levels[0])]
     index = _positive(
-        name, column if plain else Number(name), classes, counts, positive, not said.asks
+        name, column if plain else Number(name), classes, counts, positive, not spec.asks
     )
     outcome = replace(outcome, positive=index)
     return _as_events(outcome) if family == "poisson" else outcome, notes

@@ -12,7 +12,7 @@ from ogive.tables import ReadOptions, Request
 from ogive.tables.frames import is_matrix
 from ogive.tables.request import split_order
 from ogive.tables.resources import Resources
-from ogive.workflows import wishes
+from ogive.workflows import structure
 from ogive.workflows.job import Job, Lines
 from ogive.workflows.training import learn
 
@@ -199,8 +199,10 @@ def fit(
     chosen = decision_threshold(sample.outcome, threshold, cost)
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
-    signs = wishes.directions(sample, increasing, decreasing)
-    job = Job(sample, multi_class, settings, resources, signs, wishes.splits(sample, group, time))
+    signs = structure.directions(sample, increasing, decreasing)
+    job = Job(
+        sample, multi_class, settings, resources, signs, structure.splits(sample, group, time)
+    )
     show("Fitting")
     encoder = sample.encoder
     asked = (
@@ -209,8 +211,10 @@ def fit(
     if asked and not linear:
         if pairs and sum(term.block in (1, 2) for term in encoder.terms) < 2 and formula:
             raise InputError("Pairs join curves and categories. Write smooth(x) for a number.")
-        usual = wishes.MOST_PAIRS if formula is None else 0
-        fitted = job.additive(wishes.wanted_pairs(sample, usual if pairs is None else pairs, signs))
+        usual = structure.MOST_PAIRS if formula is None else 0
+        fitted = job.additive(
+            structure.wanted_pairs(sample, usual if pairs is None else pairs, signs)
+        )
     else:
         fitted = job.linear(lines)
     show("Measuring")

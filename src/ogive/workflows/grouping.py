@@ -14,11 +14,11 @@ from ogive.inference.survey import LONELY, SurveyDesign
 from ogive.tables import Table
 from ogive.tables.codes import Code, blanked
 from ogive.tables.columns import MISSING, Number
-from ogive.tables.detection import Said, detect
+from ogive.tables.detection import ColumnSpec, detect
 from ogive.tables.table import Floats
 
 Codes = NDArray[Any]
-KEY = Said(categorical=True, fill=False, matching="exact")
+KEY = ColumnSpec(categorical=True, fill=False, matching="exact")
 _INTEGERS = pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
 
 

@@ -15,11 +15,11 @@ from ogive.inference import Inference, Study
 from ogive.inference.survey import LONELY
 from ogive.sources.dask import is_dask
 from ogive.tables import ReadOptions, Request
-from ogive.tables.census import survey
 from ogive.tables.frames import check_indexes, is_matrix
+from ogive.tables.population import first_pass
 from ogive.tables.request import split_order
 from ogive.tables.resources import Resources
-from ogive.workflows.methods import QUASI, Wanted, choose_method
+from ogive.workflows.methods import QUASI, MethodOptions, choose_method
 from ogive.workflows.parted_study import parted_study
 from ogive.workflows.roles import Plan
 from ogive.workflows.studies import array_study, table_study
@@ -169,7 +169,7 @@ def infer(
     request = replace(request, fill=False, references=read_references(reference), asks=True)
     roles = {role: given for role, given in roles.items() if given is not None}
     plan = Plan(request, roles, frequency, threads, keys, subset, lonely)
-    wanted = Wanted(firth, robust, intervals, level, family in tuple(QUASI))
+    wanted = MethodOptions(firth, robust, intervals, level, family in tuple(QUASI))
     wanted.method("cluster" if "cluster" in keys else None)  # Refuses a bad option before any work.
 
     def estimated(study: Study) -> Inference:
@@ -202,7 +202,7 @@ def _study(data: Any, plan: Plan, options: ReadOptions, resources: Resources) ->
     if whole and (resources.scheduler or resources.memory or is_dask(data)):
         raise InputError(f"{whole[0]} needs the table in memory, with no memory limit or cluster.")
     if all(isinstance(role, str | int) for role in given):
-        if not whole and (found := survey(data, plan.request, options, resources)):
+        if not whole and (found := first_pass(data, plan.request, options, resources)):
             return parted_study(found, plan, resources)
     elif resources.scheduler or is_dask(data):
         raise InputError("On a cluster, the outcome, weights and such must be named columns.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
-from ogive.additive import Rows, Wishes, fit_additive
+from ogive.additive import Rows, Structure, fit_additive
 from ogive.design import Array
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.glm import Family, Fit, HeldOut, Penalty, Problem, Settings, tune
@@ -22,8 +22,8 @@ from ogive.model.scoring import Scorer, first_loss, null_intercept
 from ogive.sources import Batch, MemorySource, Source
 from ogive.tables import Encoder, Sample
 from ogive.tables.resources import Resources
+from ogive.workflows.structure import slope_bounds
 from ogive.workflows.training import Designer, Training, training_rows
-from ogive.workflows.wishes import slope_bounds
 
 
 class Lines(NamedTuple):
@@ -99,10 +99,10 @@ class Job:
 
         found = fit_additive(
             Rows.of(sample, self.family, self.resources.threads),
-            Wishes(pairs, self.directions),
+            Structure(pairs, self.directions),
             self.settings,
             self.splits,
-            all_rows if sample.table.census else None,
+            all_rows if sample.table.population else None,
         )
         encoder, self.held_out = found.rows.encoder, found.held_out
         paired = replace(sample, encoded=found.rows.encoded)

@@ -10,7 +10,7 @@ from ogive.inference import Method, Study
 QUASI = {"quasipoisson": "poisson", "quasibinomial": "binomial"}
 
 
-class Wanted(NamedTuple):
+class MethodOptions(NamedTuple):
     """The options of `ogive.infer` that concern the method."""
 
     firth: bool
@@ -29,7 +29,7 @@ class Wanted(NamedTuple):
         return Method(bool(self.firth), kind, cluster, self.intervals or usual, self.level, **more)  # type: ignore[arg-type]
 
 
-def choose_method(study: Study, wanted: Wanted) -> tuple[Study, Method]:
+def choose_method(study: Study, wanted: MethodOptions) -> tuple[Study, Method]:
     """Return the method, and the study with a note on any default that its rows decided."""
     names = {role: " and ".join(columns) for role, columns in study.keys.items()}
     cluster, outcome, notes = names.pop("cluster", None), study.outcome, []

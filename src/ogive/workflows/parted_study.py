@@ -16,13 +16,13 @@ from ogive.sources import Batch, Blocks
 from ogive.sources.parts import PartedBlocks
 from ogive.tables import Encoder, Outcome, Sample, Table
 from ogive.tables.cells import distinct
-from ogive.tables.census import Survey
 from ogive.tables.codes import parse_codes
 from ogive.tables.columns import Column
 from ogive.tables.detection import detect
 from ogive.tables.encoder import lacking
 from ogive.tables.levels import level_key
 from ogive.tables.packing import Packed
+from ogive.tables.population import FirstPass
 from ogive.tables.resources import Resources
 from ogive.workflows import studies
 from ogive.workflows.grouping import KEY
@@ -30,21 +30,21 @@ from ogive.workflows.roles import Plan, find_references, kind_of_weights, settle
 from ogive.workflows.training import short_parts, training_rows
 
 
-def parted_study(survey: Survey, plan: Plan, resources: Resources) -> Study:
+def parted_study(scanned: FirstPass, plan: Plan, resources: Resources) -> Study:
     """Keep the rows that are complete in what the model uses, wherever they are."""
-    _, request, keys, base = settle_roles(survey.table, plan)
+    _, request, keys, base = settle_roles(scanned.table, plan)
     clusters = keys.get("cluster", [])
-    codes = parse_codes(survey.table, request.missing)
+    codes = parse_codes(scanned.table, request.missing)
     columns = [
-        detect(survey.table, name, KEY._replace(codes=codes.get(name, ()))).column
+        detect(scanned.table, name, KEY._replace(codes=codes.get(name, ()))).column
         for name in clusters
     ]
-    sample = survey.prepare(request, columns)
+    sample = scanned.prepare(request, columns)
     encoder, outcome = sample.encoder, sample.outcome
     source, means, deviations, class_rows = training_rows(sample, resources)
     counted, sampled, notes = kind_of_weights(outcome, plan.frequency, keys, partial(_seen, sample))
     rows = short_parts(sample).map(partial(_rows, encoder, outcome, counted, clusters))
-    units = _count_clusters(survey, columns[0]) if sampled and clusters else survey.rows
+    units = _count_clusters(scanned, columns[0]) if sampled and clusters else scanned.rows
     return Study(
         Problem(source, first_loss(sample), sample.intercept, encoder.names.__getitem__),
         PartedBlocks(rows),
@@ -55,26 +55,26 @@ def parted_study(survey: Survey, plan: Plan, resources: Resources) -> Study:
         sample.rows_read,
         [*sample.table.notes, *notes],
         labels={},
-        table=replace(sample.table, census=None),
+        table=replace(sample.table, population=None),
         sampled=sampled,
         keys=keys,
         design=SurveyDesign(np.array([units])),
     )
 
 
-def _count_clusters(survey: Survey, column: Column) -> int:
+def _count_clusters(scanned: FirstPass, column: Column) -> int:
     """Count the clusters of all the rows, including any that the model has to leave out."""
 
     def distinct_codes(packed: Packed) -> list[NDArray[Any]]:
         table = packed.unpack()
         return [np.unique(_cluster_codes(table[column.name])[~lacking(column.read(table))])]
 
-    return len(np.unique(np.concatenate(survey.packed.sweep(distinct_codes))))
+    return len(np.unique(np.concatenate(scanned.packed.sweep(distinct_codes))))
 
 
 def _seen(sample: Sample) -> tuple[int, int]:
     weights: Any = sample.outcome.weights
-    return sample.table.census.parts.sweep(lambda part: weights_seen(weights.read(part[1])))
+    return sample.table.population.parts.sweep(lambda part: weights_seen(weights.read(part[1])))
 
 
 def _rows(

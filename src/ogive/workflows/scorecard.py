@@ -22,7 +22,7 @@ from ogive.tables.codes import EVERY_COLUMN, as_code, parse_codes
 from ogive.tables.columns import Category
 from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
-from ogive.workflows import wishes
+from ogive.workflows import structure
 from ogive.workflows.job import Job
 from ogive.workflows.training import learn
 
@@ -104,8 +104,8 @@ def scorecard(
     tell(sample.table.notes)
     _check_sample(sample)
     chosen = decision_threshold(sample.outcome, threshold, cost)
-    signs = wishes.directions(sample, increasing, decreasing)
-    splits = wishes.splits(sample, group, time)
+    signs = structure.directions(sample, increasing, decreasing)
+    splits = structure.splits(sample, group, time)
     job = Job(sample, "multinomial", Settings(), resources, signs, splits)
     if progress:
         progress("Fitting")
@@ -187,8 +187,10 @@ def _in_points(
     whole = np.concatenate([own + (base + at) // len(bins) for at, own in enumerate(bins)])
     used = {name for term in terms for name in term.variables}
     encoder = Encoder([each for each in smooth.encoder.columns if each.name in used], list(terms))
-    count, census = partial(_count, encoder, sample), sample.table.census
-    rows, events = census.parts.sweep(lambda part: count(part[1])) if census else count(None)
+    count, population = partial(_count, encoder, sample), sample.table.population
+    rows, events = (
+        population.parts.sweep(lambda part: count(part[1])) if population else count(None)
+    )
     means = rows / rows[encoder.spans[0]].sum()
     notes = [
         ColumnNote(note.name, "left out", "earns no points")

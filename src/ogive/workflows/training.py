@@ -16,8 +16,8 @@ from ogive.model.scoring import loss_for
 from ogive.sources import Batch, MemorySource, Source
 from ogive.sources.parts import Draw, PartedSource, Parts, draw, held_rate, join
 from ogive.tables import Encoded, Encoder, Outcome, ReadOptions, Request, Sample, Table, prepare
-from ogive.tables.census import survey
 from ogive.tables.columns import UNSEEN
+from ogive.tables.population import first_pass
 from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
 
@@ -35,7 +35,7 @@ class Training(NamedTuple):
 
 def learn(data: Any, request: Request, options: ReadOptions, resources: Resources) -> Sample:
     """Read data and learn how to encode it. If it is in parts, the sample has only some rows."""
-    found = survey(data, request, options, resources)
+    found = first_pass(data, request, options, resources)
     return prepare(data, request, options) if found is None else found.prepare(request)
 
 
@@ -43,7 +43,7 @@ def training_rows(
     sample: Sample, resources: Resources, design: Designer = Encoded.design
 ) -> Training:
     """Return all the rows that a sample has or stands for, as some `design`."""
-    if sample.table.census is not None:
+    if sample.table.population is not None:
         return _encode_parts(sample, resources, design)
     encoded, target, weight = sample.encoded, sample.target, sample.weight
     source = MemorySource(Batch(design(encoded), target, weight, encoded.offset), resources.threads)
@@ -52,7 +52,7 @@ def training_rows(
 
 
 def short_parts(sample: Sample) -> Parts[tuple[int, Table]]:
-    """Return the census's parts, cut so that a wide design takes no more room than its cells."""
+    """Return the population's parts, cut so that a wide design takes no more room than its cells."""
     encoder = sample.encoder
     count = ceil((len(encoder.features) + len(encoder.axes) + 1) / (2 * len(sample.table.columns)))
 
@@ -62,7 +62,7 @@ def short_parts(sample: Sample) -> Parts[tuple[int, Table]]:
         rows = np.arange(len(table))
         return first + start, table.filter((start <= rows) & (rows < stop))
 
-    return sample.table.census.parts.split(count, piece)
+    return sample.table.population.parts.split(count, piece)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class _Moments:
 
 def _encode_parts(sample: Sample, resources: Resources, design: Designer) -> Training:
     """Make the pass that stores each part's design, measures its columns and draws the pilot."""
-    rows, encoder = sample.table.census.rows, sample.encoder
+    rows, encoder = sample.table.population.rows, sample.encoder
     row_bytes = 8 * (len(encoder.features) + len(encoder.factors) + len(encoder.axes) + 4)
     rate = held_rate(rows, len(encoder.order), row_bytes, resources.sample_bytes)
     visit = partial(_encode, encoder, sample.outcome, design, rate)

@@ -18,7 +18,7 @@ _UNUSUAL, _FEWEST_UNUSUAL, _SIZES_LOOKED_AT = 0.25, 5, 1_000
 
 
 @dataclass(frozen=True)
-class Doubts:
+class Diagnostics:
     """Counts and names, which add up with +.
 
     Attributes
@@ -45,9 +45,9 @@ class Doubts:
     notes: list[str] = field(default_factory=list)
     sizes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
-    def __add__(self, other: Doubts) -> Doubts:
+    def __add__(self, other: Diagnostics) -> Diagnostics:
         more = {name: _union(self.levels.get(name, []), new) for name, new in other.levels.items()}
-        return Doubts(
+        return Diagnostics(
             self.unseen + other.unseen,
             self.levels | more,
             self.filled + other.filled,

@@ -83,7 +83,7 @@ def _weights(rows: Rows) -> Array:
     return np.ones(len(rows.batch.target)) if rows.batch.weight is None else rows.batch.weight
 
 
-class Supposition:
+class Counterfactual:
     """Some of the table's columns, and the part of the model that reads them."""
 
     def __init__(self, analysis: Analysis, names: Collection[str]) -> None:

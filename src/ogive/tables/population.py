@@ -3,7 +3,7 @@
 One pass packs the chunks and draws an even sample, which shows each column's type. A second
 counts what a sample could only estimate, and picks out a witness: a row for each level, extreme
 and gap that the sample might lack. `prepare` then learns from the sample and the witnesses, and
-asks the census for any count.
+asks the `Population` for any count.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 100_000, 1_000
 _CELL_BYTES = 16
 
 
-class Census:
+class Population:
     """Exact facts about all the usable rows, of which a table has only some.
 
     Attributes
@@ -50,15 +50,15 @@ class Census:
 
     def __init__(self, packed: Parts[Packed], plan: Plan, found: Count, room: int) -> None:
         ends = np.cumsum([0] + [rows for _, rows in found.parts]).tolist()
-        firsts, sieve = dict(zip(dict(found.parts), ends, strict=False)), plan.sieve
+        firsts, row_filter = dict(zip(dict(found.parts), ends, strict=False)), plan.row_filter
 
         def usable(chunk: Packed) -> tuple[int, Table]:
-            table = sieve(chunk.unpack())[0]
+            table = row_filter(chunk.unpack())[0]
             return firsts[int(table.rows[0])] if len(table) else 0, table
 
         self.rows: int = ends[-1]
         self.parts, self._room, self._classes = packed.map(usable), room, found.classes.counter
-        self._outcome = sieve.outcome.name
+        self._outcome = row_filter.outcome.name
         self._levels = dict(zip(plan.categories, found.levels, strict=True))
         middles = list(zip(plan.quantities, found.middles, strict=True))
         self._present = {column.name: middle.present for (column, _), middle in middles}
@@ -105,7 +105,7 @@ def _by_level(column: Category, counter: Counter[Any]) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
-class Survey:
+class FirstPass:
     """Data in parts after the first pass: its packed chunks, and an even sample of its `rows`."""
 
     packed: Parts[Packed]
@@ -116,18 +116,20 @@ class Survey:
     def prepare(self, request: Request, needed: Sequence[Column] = ()) -> Sample:
         """Learn what `prepare` does, from the rows that have the `needed` columns.
 
-        The result has only some of the rows, and its table has the `Census` of them all.
+        The result has only some of the rows, and its table has the `Population` of them all.
         """
         rows_each = self.rows / len(self.table)
         plan, table = make_plan(self.table, request, list(needed), rows_each, self.room)
         found = self.packed.sweep(plan.count)
-        losses = {name: found.lost[name] for name in plan.sieve.names if found.lost[name]}
+        losses = {name: found.lost[name] for name in plan.row_filter.names if found.lost[name]}
         notes = loss_notes(losses)
         if not found.parts:
             raise InputError(f"No row is left to fit. {' '.join(notes)}")
         witnesses = found.witnesses.table()
         table = join([table, witnesses.filter(~np.isin(witnesses.rows, table.rows))])
-        table = replace(table.noting(*notes), census=Census(self.packed, plan, found, self.room))
+        table = replace(
+            table.noting(*notes), population=Population(self.packed, plan, found, self.room)
+        )
         # With a witness for each of its levels, a category would look like an identifier.
         categorical = [*find_columns(table, request.categorical), *plan.categories]
         sample = prepare(table, replace(request, categorical=categorical))
@@ -135,9 +137,9 @@ class Survey:
         return replace(sample, rows_read=self.rows, lost=losses)
 
 
-def survey(
+def first_pass(
     data: Any, request: Request, options: ReadOptions, resources: Resources
-) -> Survey | None:
+) -> FirstPass | None:
     """Make the first pass over data that is to be read in parts. For any other, return None."""
     if (parts := read_parts(data, expecting(options, request), resources)) is None:
         return None
@@ -159,7 +161,7 @@ def survey(
     if not drawn.rows:
         raise InputError("The data has no rows.")
     table = replace(drawn.cut(drawn.size).tables[0], varieties=varieties.shares())
-    return Survey(packed, table.noting(*notes), drawn.rows, room)
+    return FirstPass(packed, table.noting(*notes), drawn.rows, room)
 
 
 def _labels(request: Request) -> set[str]:

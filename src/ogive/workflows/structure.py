@@ -11,7 +11,7 @@ from ogive.glm.selection import Splits, by_group, by_time
 from ogive.tables import Sample
 from ogive.tables.cells import distinct
 from ogive.tables.columns import Date, Number
-from ogive.tables.detection import Said, detect
+from ogive.tables.detection import ColumnSpec, detect
 from ogive.tables.expressions import IsMissing, Variable
 from ogive.tables.request import find_columns
 
@@ -103,7 +103,7 @@ def splits(sample: Sample, group: str | None, time: str | None) -> Splits | None
             raise InputError(f"{table.cell(table.names.find(group), row)}. Each row needs a group.")
     if time is None:
         return None if groups is None else by_group(groups, table.names.find(group))
-    found = detect(table, name := table.names.find(time), Said(wanted=True))
+    found = detect(table, name := table.names.find(time), ColumnSpec(wanted=True))
     if not isinstance(found.column, Number | Date):
         raise InputError(f"time must be a column of dates or numbers, and {name!r} is not.")
     if (gaps := np.isnan(found.values)).any():
