@@ -4,6 +4,7 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import skops.io
@@ -36,6 +37,7 @@ NUMBERS, THREE = DATA[["age", "noise"]], np.array(["x", "y", "z"])[DATA.age // 2
 @pytest.mark.parametrize("kind", ["array", "numbers", "pandas", "polars"])
 def test_a_converted_model_predicts_the_same_and_needs_no_ogive(model, y, kind):
     mixed = DATA[["age", "job", "noise"]].assign(floor=(DATA.age % 3).astype("category"))
+    mixed = mixed.astype({"job": "string"})  # Its gaps are NA.
     X = {"array": NUMBERS.to_numpy(), "numbers": NUMBERS, "pandas": mixed}.get(kind)
     X = pl.from_pandas(mixed.drop(columns="floor")) if X is None else X
     with warnings.catch_warnings(action="ignore", category=ogive.AliasWarning):
@@ -90,6 +92,19 @@ def test_pipelines_searches_formulas_and_weights():
     weighted = ogive.TableRegressor("~ age", lam=0).fit(FRAME, DATA.noise, sample_weight=copies)
     line = np.polyfit(DATA.age, DATA.noise, 1, w=np.sqrt(copies))
     assert weighted.predict(FRAME) == pytest.approx(np.polyval(line, DATA.age))
+
+
+def test_columns_with_no_names_go_by_position_and_declared_orders_hold():
+    array = NUMBERS.to_numpy()
+    model = ogive.TableRegressor(ignore="0", lam=0).fit(
+        pd.DataFrame(array), 2 * array[:, 1] + DATA.index % 2
+    )
+    assert model.predict(array) == pytest.approx(model.predict(pd.DataFrame(array)))
+    grade = pd.Series(pd.Categorical(THREE, ["y", "z", "x"], ordered=True))
+    ordinal = ogive.TableClassifier(family="ordinal", lam=1).fit(array[:, 1:], grade)
+    assert ordinal.model_.classes.tolist() == ["y", "z", "x"]
+    with pytest.raises(ogive.InputError, match="from low to high"):
+        ordinal.fit(array, THREE)
 
 
 def test_skops_takes_both_kinds():

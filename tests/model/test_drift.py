@@ -82,6 +82,8 @@ def test_later_dates_are_no_alarm_and_texts_go_by_their_length():
     fitted = ogive.fit(DATA.assign(day=days, note=notes), "status", text="note", missing=999)
     found = fitted.drift(DATA.assign(day=days + pd.Timedelta(days=900), note="ok"))
     assert drifted(found) == {"note"} and "later dates" in found.filter(column="day")["change"][0]
+    gappy = pd.Series(days + pd.Timedelta(days=900)).mask(DATA.index % 3 == 0)
+    assert "day" in drifted(fitted.drift(DATA.assign(day=gappy, note=notes)))
 
 
 def test_a_stream_gives_the_same(tmp_path):
@@ -116,3 +118,24 @@ def test_the_picture():
     axes = ogive.plot.drift(card(), LATER.assign(income=LATER.income * 0.7), figure=Figure())
     titles = [ax.get_title("left") for ax in axes]
     assert titles[:3] == ["Stability", "(score)", "income"] and titles[-1] == "Calibration"
+
+
+def test_a_rare_flag_a_code_and_many_new_levels():
+    def table(rows, flags=25, codes=50, shops=0):
+        at = np.random.default_rng(len(rows)).permutation(len(rows))
+        shop = np.where(at % 2, at % 300, at % 300 + shops).astype(str)
+        ages = rows.age.mask(at % codes == 0, 999)
+        return rows.assign(flag=1 * (at % flags == 0), age=ages, shop=np.char.add("s", shop))
+
+    fitted = ogive.fit(table(DATA), "status", missing=999, pairs=0)
+    assert not drifted(fitted.drift(table(NEW)))
+    found = fitted.drift(table(NEW, 3, 4, 1000))
+    assert drifted(found) - {"(score)"} == {"flag", "age", "shop"}
+    assert found.filter(column="age")["change"][0].startswith("code 999")
+
+
+@pytest.mark.parametrize("options", [{}, {"linear": True}, {"time": "noise", "ignore": "noise"}])
+def test_a_score_of_few_values_has_not_drifted(options):
+    columns = ["job", "status", *["noise"] * ("time" in options)]
+    fitted = ogive.fit(DATA[columns][:600], "status", **options)
+    assert fitted.drift(DATA[:600])["psi"].max() < 1e-9 and not drifted(fitted.drift(NEW))

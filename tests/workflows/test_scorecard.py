@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -217,3 +217,25 @@ def test_the_report_and_the_figures(tmp_path):
 def test_what_is_refused(options, message):
     with pytest.raises(ogive.InputError, match=message):
         ogive.scorecard(DATA, **options)
+
+
+@pytest.mark.parametrize("make", [ogive.scorecard, ogive.fit, partial(ogive.fit, linear=True)])
+def test_a_code_that_training_lacks_is_a_gap(make):
+    model = make(DATA, "status", missing=["age=999", "income=9999999", "job=refused"])
+    row = {"age": 30, "noise": 0.0}
+    coded, empty = row | {"income": 9999999, "job": "Refused"}, row | {"income": None, "job": None}
+    assert model.predict_proba([coded]) == pytest.approx(model.predict_proba([empty]))
+
+
+def test_a_rare_flag_gets_a_note_or_a_bin():
+    data = DATA.assign(flag=1 * ((DATA.status == "bad") & (DATA.index % 25 == 0)))
+    assert "'flag'" in ogive.scorecard(data, "status", missing=999).summary.notes[-1]
+    assert "flag" in ogive.scorecard(data, "status", missing=999, min_share=0).columns
+
+
+def test_a_ratio_is_one_reason_and_a_zero_denominator_is_told():
+    data = DATA.dropna().assign(debt=1000 + DATA.noise)
+    model = ogive.scorecard(data, formula="status ~ I(debt / income)")
+    rows = {"debt": [1000.0, 1000.0], "income": [9000.0, 0.0]}
+    with pytest.warns(ogive.OgiveWarning, match="never was in training"):
+        assert model.predict_table(rows, reasons=2)["reason_1"][0] == "I(debt / income)"

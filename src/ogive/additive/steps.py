@@ -52,6 +52,8 @@ class Steps:
         1 or −1 if the steps may only rise or fall.
     heights : ndarray
         What each cell adds to the score. Neighbours of one height are one bin.
+    forgone : float
+        The share of the scores' variance that the cells explain, and the bins do not.
     """
 
     term: Term
@@ -60,6 +62,7 @@ class Steps:
     ordered: int
     direction: int
     heights: Array
+    forgone: float = 0.0
 
     def joined(self, heights: Array) -> tuple[Term, Array]:
         """Return the term with a node for each bin, and their heights, given those of the cells."""
@@ -87,7 +90,8 @@ def fit_steps(
     """Fit each term's steps in turn, with heights that average zero. Some levels stand `apart`."""
     curvature = weight * (expit(scores) * expit(-scores) + 1e-12)
     curvature /= curvature.sum()
-    cost = LEAST_GAIN * curvature @ (scores - curvature @ scores) ** 2
+    variance = curvature @ (scores - curvature @ scores) ** 2
+    cost = LEAST_GAIN * variance
     found, fitted = [], []
     for at, (term, span) in enumerate(zip(encoder.terms, encoder.spans, strict=True)):
         if term.factor:
@@ -108,6 +112,9 @@ def fit_steps(
                 for each in (weight / weight.sum(), curvature, curvature * target)
             )
             steps.heights = _heights(steps, shares, masses + 1e-300, sums, cost, limits)
+            steps.forgone = (
+                shares @ (sums / (masses + 1e-300) - steps.heights) ** 2 / (variance or 1)
+            )
             left = target - steps.heights[steps.cells]
     return found
 

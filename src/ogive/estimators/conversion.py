@@ -25,8 +25,8 @@ def to_sklearn(model: Any) -> Any:
         return plain
     from sklearn.pipeline import Pipeline
 
-    encoder, columns = _one_hot(model._layout, names)
-    return Pipeline([("encode", encoder), ("model", _plain(model, coef[..., columns], intercept))])
+    encoder, coef, shift = _one_hot(model._layout, names, coef)
+    return Pipeline([("encode", encoder), ("model", _plain(model, coef, intercept + shift))])
 
 
 def _plain(model: Any, coef: Array, intercept: Array) -> Any:
@@ -68,29 +68,29 @@ def _fitted(model: Any, coef: Array, intercept: Any) -> Any:
     return model
 
 
-def _one_hot(layout: FrameLayout, names: Array | None) -> tuple[Any, list[int]]:
-    """Return a transformer for the frame, and the coefficient of each column that it makes."""
+def _one_hot(layout: FrameLayout, names: Array | None, coef: Array) -> tuple[Any, Array, Any]:
+    """Return a transformer for the frame, its columns' coefficients, and what the intercept gains.
+
+    A gap may come as None, NaN or NA, so it is the level that has no column.
+    """
     import polars as pl
     from sklearn.compose import ColumnTransformer
     from sklearn.preprocessing import OneHotEncoder
 
     keys = list(range(len(layout.levels))) if names is None else names.tolist()
-    starts = np.cumsum([0, *layout.widths()]).tolist()
+    blocks = np.split(coef, np.cumsum(layout.widths())[:-1], axis=-1)
     numbers = [at for at, levels in enumerate(layout.levels) if levels is None]
     steps = [("numbers", "passthrough", [keys[at] for at in numbers])] * bool(numbers)
-    columns, row = [starts[at] for at in numbers], dict.fromkeys(keys, 0.0)
+    parts, row, shift = [blocks[at] for at in numbers], dict.fromkeys(keys, 0.0), 0.0
     for at, levels in enumerate(layout.levels):
         if levels is None:
             continue
+        gap = blocks[at][..., levels.index(None)] if None in levels else np.zeros(coef.shape[:-1])
         places = {level: place for place, level in enumerate(levels) if level is not None}
-        numeric = all(isinstance(level, int | float) for level in places)
-        pairs = sorted(places.items()) if numeric else list(places.items())
-        if None in levels:  # A gap comes as None or as NaN, which are two levels to the encoder.
-            pairs += [(gap, levels.index(None)) for gap in (None, np.nan)[numeric:]]
-        categories = [[level for level, _ in pairs]]
-        encoder = OneHotEncoder(categories=categories, handle_unknown="ignore")
+        known = sorted(places, key=lambda level: (not isinstance(level, str), level))
+        encoder = OneHotEncoder(categories=[known], handle_unknown="ignore")
         steps.append((f"levels_{at}", encoder, [keys[at]]))
-        columns += [starts[at] + place for _, place in pairs]
-        row[keys[at]] = float(pairs[0][0]) if numeric and None in levels else pairs[0][0]
+        parts.append(blocks[at][..., [places[level] for level in known]] - gap[..., None])
+        row[keys[at]], shift = known[0], shift + gap
     example = np.array([[*row.values()]], object) if names is None else pl.DataFrame([row])
-    return ColumnTransformer(steps).fit(example), columns
+    return ColumnTransformer(steps).fit(example), np.concatenate(parts, axis=-1), shift

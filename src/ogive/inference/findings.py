@@ -21,8 +21,8 @@ from ogive.inference.goodness import Statistics, measure_fit
 from ogive.inference.study import Method, Study
 from ogive.inference.uncertainty import measure_uncertainty
 from ogive.model import Model
-from ogive.model.profile import row_weights, with_profile
-from ogive.model.scoring import Scorer, null_intercept
+from ogive.model.profile import with_profile
+from ogive.model.scoring import null_intercept
 from ogive.tables.writing import PathLike
 
 # Whether to add a table, or the table itself.
@@ -101,11 +101,9 @@ class Findings:
             )
         record = replace(blank, coef=slopes, intercept=intercept, summary=summary)
         record = replace(record, null_intercept=null_intercept(study.problem))
-        if (table := study.table) is not None and not study.matching:
-            values = record.encoder.read(table)
-            scores = Scorer(record).apply(record.encoder.encode(table, values))
-            record = with_profile(record, table, values, scores, row_weights(record, table))
-        return Model(record, table)
+        if study.table is not None and not study.matching:
+            record = with_profile(record, study.table)
+        return Model(record, study.table)
 
     def tables(
         self, tests: Asked = False, effects: Asked = False, vif: Asked = False, **more: pl.DataFrame

@@ -71,7 +71,8 @@ def measure_drift(scorer: Scorer, data: Table | Parts[Table]) -> Drift:
     )
     if not (total := counts[0].sum()):
         raise InputError("The data has no row that the model can score.")
-    gaps = f"Left out {count(diagnostics.incomplete, 'row')} with a gap in {listing(diagnostics.lacking)}."
+    lost = count(diagnostics.incomplete, "row")
+    gaps = f"Left out {lost} with a gap in {listing(diagnostics.lacking)}."
     tell([*diagnostics.notes, *[gaps] * bool(diagnostics.incomplete)])
     pairs = zip(record.profile, counts, strict=True)
     *columns, score = (_shift(record, *pair, total**2 / squares, diagnostics) for pair in pairs)
@@ -117,32 +118,41 @@ def _said_and_seen(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats,
 def _shift(
     record: Record, spread: Spread, counts: Floats, rows: float, diagnostics: Diagnostics
 ) -> Shift:
-    before, now = np.array(spread.shares), counts / counts.sum()
-    used, pooled = (before > 0) | (now > 0), spread.rows * rows / (spread.rows + rows)
-    # A bin that one side lacks would make the index infinite, so each gets half a row's share.
-    old, new = ((each + 0.5 / n)[used] for each, n in ((before, spread.rows), (now, rows)))
-    old, new = old / old.sum(), new / new.sum()
-    parts = (new - old) * np.log(new / old)
-    # Pearson's statistic agrees with that index for large bins, and is safer for small ones.
-    both = (before * spread.rows + now * rows)[used] / (spread.rows + rows)
-    chance = chdtrc(max(used.sum() - 1, 1), pooled * ((new - old) ** 2 / both).sum())
+    before, seen, bins = np.array(spread.shares), counts / counts.sum(), _bins(record, spread)
+    now, numbers, later = seen.copy(), len(spread.edges) + 1, 0.0
+    if isinstance(record.encoder.by_name.get(spread.name), Date):
+        # Later dates are expected, so they count as if they were spread as the old ones are.
+        later, now[numbers - 1] = now[numbers - 1], 0
+        now[:numbers] += later * before[:numbers] / (before[:numbers].sum() or 1)
+    parts, chance = _stability(before, spread.rows, now, rows)
     drifted = bool(parts.sum() >= MOVED and chance < FALSE_ALARMS / len(record.profile))
-    bins, at = _bins(record, spread), np.flatnonzero(used)[np.argmax(parts * (new >= old))]
-    change = f"{bins[at]}: from {before[at]:.0%} to {now[at]:.0%}"
-    if spread.levels is None and drifted and at < len(bins) - 1:
-        moves = np.cumsum(before[:-1] / (before[:-1].sum() or 1) - now[:-1] / now[:-1].sum())
-        if abs(moves.sum()) > 0.5 * np.abs(moves).sum():
+    at = int(np.argmax(parts * (now >= before)))
+    change = f"{bins[at]}: from {before[at]:.0%} to {seen[at]:.0%}"
+    if drifted and spread.levels is None and at < numbers and not later:
+        old, new = (each[:numbers] / (each[:numbers].sum() or 1) for each in (before, now))
+        if abs((moves := np.cumsum(old - new)).sum()) > 0.5 * np.abs(moves).sum():
             change = f"{'higher' if moves.sum() > 0 else 'lower'}; {change}"
+    if later > 0.5 and not drifted:
+        change = "later dates, as time passes"
     if spread.name in diagnostics.levels:
         change += f"; new: {listing(diagnostics.levels[spread.name], most=3)}"
-    if isinstance(record.encoder.by_name.get(spread.name), Date) and at == len(bins) - 2:
-        drifted, change = (
-            False,
-            f"later dates, as time passes; {change.partition('; ')[2] or change}",
-        )
-    shown = np.flatnonzero(used)
+    shown = np.flatnonzero(before + seen)
     facts = float(parts.sum()), drifted, change
-    return Shift(spread.name, [bins[k] for k in shown], before[shown], now[shown], *facts)
+    return Shift(spread.name, [bins[k] for k in shown], before[shown], seen[shown], *facts)
+
+
+def _stability(before: Floats, m: float, now: Floats, n: float) -> tuple[Floats, float]:
+    """Return each bin's part of the index between m rows and n, and the chance of so much."""
+    used, parts = before + now > 0, np.zeros(len(before))
+    # A bin that one side lacks would make the index infinite, so each gets half a row's share.
+    old, new = before[used] + 0.5 / m, now[used] + 0.5 / n
+    old, new = old / old.sum(), new / new.sum()
+    parts[used] = (new - old) * np.log(new / old)
+    # Pearson's statistic agrees with that index for large bins, and is safer for small ones.
+    pooled = (before * m + now * n)[used] / (m + n)
+    statistic = ((now - before)[used] ** 2 / pooled).sum() * m * n / (m + n)
+    smoothed = ((new - old) ** 2 / pooled).sum() * m * n / (m + n)
+    return parts, float(chdtrc(max(used.sum() - 1, 1), min(statistic, smoothed)))
 
 
 def _bins(record: Record, spread: Spread) -> list[str]:
@@ -150,10 +160,10 @@ def _bins(record: Record, spread: Spread) -> list[str]:
     column: Any = None if spread is record.profile[-1] else record.encoder.by_name[spread.name]
     if spread.levels is not None:
         names = column.levels if column else record.outcome.classes
-        return [*(str(names[at]) for at in spread.levels), "other levels", "missing"]
-    unit = " characters" * isinstance(column, Text)
-    unit += " points" * bool(record.card and not column)
-    return [*(name + unit for name in bin_names(spread.edges, isinstance(column, Date))), "missing"]
+        return [*(str(names[at]) for at in spread.levels), "rarer levels", "new levels", "missing"]
+    unit = " characters" * isinstance(column, Text) + " points" * bool(record.card and not column)
+    ranges = (name + unit for name in bin_names(spread.edges, isinstance(column, Date)))
+    return [*ranges, *(f"code {code:.15g}" for code in spread.codes), "missing"]
 
 
 def _with_calibration(

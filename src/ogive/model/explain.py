@@ -13,6 +13,7 @@ from ogive.errors import InputError, listing
 from ogive.model.record import Record
 from ogive.model.scoring import Scorer
 from ogive.tables import Encoded, Table
+from ogive.tables.encoder import Term
 from ogive.tables.expressions import Call, Expression, IsLevel, Values, leaves
 from ogive.tables.table import Floats
 
@@ -138,7 +139,7 @@ class _Ledger:
 
     def __init__(self, scorer: Scorer, rows: int, output: NDArray[np.intp] | None) -> None:
         self.scorer, self.output, encoder = scorer, output, scorer.encoder
-        names = encoder.by_name if encoder.sparse is None else encoder.names
+        names = credited(scorer.record)
         if encoder.sparse is not None and len(names) * rows > MOST_SPARSE_CELLS:
             raise InputError(
                 f"Explaining {rows:,} rows of {len(names):,} sparse features would take more "
@@ -190,10 +191,24 @@ class _Ledger:
                     corners = next(grids).corners(encoded.positions)
                     amount = sum(coef[row, node] * share for node, share in corners)
                 # A pair's functions each average zero, so Shapley's rule gives each column half.
-                self.credit(term.variables, amount - self.pick(average))
+                self.credit(owners(self.scorer.record, term), amount - self.pick(average))
         if encoder.offset and self.output is None:
             for names, addend in offset_parts(encoder.offset):
                 self.credit(names, addend.evaluate(values))
+
+
+def credited(record: Record) -> list[str]:
+    """Return what a score is split among: the table's columns, or those of a scorecard."""
+    if record.encoder.sparse is not None:
+        return record.encoder.names
+    return (
+        [term.name for term in record.encoder.terms] if record.card else [*record.encoder.by_name]
+    )
+
+
+def owners(record: Record, term: Term) -> list[str]:
+    """Return which of those share a curve, a pair or a text."""
+    return [term.name] if record.card else term.variables
 
 
 def contrast(scorer: Scorer, by_output: Floats) -> Floats:

@@ -122,7 +122,7 @@ def _faults(record: Record) -> Iterator[str]:
 def _fits(record: Record, spread: Spread, column: Column | None) -> bool:
     """Say whether a spread can be that of a column, or of the score."""
     levels = getattr(column, "levels", ()) if column else record.outcome.rivals
-    bins = spread.edges if spread.levels is None else spread.levels
+    bins = spread.edges + spread.codes if spread.levels is None else [*spread.levels, 0]
     known = set(spread.levels or ()) <= set(range(len(levels)))
     same = (spread.levels is None) != bool(levels) and (not column or column.name == spread.name)
     return known and same and len(spread.shares) == len(bins) + 2 and spread.rows > 0

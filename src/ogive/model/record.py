@@ -114,12 +114,13 @@ class Card(Struct, frozen=True):
 class Spread(Struct, frozen=True, omit_defaults=True):
     """The `shares` of so many training `rows` in some bins of a column, and last of its gaps.
 
-    A number's bins lie below, between and above its `edges`. A category has one for each of some
-    `levels`, and one for all others.
+    A number's bins lie below, between and above its `edges`, and then at each of its `codes`. A
+    category has one for each of some `levels`, one for all others, and one for new levels.
     """
 
     name: str
     edges: list[float] = []
+    codes: list[float] = []
     levels: list[int] | None = None
     shares: list[float] = []
     rows: float = 0.0

@@ -106,6 +106,12 @@ class Scorer:
         columns = self.encoder.by_name
         return [a for a in axes if isinstance(a, Scale) and isinstance(columns.get(a.name), Number)]
 
+    @cached_property
+    def worked_out(self) -> list[Scale]:
+        """The axis of each curve of some arithmetic that always had a value in training."""
+        scales = (axis for axis in self.encoder.axes if isinstance(axis, Scale) and not axis.cycle)
+        return [a for a in scales if a.fill is not None and a.name not in self.encoder.by_name]
+
     def score(self, table: Table) -> Floats:
         """Score a table, with a warning about each column that the model cannot fully use."""
         scores, diagnostics = self.score_quietly(table)
@@ -137,6 +143,11 @@ class Scorer:
                 diagnostics.filled[name] = int(rows)
             if isinstance(column, Number) and column.usual:
                 diagnostics.count_unusual(name, values[name], column.usual)
+        for axis in self.worked_out:  # It has no value where a ratio's denominator is zero.
+            gaps = np.any([lacking(values[name]) for name in axis.columns], axis=0)
+            with np.errstate(all="ignore"):
+                if rows := (~np.isfinite(axis.argument.evaluate(values)) & ~gaps).sum():
+                    diagnostics.filled[axis.name] = int(rows)
         for axis in self.curves:
             own = values[axis.name]
             own = own[~np.isin(own, axis.codes)] if axis.codes else own

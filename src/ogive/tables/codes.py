@@ -36,9 +36,12 @@ def blanked(table: Table, name: str, codes: list[Code]) -> Table:
     """Return a table in which a column's cells are empty where they were codes."""
     if not codes:
         return table
-    texts = table[name].cast(pl.String).str.strip_chars().str.to_lowercase()
-    coded = texts.is_in([code for code in codes if isinstance(code, str)])
-    numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    coded |= numbers.is_in([code for code in codes if not isinstance(code, str)])
+    numbers, words = table[name], [code for code in codes if isinstance(code, str)]
+    if numbers.dtype.is_integer() or numbers.dtype == pl.Float64:
+        coded = numbers.cast(pl.Float64).is_in([code for code in codes if code not in words])
+    else:
+        texts = numbers.cast(pl.String).str.strip_chars().str.to_lowercase()
+        numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        coded = texts.is_in(words) | numbers.is_in([code for code in codes if code not in words])
     cells = table[name].zip_with(~coded.fill_null(False), table[name].clear(1))
     return replace(table, columns=table.columns | {table.names.find(name): cells})

@@ -96,9 +96,15 @@ def detect(table: Table, name: str, spec: ColumnSpec = ColumnSpec()) -> Detected
     blanks = [code for code in spec.codes if code not in numbers]
     blanks += [text.lower() for text, code in table.codes.get(name, {}).items() if code in blanks]
     found = _typed(blanked(table, name, blanks), name, spec)
-    if isinstance(found.column, Date | Text) or (spec.fill and isinstance(found.column, Category)):
+    if isinstance(found.column, Date | Text):
         return _typed(table, name, spec)
-    return found._replace(column=replace(found.column, blanks=blanks), codes=tuple(numbers))
+    if spec.fill and isinstance(found.column, Category):
+        found, blanks, numbers = _typed(table, name, spec), list(spec.codes), []
+    if not table.population:  # A code that no row has can have no effect, so it is a plain gap.
+        blanks += [code for code in numbers if code not in found.values]
+    column: Any = found.column
+    codes = tuple(code for code in numbers if code not in blanks)
+    return found._replace(column=replace(column, blanks=blanks), codes=codes)
 
 
 def _is_prose(cells: pl.Series) -> bool:

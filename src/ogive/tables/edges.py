@@ -15,13 +15,18 @@ _STEPS = np.outer(10.0 ** -np.arange(-1, 16), (1, 0.5)).ravel()
 def round_edges(numbers: Floats, bins: int, dated: bool = False) -> Floats:
     """Return edges that cut finite numbers into about so many bins of equal rows, or fewer.
 
-    Each is the roundest number within half a bin of its quantile. A bin includes its lower edge.
+    Each is the roundest number within half a bin of its quantile. A value that fills a bin
+    by itself, as the zeros of a rare flag do, has an edge on each side. A bin includes its
+    lower edge.
     """
     ordered = np.sort(numbers[:: len(numbers) // _ROWS_SORTED + 1])
     if len(ordered) < 2:
         return np.empty(0)
     places = (np.arange(bins) + 0.5) / bins * len(ordered)
     marks = np.unique(ordered[places.astype(np.intp)])
+    starts, ends = np.searchsorted(ordered, marks), np.searchsorted(ordered, marks, "right")
+    tied = (ends - starts) * bins > len(ordered)
+    marks = np.union1d(marks, ordered.take(np.append(starts[tied] - 1, ends[tied]), mode="clip"))
     return (_round_dates if dated else _roundest)(marks[:-1], marks[1:])
 
 

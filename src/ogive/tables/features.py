@@ -85,15 +85,8 @@ class Learner(_Unfilled):
         baselines: Mapping[str, int],
     ) -> None:
         super().__init__(table, columns, values)
-        self.codes = {
-            name: tuple(code for code in own if table.population or code in values[name])
-            for name, own in codes.items()
-        }
-        self.fill, self.baselines, self.unfilled = (
-            fill,
-            baselines,
-            _Unfilled(table, columns, values),
-        )
+        self.codes, self.fill, self.baselines = codes, fill, baselines
+        self.unfilled = _Unfilled(table, columns, values)
         self.medians: dict[str, float] = dict(table.population.medians) if table.population else {}
         self.learnt: dict[Atom, list[Feature]] = {}
 

@@ -103,7 +103,7 @@ class _TableEstimator(BaseEstimator):
             options["formula"] = f"`{target}` ~ {terms}"
         if options["linear"] is None and not hasattr(X, "columns") and not options["pairs"]:
             options["linear"] = is_matrix(X) or None
-        options["family"] = options["family"] or (None if options["order"] else family)
+        options["family"] = options["family"] or (family if options["order"] is None else None)
         table = replace(table, decimal=options["decimal"], dates=options["dates"])
         self.model_ = fit(table, target if formula is None else None, **options)
         self.n_iter_ = max(self.model_.summary.iterations, 1)
@@ -113,9 +113,14 @@ class _TableEstimator(BaseEstimator):
             raise InputError("X is sparse. For that, use ogive.LogisticRegression or ogive.Ridge.")
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset)
-        if reset or not hasattr(X, "columns"):  # A frame's columns are matched by their names.
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        return from_memory(X)
+        table = from_memory(X)
+        labelled = all(isinstance(name, str) for name in getattr(X, "columns", [0]))
+        if not reset and labelled and hasattr(self, "feature_names_in_"):
+            return table  # Its columns are matched by name, and any others by position.
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            self._names = list(table.columns)
+        return replace(table, columns=dict(zip(self._names, table.columns.values(), strict=True)))
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
@@ -143,6 +148,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit a data frame or a 2-D array to each row's class, and return the estimator."""
+        if self.family in ("linear", "gaussian", "poisson"):
+            raise InputError(f"The {self.family} family predicts a number. See TableRegressor.")
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
@@ -151,6 +158,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
             raise InputError("y has only one class, so there is nothing to learn.")
         if labels.dtype.kind in "biuf":
             outcome = _named(y, labels)
+        elif self.family == "ordinal" and self.order is None:  # Only y itself can give the order.
+            outcome = from_memory({"y": y})["y"].alias(_named(y, []).name)
         else:  # Declared levels are never merged, nor taken for a gap.
             outcome = _named(y, labels.astype(str), pl.Enum(self.classes_.astype(str)))
         self._fit(X, outcome, sample_weight, "logistic")
@@ -198,7 +207,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit a data frame or a 2-D array to each row's number, and return the estimator."""
-        if self.family not in (None, "linear", "gaussian", "poisson") or self.order:
+        if self.family not in (None, "linear", "gaussian", "poisson") or self.order is not None:
             raise InputError("A regressor's family is linear or poisson. See TableClassifier.")
         numbers = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
         self._fit(X, _named(y, numbers.astype(float)), sample_weight, "linear")

@@ -117,19 +117,18 @@ class Job:
     def model(self, fitted: Record, threshold: float | None, grouped: bool) -> Model:
         """Add a record's held-out quality, profile and cautions, and warn of what is amiss."""
         record = structs.replace(fitted, threshold=0.5 if threshold is None else threshold)
-        scorer, held_out, sample = Scorer(record), self.held_out, self.sample
+        scorer, held_out, sample, scores = Scorer(record), self.held_out, self.sample, None
         if held_out is not None and np.isfinite(held_out.score).all():
-            quality, scores = scorer.assess(*held_out[:5]), held_out.score
+            quality = scorer.assess(*held_out[:5])
             if held_out.ranked is not None:
                 losses = {name: quality[name] for name in ("log_loss", "brier")}
                 quality = scorer.assess(held_out.ranked, *held_out[1:5])
                 quality = structs.replace(quality, metrics=quality.metrics | losses)
-            summary = structs.replace(record.summary, held_out=quality)
-            record, weight = structs.replace(record, summary=summary), held_out.weight
-        else:
-            encoded = record.encoder.encode(sample.table, sample.values)
-            scores, weight = scorer.apply(encoded), sample.weight
-        record = with_profile(record, sample.table, sample.values, scores, weight)
+            record = structs.replace(
+                record, summary=structs.replace(record.summary, held_out=quality)
+            )
+            scores = None if self.splits or sample.weight is not None else held_out.score
+        record = with_profile(record, sample.table, sample.values, scores)
         record = with_cautions(record, sample, grouped)
         for caution in [*self.warnings, *record.summary.cautions]:
             warnings.warn(caution, OgiveWarning, stacklevel=3)

@@ -27,6 +27,7 @@ from ogive.workflows.job import Job
 from ogive.workflows.training import learn
 
 MOST_POINTS = 1_000_000
+_WORTH_A_NOTE = 0.03  # Of the scores' variance, lost with a column that has no bins.
 
 
 def scorecard(
@@ -115,6 +116,16 @@ def scorecard(
     fitted = smooth.encoder, np.array(smooth.coef[0]), sample.values, scores, weight
     steps = fit_steps(*fitted, signs, _apart(sample, missing), limits)
     record = _in_points(smooth, steps, card, sample, scores, weight)
+    free = (each for at, each in enumerate(steps) if at not in signs and not each.heights.any())
+    if rare := [each.term.name for each in free if each.forgone > _WORTH_A_NOTE]:
+        note = (
+            f"Left out {listing(rare)}, whose telling values are in under {min_share:.3g} of the "
+            "rows. A lower --min-share gives them a bin."
+        )
+        tell([note])
+        record = replace(
+            record, summary=replace(record.summary, notes=[*record.summary.notes, note])
+        )
     if (held := job.held_out) is not None:  # The steps move a held-out score as they do the fitted.
         encoded = record.encoder.encode(sample.table, sample.values)
         moves = (Scorer(record).apply(encoded) - scores)[:, held.rows]

@@ -52,7 +52,7 @@ def training_rows(
 
 
 def short_parts(sample: Sample) -> Parts[tuple[int, Table]]:
-    """Return the population's parts, cut so that a wide design takes no more room than its cells."""
+    """Return all the rows in parts, cut so that a wide design takes no more room than its cells."""
     encoder = sample.encoder
     count = ceil((len(encoder.features) + len(encoder.axes) + 1) / (2 * len(sample.table.columns)))
 

@@ -10,9 +10,11 @@ from ogive.model.explain import (
     NEGLIGIBLE,
     Reasons,
     contrast,
+    credited,
     feature_means,
     feature_moves,
     offset_parts,
+    owners,
 )
 from ogive.model.sql.query import Query, Sql
 from ogive.model.sql.scores import Scores
@@ -48,7 +50,7 @@ def reason_columns(translated: Scores, score: Sql, reasons: Reasons) -> dict[str
     query, outcome = translated.query, translated.scorer.outcome
     if outcome.rivals and reasons.of is None:
         raise InputError("With three or more classes, reasons in SQL need --reasons-for a class.")
-    shares: dict[str, list[Sql]] = {name: [] for name in translated.columns}
+    shares: dict[str, list[Sql]] = {name: [] for name in credited(translated.scorer.record)}
     for names, amount in _amounts(translated, outcome.find(reasons.of) if outcome.rivals else 0):
         if names[1:]:
             amount = query.write("{} / {}", query.define(amount, "joint"), float(len(names)))
@@ -96,6 +98,6 @@ def _amounts(translated: Scores, output: int) -> Iterator[tuple[list[str], Sql]]
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
         if term.axes:
             centred = coef[span] - coef[span] @ scorer.means[span]
-            yield term.variables, translated.surface(term.axes, centred)
+            yield owners(scorer.record, term), translated.surface(term.axes, centred)
     if encoder.offset and not scorer.outcome.rivals:
         yield from ((names, translated.translate(e)) for names, e in offset_parts(encoder.offset))
