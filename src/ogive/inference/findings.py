@@ -93,12 +93,9 @@ class Findings:
         message = " ".join(self.warnings) or "The optimum was reached."
         summary = replace(blank.summary, converged=converged, message=message, notes=self.notes)
         slopes, intercept = coef[:, 1:].tolist(), coef[:, 0].tolist()
-        if self.cuts:
-            blank, slopes, intercept = (
-                replace(blank, cuts=(-coef[:, 0]).tolist()),
-                slopes[:1],
-                [0.0],
-            )
+        if self.cuts:  # Each cut is an output here, and a record has one score beside its cuts.
+            blank = replace(blank, cuts=(-coef[:, 0]).tolist())
+            slopes, intercept = slopes[:1], [0.0]
         record = replace(blank, coef=slopes, intercept=intercept, summary=summary)
         record = replace(record, null_intercept=null_intercept(study.problem))
         if study.table is not None and not study.matching:
@@ -108,7 +105,15 @@ class Findings:
     def tables(
         self, tests: Asked = False, effects: Asked = False, vif: Asked = False, **more: pl.DataFrame
     ) -> dict[str, pl.DataFrame]:
-        """Return the coefficient table, the others asked for, and any `more` that are given."""
+        """Return the coefficient table and some others, by name.
+
+        Parameters
+        ----------
+        tests, effects, vif : bool or polars.DataFrame
+            Whether to add that table, or the table itself.
+        **more : polars.DataFrame
+            Any others, such as ``margins=result.margins("age")``.
+        """
         for name in (name for name in more if not isinstance(more[name], pl.DataFrame)):
             raise InputError(f"{name}= must be a further table, such as result.margins(...).")
         asked = {"tests": tests, "effects": effects, "vif": vif}
@@ -127,7 +132,10 @@ class Findings:
         notes: bool = True,
         **more: pl.DataFrame,
     ) -> Text:
-        """Return the facts and those `tables`, as text that a notebook sets."""
+        """Return the model's facts and tables, as text that a notebook shows as HTML.
+
+        `tests`, `effects`, `vif` and `more` are as for `tables`. `notes` adds the notes.
+        """
         tables = self.tables(tests, effects, vif, **more).items()
         captioned = {wording.CAPTIONS.get(name, name): each for name, each in tables}
         return wording.summary(self, captioned, self.notes * notes)
@@ -135,7 +143,10 @@ class Findings:
     def to_dict(
         self, tests: Asked = False, effects: Asked = False, vif: Asked = False, **more: pl.DataFrame
     ) -> dict[str, Any]:
-        """Return all that `summary` shows, in full, as lists, dicts, strings and numbers."""
+        """Return all that `summary` shows, in full, as lists, dicts, strings and numbers.
+
+        `tests`, `effects`, `vif` and `more` are as for `tables`.
+        """
         about = ("title", "classes", "references", "rows_read", "converged", "separated", "aliased")
         outcome, tables = self.analysis.study.outcome, self.tables(tests, effects, vif, **more)
         return {
@@ -156,19 +167,22 @@ class Findings:
         vif: Asked = False,
         **more: pl.DataFrame,
     ) -> None:
-        """Write one HTML page: those `tables`, and the model's held-out quality."""
+        """Write one HTML page to `path`, with the tables and the model's held-out quality.
+
+        `tests`, `effects`, `vif` and `more` are as for `tables`.
+        """
         from ogive.inference import report
         from ogive.plot import page
 
         page.write(path, report.page(self, self.tables(tests, effects, vif, **more)))
 
     def format(self, form: str, table: pl.DataFrame | None = None) -> str:
-        """Write the coefficients, or another table, as text, markdown, latex, html or csv."""
+        """Write the coefficients, or a `table`, in a `form`: text, markdown, latex, html or csv."""
         table = self.table if table is None else table
         return render(table, form, wording.headings(self, table))
 
     def to_markdown(self, table: pl.DataFrame | None = None) -> str:
-        """Write the coefficients, or another of this result's tables, as Markdown."""
+        """Write the coefficients, or another `table` of this result, as Markdown."""
         return self.format("markdown", table)
 
     def to_latex(self, table: pl.DataFrame | None = None) -> str:
@@ -176,11 +190,11 @@ class Findings:
         return self.format("latex", table)
 
     def to_html(self, table: pl.DataFrame | None = None) -> str:
-        """Write the coefficients, or another of this result's tables, as an HTML table."""
+        """Write the coefficients, or another `table` of this result, as an HTML table."""
         return self.format("html", table)
 
     def to_csv(self, table: pl.DataFrame | None = None) -> str:
-        """Write the coefficients, or another of this result's tables, as CSV with every digit."""
+        """Write the coefficients, or another `table` of this result, as CSV with every digit."""
         return self.format("csv", table)
 
     @property

@@ -124,8 +124,16 @@ class Model:
     def cutoffs(self, data: Any = None, **reading: Any) -> pl.DataFrame:
         """Return what a scorecard's cut-offs do to some rows, or else to those that were held out.
 
-        Rows with ``cutoff`` points or more are ``approved``, and have that ``event_rate``.
-        ``events_declined`` is the share of all the events that are not among them.
+        Parameters
+        ----------
+        data, **reading : optional
+            As for `evaluate`.
+
+        Returns
+        -------
+        polars.DataFrame
+            Rows with ``cutoff`` points or more are ``approved``, and have that ``event_rate``.
+            ``events_declined`` is the share of all the events that are not among them.
         """
         found = self.summary.held_out if data is None else self.evaluate(data, **reading)
         return cutoff_frame(self.record, found)
@@ -133,9 +141,16 @@ class Model:
     def shape(self, column: str, other: str | None = None) -> pl.DataFrame:
         """Return what a column adds to the score, or what its pair with an `other` adds to both.
 
-        There is a row for each knot, level or word: its value, ``class`` (with three or more),
-        ``effect`` against the average row, the 95% interval from ``conf_low`` to ``conf_high``,
-        and the training ``rows`` there. A null value is the missing one.
+        Parameters
+        ----------
+        column, other : str
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each knot, level or word: its value, ``class`` (with three or more),
+            ``effect`` against the average row, the 95% interval from ``conf_low`` to
+            ``conf_high``, and the training ``rows`` there. A null value is the missing one.
 
         Raises
         ------
@@ -146,15 +161,44 @@ class Model:
         return shape_frame(self.record, find_effect(self.record, names))
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
-        """Return each row's predicted class, or its predicted number."""
+        """Predict each row's class, or its number.
+
+        Parameters
+        ----------
+        data : path, data frame, or dict of single values
+            As for `ogive.fit`. Columns are matched by name.
+        **reading
+            The options of `ogive.fit` for reading a file.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            A row that the model cannot score has None or NaN.
+
+        Warns
+        -----
+        OgiveWarning
+            For unseen levels, new gaps, and values that seem to have another unit.
+
+        Raises
+        ------
+        InputError
+            If a column is absent, or a cell cannot be read as its column's type.
+        """
         return self._by_row(self.scorer.predictions, data, reading)
 
     def predict_proba(self, data: Any, **reading: Any) -> Floats:
-        """Return probabilities of shape (rows, classes), in the order of `classes`."""
+        """Return probabilities of shape (rows, classes), in the order of `classes`.
+
+        `data` and `reading` are as for `predict`.
+        """
         return self._by_row(self.scorer.probabilities, data, reading)
 
     def decision_function(self, data: Any, **reading: Any) -> Floats:
-        """Return the linear scores: one for each row, or (rows, classes) with three or more."""
+        """Return the linear scores: one for each row, or (rows, classes) with three or more.
+
+        `data` and `reading` are as for `predict`.
+        """
         return self._by_row(_rows_first, data, reading)
 
     def predict_table(
@@ -165,11 +209,25 @@ class Model:
         reasons_for: object = None,
         **reading: Any,
     ) -> pl.DataFrame:
-        """Return what ``ogive predict`` writes: the kept columns, ``prediction``, ``p_<class>``.
+        """Return what ``ogive predict`` writes.
 
-        A scorecard adds ``points``. `reasons` adds so many pairs of ``reason_<n>`` and
-        ``contribution_<n>``, from `explain`. With `reasons_for`, they are only those that push
-        towards that class, as a scorecard's do towards its positive one by default.
+        Parameters
+        ----------
+        data, **reading
+            As for `predict`.
+        keep : list of str
+            Columns to copy to the result, such as a key.
+        reasons : int
+            How many of each row's largest contributions to add, from `explain`.
+        reasons_for : optional
+            A class, for only the reasons that push towards it. A scorecard's default is its
+            positive class.
+
+        Returns
+        -------
+        polars.DataFrame
+            The kept columns, ``prediction``, each ``p_<class>``, a scorecard's ``points``, and
+            each ``reason_<n>`` and ``contribution_<n>``.
         """
         asked = asked_reasons(self.record, reasons, reasons_for)
         if is_dask(data):
@@ -182,9 +240,18 @@ class Model:
     def explain(self, data: Any, of: object = None, **reading: Any) -> pl.DataFrame:
         """Return what each column adds to each row's score, against the average row.
 
-        ``(average)`` and the columns' contributions add up to ``(score)``: the log odds, or a
-        linear model's prediction. With three or more classes, ``(class)`` says whose score it is:
-        the predicted class's, or that of the class `of`.
+        Parameters
+        ----------
+        data, **reading
+            As for `predict`.
+        of : optional
+            With three or more classes, whose score to explain. By default the predicted class's.
+
+        Returns
+        -------
+        polars.DataFrame
+            ``(average)`` and each column's contribution, which add up to ``(score)``: the log
+            odds, or a linear model's prediction. ``(class)`` says whose, if there is a choice.
         """
 
         def finish(table: Table, scores: Floats) -> pl.DataFrame:
@@ -193,33 +260,71 @@ class Model:
         return pl.concat(score_parts(self.scorer, self.open(data, **reading), finish))
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
-        """Measure the model on data that has the outcome, leaving out rows where it is missing."""
+        """Measure the model on data that has the outcome, leaving out rows where it is missing.
+
+        Parameters
+        ----------
+        data, **reading
+            As for `predict`.
+
+        Returns
+        -------
+        Evaluation
+        """
         return evaluate_parts(self.scorer, self.open(data, **reading))
 
     def drift(self, data: Any, **reading: Any) -> pl.DataFrame:
         """Compare new rows with the training rows, for the score and then for each column.
 
-        ``psi`` is the population stability index. A ``column`` has ``drifted`` if that is 0.1 or
-        more and beyond chance, and ``change`` says how. If the rows have outcomes, the score's
-        row has the mean ``predicted`` and ``observed``, and has drifted too if those are apart.
+        Parameters
+        ----------
+        data, **reading
+            As for `predict`. No outcome is needed.
+
+        Returns
+        -------
+        polars.DataFrame
+            ``psi`` is the population stability index. A ``column`` has ``drifted`` if that is 0.1
+            or more and beyond chance, and ``change`` says how. If the rows have outcomes, the score
+            has the mean ``predicted`` and ``observed``, and has drifted too if those are apart.
+
+        Raises
+        ------
+        InputError
+            If the model was saved by ogive 0.1, which stored nothing to compare with.
         """
         from ogive.model.drift import measure_drift
 
         return measure_drift(self.scorer, self.open(data, **reading)).frame
 
     def with_threshold(self, threshold: float | None = None, *, cost: Any = None) -> "Model":
-        """Return the model with another threshold, or the one that suits `cost` (``fn=5,fp=1``)."""
+        """Return the model with another threshold, from which the positive class is predicted.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            A probability.
+        cost : str or dict, optional
+            In its place, the costs of a false negative and a false positive, as ``"fn=5,fp=1"``.
+        """
         chosen = decision_threshold(self.record.outcome, threshold, cost)
         if chosen is None:
             return self
         return type(self)(replace(self.record, threshold=chosen), self.training_rows)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as JSON. An existing file is replaced only by a complete one."""
+        """Write the model to a JSON `path`. A file is replaced only by a complete one."""
         file.write(self.record, path)
 
     def report(self, path: PathLike, data: Any = None, **reading: Any) -> None:
-        """Write one HTML page on the model, judged on `data` or else on its held-out rows."""
+        """Write one HTML page on the model.
+
+        Parameters
+        ----------
+        path : str or path
+        data, **reading : optional
+            Rows to judge it on, as for `evaluate`. By default, those held out in fitting.
+        """
         from ogive.plot import page, report
 
         rows = None if data is None else some_rows(self.open(data, **reading))
@@ -262,7 +367,7 @@ class Model:
         return to_onnx(self.scorer)
 
     def read(self, data: Any, **reading: Any) -> Table:
-        """Read data once, for several calls to this model."""
+        """Read `data` once, with any options for `reading`, for several calls to this model."""
         return read(data, self._options(reading))
 
     def open(
@@ -318,6 +423,10 @@ def _thinned(table: Table) -> Table:
 
 def load(path: PathLike) -> Model:
     """Read a model that `Model.save` or ``ogive fit -o`` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
 
     Raises
     ------

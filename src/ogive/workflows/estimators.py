@@ -135,8 +135,20 @@ def _named(y: Any, values: Any, dtype: Any = None) -> pl.Series:
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """`ogive.fit` as a classifier, which takes a frame's text, dates and gaps as they are.
 
-    Its parameters are the options of `ogive.fit`. A `formula` needs no outcome, as in
-    ``"~ log(amount) + region"``. An array gets straight lines, unless ``linear=False``.
+    Parameters
+    ----------
+    formula : str, optional
+        The terms, with no need of an outcome: ``"~ log(amount) + region"``.
+    linear : bool, optional
+        Fit straight lines only. As in `ogive.fit`, that is the default for an array.
+    positive, family, order, multi_class, cost, threshold
+        What is modelled and predicted, as for `ogive.fit`.
+    pairs, increasing, decreasing, group, time, offset, degree
+        The model's terms and its tuning, likewise.
+    lam, rule, l1_ratio, standardize, solver, learning_rate, max_iter, threads
+        Its penalty and its solver, likewise.
+    ignore, categorical, case_sensitive, merge_case, text, missing, decimal, dates
+        How columns are read, likewise.
 
     Attributes
     ----------
@@ -147,7 +159,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit a data frame or a 2-D array to each row's class, and return the estimator."""
+        """Fit a frame or array `X` to the classes `y`, with any `sample_weight` for each row."""
         if self.family in ("linear", "gaussian", "poisson"):
             raise InputError(f"The {self.family} family predicts a number. See TableRegressor.")
         labels = column_or_1d(y, warn=True)
@@ -173,23 +185,23 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         return list(map(self.model_.record.outcome.find, self.classes_.tolist()))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's class. With two, that is by the model's threshold."""
+        """Return the class of each row of `X`. With two, that is by the model's threshold."""
         scores = self._scores(X)
         if np.isnan(scores).any():
             raise InputError("Some rows have no offset, so they have no class.")
         return self.classes_[np.argsort(self._places)[self.model_.scorer.choices(scores)]]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each row's probability of each of `classes_`."""
+        """Return the probability of each of `classes_`, for each row of `X`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """Return the logarithms of `predict_proba`, which are finite however extreme."""
+        """Return the logarithms of those for `X`, which are finite however extreme."""
         scores = self._scores(X)
         return self.model_.scorer.log_probabilities(scores)[:, self._places]
 
     def decision_function(self, X: Any) -> Floats:
-        """Return the log odds of the second of two `classes_`, or each one's log probability."""
+        """Score `X`: the log odds of the second of two classes, or each one's log probability."""
         logs = self.predict_log_proba(X)
         return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
@@ -197,7 +209,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 class TableRegressor(RegressorMixin, _TableEstimator):
     """`ogive.fit` as a regressor: linear, or with ``family="poisson"`` for counts.
 
-    Its parameters are as for `TableClassifier`.
+    Its parameters are those of `TableClassifier`.
 
     Attributes
     ----------
@@ -206,7 +218,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit a data frame or a 2-D array to each row's number, and return the estimator."""
+        """Fit a frame or array `X` to the numbers `y`, with any `sample_weight` for each row."""
         if self.family not in (None, "linear", "gaussian", "poisson") or self.order is not None:
             raise InputError("A regressor's family is linear or poisson. See TableClassifier.")
         numbers = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
@@ -214,6 +226,6 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Return each row's predicted number."""
+        """Return the predicted number for each row of `X`."""
         scores = self._scores(X)
         return self.model_.scorer.predictions(scores)
