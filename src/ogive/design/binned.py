@@ -18,8 +18,8 @@ from ogive.kernels.rowwise import Rule
 
 # A fused pass takes this many rows at a time.
 TILE = 512
-# A Gram matrix is taken of rows that are written out in full, up to this many columns.
-MOST_WRITTEN = 3_000
+# For a Gram matrix, rows are expanded to dense arrays up to this many columns, and else to CSR.
+MOST_DENSE_COLUMNS = 3_000
 
 
 class BinnedDesign(Design):
@@ -56,18 +56,18 @@ class BinnedDesign(Design):
 
     @cached_property
     def squares(self) -> BinnedDesign:
-        """About the squares of the entries: exactly so at the nodes, and no less between them."""
+        """An upper bound on the squared entries, which is exact for rows that lie on nodes."""
         return BinnedDesign(self.nodes.squared(), self.basis * self.basis)
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         total: Any = 0.0
-        for rows, part in self._written_out():
+        for rows, part in self._chunks():
             total += part.gram(None if weights is None else weights[:, rows], columns)
         return total
 
     def gram_diagonal(self, weights: Array) -> Array:
         total: Any = 0.0
-        for rows, part in self._written_out():
+        for rows, part in self._chunks():
             total += part.gram_diagonal(weights[:, rows])
         return total
 
@@ -94,10 +94,12 @@ class BinnedDesign(Design):
     def _from_nodes(self, totals: Array) -> Array:
         return np.ascontiguousarray((self._transposed @ totals.T).T)
 
-    def _written_out(self) -> Iterator[tuple[slice, Design]]:
-        """Yield a few rows at a time, as a design of another kind."""
-        step = max(4 * STACKED_ENTRIES // min(self.shape[1] + 1, MOST_WRITTEN), 2 * self.shape[1])
+    def _chunks(self) -> Iterator[tuple[slice, Design]]:
+        """Yield a few rows at a time, expanded to a dense or a sparse design."""
+        step = max(
+            4 * STACKED_ENTRIES // min(self.shape[1] + 1, MOST_DENSE_COLUMNS), 2 * self.shape[1]
+        )
         for start in range(0, max(self.shape[0], 1), step):
             part = self.take(rows := slice(start, start + step))
-            dense = self.shape[1] <= MOST_WRITTEN
+            dense = self.shape[1] <= MOST_DENSE_COLUMNS
             yield rows, DenseDesign(part.to_dense()) if dense else SparseDesign(part.to_sparse())

@@ -31,7 +31,7 @@ class CodedDesign(Design):
     dense = False
 
     def __init__(self, numbers: Array, codes: Array, levels: Sequence[int]) -> None:
-        # Levels are numbered across factors. One past the last is a spare that stands for none.
+        # Levels are numbered across all factors. Code −1 maps to a spare column after the last.
         places = np.empty(codes.shape, np.uint32)
         first, spare = 0, sum(levels)
         for place, code, count in zip(places.T, codes.T, levels, strict=True):

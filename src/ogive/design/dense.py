@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -12,13 +14,13 @@ from ogive.kernels.rowwise import Rule
 # Below this many columns NumPy is far faster down a column than along a row, and BLAS is no
 # faster at a symmetric product than at a general one.
 NARROW = 32
-# For compiled passes that is so only up to this many.
+# Past this many columns, the compiled row-by-row copy is the faster way to centre row-major X.
 FEWEST_GATHERED = 8
 # Temporaries of this many entries stay in a core's own cache.
 CACHED_ENTRIES = 1 << 15
 # Weighted copies of the rows are stacked up to this many entries, to make one tall product.
 STACKED_ENTRIES = 1 << 19
-# Any value in the thick of a column will do to centre it, so few rows are consulted.
+# Any typical value will do to centre a column, so its median is taken over only this many rows.
 CENTRE_ROWS = 31
 # BLAS is faster than our kernels past so many outputs in a pass, columns in a Gram matrix, and
 # weights for the squares of the columns.
@@ -49,9 +51,8 @@ class DenseDesign(Design):
         if not (compiled.on and self.shape[1] <= FUSED_COLUMNS and len(rows) <= FUSED_OUTPUTS):
             return _product(rows.astype(self.precision, copy=False), self.to_dense())
         storage, values, tile = self._tiled
-        return load("passes").adjoint(
-            storage, values, tile, np.ascontiguousarray(rows, self.precision)
-        )
+        rows = np.ascontiguousarray(rows, self.precision)
+        return load("passes").adjoint(storage, values, tile, rows)
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         if not compiled.on:
@@ -68,7 +69,7 @@ class DenseDesign(Design):
 
     @property
     def contiguous(self) -> tuple[Array, bool]:
-        """X or its transpose, as floats whose rows are contiguous, and whether it is the latter."""
+        """(X, False) or (Xᵀ, True), whichever has contiguous rows, as floats."""
         values = self.floats
         if values.strides[0] == values.itemsize:
             return values.T, True
@@ -81,27 +82,25 @@ class DenseDesign(Design):
         centre: Array | None = None,
         ones: bool = False,
     ) -> Array:
-        """Return the same of X − centre, after a column of ones if asked."""
-        # The kernel keeps its lead for twice as long where BLAS would first need a rounded copy.
+        """Return the Gram matrices of X − centre, after a column of ones if asked."""
+        # If BLAS would first need a float32 copy, the kernel is faster up to twice the width.
         most = FUSED_COLUMNS * (2 if precision == np.float32 != self.precision else 1)
         if not (compiled.on and 0 < self.shape[1] <= most):
             same = centre is None and not ones and precision == self.precision
             return (self if same else self.centred(centre, precision, ones))._by_blas(weights)
         shift = self._shift(centre, ones)
-        return load("grams").run(*self.contiguous, shift, weights, precision).astype(precision)
+        return load("grams").gram(*self.contiguous, shift, weights, precision).astype(precision)
 
     def moments(
         self, weight: Array | None, target: Array, centre: Array | None = None, ones: bool = False
     ) -> tuple[Array, Array, Array]:
-        """Return the same of X − centre, after a column of ones if asked."""
+        """Return `Design.moments` of X − centre, after a column of ones if asked."""
         if not (compiled.on and 0 < self.shape[1] <= FUSED_COLUMNS - len(target)):
             written = self if centre is None and not ones else self.centred(centre, float, ones)
             return Design.moments(written, weight, target)
         shift, weights = self._shift(centre, ones), None if weight is None else weight[None]
-        both, width = (
-            load("grams").run(*self.contiguous, shift, weights, float, target)[0],
-            shift.size,
-        )
+        both = load("grams").gram(*self.contiguous, shift, weights, float, target)[0]
+        width = shift.size
         return both[:width, :width], both[width:, :width], both.diagonal()[width:]
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
@@ -130,7 +129,7 @@ class DenseDesign(Design):
         return grams
 
     def gram_diagonal(self, weights: Array, centre: Array | None = None) -> Array:
-        """Return the same of X − centre."""
+        """Return the diagonals of the Gram matrices of X − centre."""
         if compiled.on and len(weights) <= FUSED_SQUARES:
             return load("grams").squares(*self.contiguous, self._shift(centre, False), weights)
         step = STACKED_ENTRIES // max(4 * self.shape[1], 1) + 1  # The squares stay in the cache.
@@ -149,7 +148,7 @@ class DenseDesign(Design):
     def copied(
         self, rows: Array, precision: DTypeLike, centre: Array | None = None, ones: bool = False
     ) -> DenseDesign:
-        """Return the same of X − centre, after a column of ones if asked."""
+        """Return a copy of some rows of X − centre, after a column of ones if asked."""
         if not (compiled.on and self._has_float_rows):
             return self.take(rows).centred(centre, precision, ones)
         out = np.empty((len(rows), self.shape[1] + ones), precision)
@@ -187,24 +186,22 @@ class DenseDesign(Design):
     def centred(
         self, centre: Array | None, precision: DTypeLike, ones: bool = False
     ) -> DenseDesign:
-        """Return X − centre written out, after a column of ones if asked."""
+        """Return X − centre as an array in `precision`, after a column of ones if asked."""
         rows, columns = self.shape
         if compiled.on and ones and columns > FEWEST_GATHERED and self._has_float_rows:
             return self.copied(np.arange(rows), precision, centre, ones)
         by_column = columns < NARROW or self.values.strides[0] < self.values.strides[1]
+        order: Literal["F", "C"] = "F" if by_column else "C"
         if centre is None and not ones:
-            return DenseDesign(
-                np.asarray(self.values, precision, "F" if by_column else "C"), precision
-            )
-        out = np.empty((rows, columns + ones), precision, order="F" if by_column else "C")
+            return DenseDesign(np.asarray(self.values, precision, order), precision)
+        out = np.empty((rows, columns + ones), precision, order)
         out[:, :ones] = 1
         if self.values.strides[0] > self.values.strides[1] and by_column:
-            # Turning rows into columns reads each row many times, so it is done within the cache.
+            # Transposing reads each cache line many times, so it is done a few rows at a time.
             step = CACHED_ENTRIES // max(columns, 1)
             for start in range(0, rows, step):
-                _subtract(
-                    self.values[start : start + step].T, centre, out[start : start + step, ones:].T
-                )
+                some = slice(start, start + step)
+                _subtract(self.values[some].T, centre, out[some, ones:].T)
         elif by_column:
             _subtract(self.values.T, centre, out.T[ones:])
         elif centre is None:

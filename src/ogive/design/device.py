@@ -1,7 +1,6 @@
-"""A dense design held in an array-API array, such as CuPy's or PyTorch's, where it stays.
+"""A dense design held in an array-API array, such as CuPy's or PyTorch's, on its own device.
 
-Products with X run on its device. So do the loss and the proof, whose numbers for each row are
-`Resident` there.
+Products with X run there. So do the loss and the duality gap, whose per-row arrays are `Resident`.
 """
 
 from __future__ import annotations
@@ -61,10 +60,10 @@ class DeviceDesign(Design):
         return Resident(self._send(coef) @ self._values().T)
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
-        given, weight, offset = (self._kept_here(each) for each in rows)
+        given, weight, offset = (self._on_device(each) for each in rows)
         return Design.evaluate(self, rule, coef, (given, weight, offset), bias)
 
-    def _kept_here(self, values: Any) -> Any:
+    def _on_device(self, values: Any) -> Any:
         """Return a block's targets, weights or offsets on the device. They go there only once."""
         if values is None or isinstance(values, Resident):
             return values

@@ -17,9 +17,9 @@ from ogive.kernels.rowwise import Rule
 class WithIntercept(Design):
     """The matrix [1, X − shift], without a copy of X.
 
-    Scores and gradients lose little by subtracting the shift afterwards. Squares would lose
-    twice as many digits, so Gram matrices are taken of rows that are really centred. So is every
-    product, if some column is so `remote` from zero that even the others would lose too many.
+    Scores and gradients are computed from X and then corrected for the shift, which loses a few
+    digits to cancellation. Gram matrices would lose twice as many, so they use a centred copy of
+    the rows. With `remote`, some column is so far from zero that every product uses such a copy.
     """
 
     def __init__(self, inner: Design, shift: Array | None, remote: bool = False) -> None:
@@ -33,7 +33,7 @@ class WithIntercept(Design):
 
     def scores(self, coef: Array) -> Array:
         if self.remote:
-            return self._written_out().scores(coef)
+            return self._materialised().scores(coef)
         intercept, slopes = coef[:, 0], coef[:, 1:]
         scores = self.inner.scores(slopes)
         scores += (intercept if self.shift is None else intercept - slopes @ self.shift)[:, None]
@@ -41,7 +41,7 @@ class WithIntercept(Design):
 
     def adjoint(self, rows: Array) -> Array:
         if self.remote:
-            return self._written_out().adjoint(rows)
+            return self._materialised().adjoint(rows)
         totals, products = rows.sum(axis=1, keepdims=True), self.inner.adjoint(rows)
         if self.shift is not None:
             products -= totals * self.shift
@@ -49,7 +49,7 @@ class WithIntercept(Design):
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         if self.remote:
-            return self._written_out().evaluate(rule, coef, rows, bias)
+            return self._materialised().evaluate(rule, coef, rows, bias)
         slopes, bias = coef[:, 1:], bias + coef[:, 0]
         if self.shift is not None:
             bias -= slopes @ self.shift
@@ -69,13 +69,13 @@ class WithIntercept(Design):
             return Design.moments(self, weight, target)
         if isinstance(self.inner, DenseDesign):
             return self.inner.moments(weight, target, self.shift, ones=True)
-        return Design.moments(self._written_out(), weight, target)
+        return Design.moments(self._materialised(), weight, target)
 
     def gram(self, weights: Array | None, columns: Array | None = None) -> Array:
         if self.shift is not None:
             if columns is None:
                 return self.rounded_gram(weights, np.float64)
-            return self._written_out().gram(weights, columns)
+            return self._materialised().gram(weights, columns)
         border = self.adjoint(np.ones((1, self.shape[0])) if weights is None else weights)
         wanted = np.arange(self.shape[1]) if columns is None else columns
         slopes = wanted[wanted > 0]
@@ -93,7 +93,7 @@ class WithIntercept(Design):
         elif self.shift is None:
             squares = self.inner.gram_diagonal(weights)
         else:
-            return self._written_out().gram_diagonal(weights)
+            return self._materialised().gram_diagonal(weights)
         return np.concatenate([weights.sum(axis=1, keepdims=True), squares], axis=1)
 
     def take(self, rows: Rows) -> WithIntercept:
@@ -137,5 +137,5 @@ class WithIntercept(Design):
         filled_in = self.shift is not None and self.shift[first:last].any()
         return (0, 0) if filled_in else (first + 1, last + 1)
 
-    def _written_out(self) -> Design:
+    def _materialised(self) -> Design:
         return self.centred(None, np.float64)

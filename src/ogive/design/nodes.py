@@ -18,9 +18,10 @@ from ogive.kernels import compiled, load
 
 
 class Grid(NamedTuple):
-    """One or two `axes`, as rows of the positions, and how many nodes lie along each.
+    """A grid of nodes in one or two dimensions.
 
-    On a single `discrete` axis every row is at a node, or at a negative position for none.
+    `axes` are the rows of `Nodes.positions` that place each row on it, and `shape` counts the nodes
+    along each. On a `discrete` axis every row is at a node, or at a negative position for none.
     """
 
     axes: tuple[int, ...]
@@ -105,12 +106,12 @@ class Nodes:
         return self.positions, np.array(table, np.intp).reshape(-1, 4)
 
     def padded(self, outputs: int) -> Array:
-        """Return zeros for each node, and for those past the last that a kernel gives no share."""
+        """Return a zero for each node, and spare ones that kernels touch past the last grid."""
         spare = max((grid.shape[-1] for grid in self.grids if grid.axes[1:]), default=0)
         return np.zeros((outputs, self.shape[1] + spare + 1))
 
     def apply(self, values: Array) -> Array:
-        """Return each row's total of the nodes' values."""
+        """Interpolate the nodes' values at each row, and add them up over the grids."""
         if not self.runs_compiled:
             return np.ascontiguousarray((self.matrix @ values.T).T)
         padded, scores = self.padded(len(values)), np.zeros((len(values), self.shape[0]))
@@ -119,7 +120,7 @@ class Nodes:
         return scores
 
     def adjoint(self, rows: Array) -> Array:
-        """Return each node's share of some numbers by row."""
+        """Return R N: each row's number, shared among the nodes around it."""
         if not self.runs_compiled:
             return np.ascontiguousarray((self._transposed @ rows.T).T)
         totals = self.padded(len(rows))

@@ -14,7 +14,7 @@ from ogive.kernels.rowwise import Array, Rule
 __all__ = ["Array", "ByRow", "Design", "Pass", "Rows"]
 
 Rows: TypeAlias = slice | Array
-# What a rule is given for each row, the rows' weights, and offsets to their scores.
+# The rows' input to a rule (usually their targets), their weights, and their offsets.
 ByRow: TypeAlias = tuple[Array, Array | None, Array | None]
 
 
@@ -46,11 +46,11 @@ class Design(Protocol):
         """Return the scores B Xᵀ."""
 
     def scores(self, coef: Array) -> Array:
-        """Return the same where the design is kept, for arithmetic row by row."""
+        """Return `apply`'s result, but left on the design's device if it has one."""
         return self.apply(coef)
 
     def adjoint(self, rows: Array) -> Array:
-        """Return R X."""
+        """Return R X, for a matrix R of shape (outputs, rows)."""
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         """Run a rule on the scores B Xᵀ + bias. A compiled design fuses these three steps."""
@@ -67,7 +67,7 @@ class Design(Protocol):
         """
 
     def rounded_gram(self, weights: Array | None, precision: DTypeLike) -> Array:
-        """Return `gram`, for which this precision is enough."""
+        """Return `gram`, computed in `precision` if that is faster."""
         return self.centred(None, precision).gram(weights)
 
     def moments(self, weight: Array | None, target: Array) -> tuple[Array, Array, Array]:
@@ -83,7 +83,7 @@ class Design(Protocol):
         """Return some rows."""
 
     def copied(self, rows: Array, precision: DTypeLike) -> "Design":
-        """Return some rows written out, in that precision if the storage gains by it."""
+        """Return a copy of some rows, in `precision` if that makes products faster."""
         return self.take(rows).centred(None, precision)
 
     def select(self, columns: Array) -> "Design":
@@ -93,7 +93,7 @@ class Design(Protocol):
         """Return a typical value for each column that is worth centring, and else zero."""
 
     def centred(self, centre: Array | None, precision: DTypeLike) -> "Design":
-        """Return X − centre written out, in that precision if the storage gains by it."""
+        """Return X − centre as stored values, in `precision` if that makes products faster."""
 
     def to_dense(self) -> Array:
         """Return X as a NumPy array."""
@@ -105,5 +105,5 @@ class Design(Protocol):
         return csr_array(self.to_dense())
 
     def exclusive_columns(self) -> tuple[int, int]:
-        """Return the start and end of a long run of columns of which no row has two, if known."""
+        """Return a range of columns of which no row uses two, as in one-hot codes, or (0, 0)."""
         return 0, 0

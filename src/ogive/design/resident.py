@@ -1,8 +1,8 @@
-"""Numbers for each row that stay on a device, and take the engine's NumPy calls there.
+"""Per-row arrays that stay on a device, and run NumPy's functions there.
 
 NumPy hands its calls to any object that asks for them (NEP 13 and NEP 18). So the formulas of the
-loss and the proof run on a device as they are written. A sum over the rows comes back as a NumPy
-array, and so does the result of any call that is not known here.
+loss and the duality gap run on a device as they are written. A sum over the rows comes back as a
+NumPy array, and so does the result of any call that is not known here.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _REDUCTIONS = {"add": "sum", "minimum": "min", "maximum": "max"}
 
 
 class Resident(NDArrayOperatorsMixin):
-    """A vector or a stack of them. It is changed by replacing its array, as JAX requires."""
+    """A vector or matrix on a device. Writes replace the array, since JAX's are immutable."""
 
     def __init__(self, array: Any) -> None:
         self._array, self._xp = array, namespace(array)
@@ -38,7 +38,7 @@ class Resident(NDArrayOperatorsMixin):
             self._array, self._rows = self._xp.stack(self._rows), []
         return self._array
 
-    def beside(self, values: Any) -> Any:
+    def _operand(self, values: Any) -> Any:
         """Return anything as an array on this device, with numbers in this one's precision."""
         if isinstance(values, Resident):
             return values.array
@@ -57,7 +57,7 @@ class Resident(NDArrayOperatorsMixin):
 
     def __setitem__(self, row: int, values: Any) -> None:
         self._rows = self._rows or [self._array[at, :] for at in range(len(self))]
-        values = self._xp.astype(self.beside(values), self._array.dtype, copy=False)
+        values = self._xp.astype(self._operand(values), self._array.dtype, copy=False)
         self._rows[row] = self._xp.broadcast_to(values, self.shape[1:])
 
     def __getattr__(self, name: str) -> Any:
@@ -71,7 +71,7 @@ class Resident(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         name, (out,) = ufunc.__name__.replace("absolute", "abs"), options.pop("out", (None,))
         if method == "__call__" and name in _ELEMENTWISE and not options:
-            result: Any = Resident(getattr(self._xp, name)(*map(self.beside, inputs)))
+            result: Any = Resident(getattr(self._xp, name)(*map(self._operand, inputs)))
         elif name == "vecdot":
             result = np.add.reduce(inputs[0] * inputs[1], axis=-1)
         elif method == "reduce" and name in _REDUCTIONS:
@@ -79,14 +79,14 @@ class Resident(NDArrayOperatorsMixin):
         else:
             result = getattr(ufunc, method)(*map(np.asarray, inputs), **options)
         if isinstance(out, Resident):
-            out._array, out._rows = out.beside(result), []
+            out._array, out._rows = out._operand(result), []
         elif out is not None:
             out[...] = result
         return result if out is None else out
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         if function is np.where:
-            return Resident(self._xp.where(*map(self.beside, inputs)))
+            return Resident(self._xp.where(*map(self._operand, inputs)))
         if function is np.einsum and inputs[0] == "kn,kn->n":
             return np.add.reduce(inputs[1] * inputs[2])
         if function is np.zeros_like:

@@ -15,10 +15,9 @@ from ogive.kernels.rowwise import Rule
 # A column is centred only if its values agree to this share of their size. Centring fills a
 # column in, and the preconditioner copes with any milder offset.
 NEARLY_CONSTANT = 0.01
-# Rows with more entries than this are not searched for a factor.
+# One-hot columns are not looked for if the mean row has more entries than this.
 ONE_HOT_ENTRIES = 40
-# If over this share of the entries are stored, a Gram matrix is quicker taken of a few dense rows
-# at a time.
+# Above this density, a Gram matrix is faster to compute from dense chunks of rows.
 FILLED_SHARE = 0.08
 # A fused pass takes this many rows at a time.
 TILE = 64
@@ -59,12 +58,12 @@ class SparseDesign(Design):
             return Design.evaluate(self, rule, coef, rows, bias)
         data: tuple[Array, ...] = self.arrays
         if len(coef) == 1:
-            storage, own = "sparse", np.ascontiguousarray(coef[0], np.float64)
+            storage, padded = "sparse", np.ascontiguousarray(coef[0], np.float64)
         else:
-            own = _turned(coef)
-            storage, data = "sparse many", (*self.arrays, np.zeros((TILE, own.shape[1])))
-        gradient = np.zeros(own.shape)
-        found = load("passes").evaluate(storage, data, TILE, rule, own, bias, rows, gradient)
+            padded = _padded_transpose(coef)
+            storage, data = "sparse many", (*self.arrays, np.zeros((TILE, padded.shape[1])))
+        gradient = np.zeros(padded.shape)
+        found = load("passes").evaluate(storage, data, TILE, rule, padded, bias, rows, gradient)
         return Pass(np.ascontiguousarray(np.atleast_2d(gradient.T)[: len(coef)]), *found)
 
     def gram_diagonal(self, weights: Array) -> Array:
@@ -135,7 +134,7 @@ class SparseDesign(Design):
             vector = np.ascontiguousarray(factor[0], np.float64)
             getattr(load("sparse"), name)(*self.arrays, vector, *options, out)
             return out[None]
-        matrix = _turned(factor)
+        matrix = _padded_transpose(factor)
         out = np.zeros((length, matrix.shape[1]))
         getattr(load("sparse"), name + "_many")(*self.arrays, matrix, *options, out)
         return np.ascontiguousarray(out.T[: len(factor)])
@@ -170,7 +169,7 @@ def number_columns(total: int, columns: Array | None) -> tuple[Array, int]:
     return slots, len(columns)
 
 
-def _turned(matrix: Array) -> Array:
+def _padded_transpose(matrix: Array) -> Array:
     """Put the outputs on the last axis, with zeros after them to fill a register."""
     turned = np.zeros((matrix.shape[1], len(matrix) + -len(matrix) % 4))
     turned[:, : len(matrix)] = matrix.T
@@ -178,13 +177,12 @@ def _turned(matrix: Array) -> Array:
 
 
 def _has_repeats(matrix: Any) -> bool:
-    """Say whether some entry is stored in two parts, without the sorting that SciPy would do."""
+    """Say whether the matrix has duplicate entries, without sorting it as SciPy would."""
     if matrix.has_canonical_format:
         return False
     repeats, last_row = np.zeros(1, np.int64), np.full(matrix.shape[1], -1, np.int64)
-    load("sparse").count_repeats(
-        _unsigned(matrix.indptr), _unsigned(matrix.indices), last_row, repeats
-    )
+    starts, indices = _unsigned(matrix.indptr), _unsigned(matrix.indices)
+    load("sparse").count_repeats(starts, indices, last_row, repeats)
     return bool(repeats[0])
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from ogive.kernels.jit import inlined, kernel
 from ogive.kernels.rowwise import Array
 
-# In place of a second axis: that there is none, and that rows also lie exactly on the nodes.
+# Markers that a one-axis grid has in place of its second axis. On a CURVE rows lie between the
+# nodes; on LEVELS they lie exactly on one, or at a negative position for none.
 CURVE, LEVELS = -1, -2
 
 
@@ -57,44 +58,44 @@ def write_columns(positions: Array, grids: Array, basis: Any, scratch: Array, ou
 
 @inlined
 def _interpolate(positions: Array, grid: Array, values: Array, score: Array) -> None:
-    own, here, right = positions[grid[0]], values[grid[2] :], values[grid[2] + 1 :]
+    position, here, right = positions[grid[0]], values[grid[2] :], values[grid[2] + 1 :]
     if grid[1] == LEVELS:
         for row in range(score.size):
-            if own[row] >= 0:
-                score[row] += here[_node(own[row])]
+            if position[row] >= 0:
+                score[row] += here[_node(position[row])]
     elif grid[1] == CURVE:
         for row in range(score.size):
-            at = _node(own[row])
-            score[row] += here[at] + (own[row] - at) * (right[at] - here[at])
+            at = _node(position[row])
+            score[row] += here[at] + (position[row] - at) * (right[at] - here[at])
     else:
         other, below, across = positions[grid[1]], here[grid[3] :], right[grid[3] :]
         for row in range(score.size):
-            line, column = _node(own[row]), _node(other[row])
+            line, column = _node(position[row]), _node(other[row])
             at, share = np.uint32(line * grid[3] + column), other[row] - column
             upper = here[at] + share * (right[at] - here[at])
             lower = below[at] + share * (across[at] - below[at])
-            score[row] += upper + (own[row] - line) * (lower - upper)
+            score[row] += upper + (position[row] - line) * (lower - upper)
 
 
 @inlined
 def _spread(positions: Array, grid: Array, residual: Array, out: Array) -> None:
-    own, here, right = positions[grid[0]], out[grid[2] :], out[grid[2] + 1 :]
+    position, here, right = positions[grid[0]], out[grid[2] :], out[grid[2] + 1 :]
     if grid[1] == LEVELS:
         for row in range(residual.size):
-            if own[row] >= 0:
-                here[_node(own[row])] += residual[row]
+            if position[row] >= 0:
+                here[_node(position[row])] += residual[row]
     elif grid[1] == CURVE:
         for row in range(residual.size):
-            at = _node(own[row])
-            part = residual[row] * (own[row] - at)
+            at = _node(position[row])
+            part = residual[row] * (position[row] - at)
             here[at] += residual[row] - part
             right[at] += part
     else:
         other, below, across = positions[grid[1]], here[grid[3] :], right[grid[3] :]
         for row in range(residual.size):
-            line, column = _node(own[row]), _node(other[row])
+            line, column = _node(position[row]), _node(other[row])
             at, share = np.uint32(line * grid[3] + column), other[row] - column
-            lower = residual[row] * (own[row] - line)
+            lower = residual[row] * (position[row] - line)
             upper = residual[row] - lower
             here[at] += upper - upper * share
             right[at] += upper * share

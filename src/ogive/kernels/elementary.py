@@ -6,13 +6,13 @@ from typing import Any
 from numba.extending import overload
 
 from ogive.kernels.jit import INLINED
-from ogive.kernels.lanes import exponent, rint, two_to_the
+from ogive.kernels.lanes import exp2, exponent, rint
 from ogive.kernels.rowwise import SINGLE_DECAY, decay, log1p, where
 
 LOG_TWO = log(2)
-# log 2 as a head, whose small multiples are exact in either precision, and the rest of it.
+# log 2 = HEAD + TAIL. HEAD has so few bits that its small multiples are exact, even in float32.
 HEAD, TAIL = 0.693359375, -2.121944400546905827679e-4
-# exp(−x) is subnormal soon after this.
+# In float64, exp(−x) is taken as zero past this, since it is about to become subnormal.
 DOUBLE_DECAY = 708
 
 
@@ -29,7 +29,7 @@ def _decay(x: Any) -> Any:
         value = series[0] * rest + series[1]
         for coefficient in series[2:]:
             value = value * rest + coefficient
-        value *= two_to_the(-halvings)
+        value *= exp2(-halvings)
         return value if single else where(limit < x, 0.0, value)
 
     return exp_of_negative
@@ -42,7 +42,7 @@ def _log1p(x: Any) -> Any:
     def log_of_one_plus(x: Any) -> Any:
         # 1 + x is within a factor of √2 of a power of two, and log(m) = 2 atanh((m − 1) / (m + 1)).
         doublings = exponent((1 + x) * 2**0.5)
-        power = two_to_the(doublings)
+        power = exp2(doublings)
         ratio = (x - (power - 1)) / (x + (power + 1))
         square = ratio * ratio
         value = series[0] * square + series[1]

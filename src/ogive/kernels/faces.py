@@ -1,7 +1,8 @@
-"""The step of proximal Newton on a packed table.
+"""The proximal Newton step for a small packed table, by an active-set method.
 
-Coordinate descent finds which coefficients sit at kinks (Friedman, Hastie and Tibshirani 2010), and
-a Cholesky factor of that face settles the rest, however correlated their columns are.
+A coefficient is at a kink if the lasso holds it at zero, or if it is on a bound. The others span a
+face, on which the quadratic model is smooth. Coordinate descent finds the face (Friedman, Hastie
+and Tibshirani 2010), and a Cholesky solve minimises over it, however correlated the columns are.
 """
 
 from math import copysign, sqrt
@@ -20,24 +21,24 @@ from ogive.kernels.steps import (
     UPPER,
     Table,
     factorise,
-    shift_of_slope,
+    intercept_correction,
     solve,
 )
 
-# A round is a few sweeps and a face.
+# Each round is this many sweeps of coordinate descent, and then a solve on the face.
 MOST_ROUNDS, SWEEPS = 12, 2
-# A face may be singular, so its diagonal is raised by this many units of rounding.
+# A face's Hessian may be singular, so its diagonal is raised by this many machine epsilons.
 DAMPING = 10
-# A slope within this share of the lasso's weight is a tie, as between identical columns.
+# A subgradient below this share of the L1 weight counts as zero, so identical columns settle.
 TIE = 1e-10
 
 
-def direct_within_kinks(table: Table) -> tuple[float, float]:
-    """Find the step. Return its gain, and about the gap that the penalty alone would prove."""
+def proximal_step(table: Table) -> tuple[float, float]:
+    """Find the step, and return the same two numbers as `steps.newton_step`."""
     vectors, kinks, hessian = table.vectors, table.kinks, table.matrices[0]
     size, width = len(hessian), vectors.shape[2]
-    room = table.exact[width]
-    x, slope, spare = room[:size], room[size : 2 * size], room[2 * size : 4 * size]
+    scratch = table.exact[width]
+    x, slope, spare = scratch[:size], scratch[size : 2 * size], scratch[2 * size : 4 * size]
     for row in range(size):
         x[row] = vectors[COEF, row // width, row % width]
         slope[row] = vectors[GRADIENT, row // width, row % width]
@@ -45,29 +46,29 @@ def direct_within_kinks(table: Table) -> tuple[float, float]:
             hessian[column, row] = hessian[row, column]
     damping = DAMPING * np.finfo(table.rough.dtype).eps
     for turn in range(MOST_ROUNDS):
-        if turn and not _wants_to_leave(kinks, x, slope):
+        if turn and not _any_violation(kinks, x, slope):
             break
         for _ in range(SWEEPS):
             _sweep(hessian, kinks, x, slope)
-        if not _cross_face(hessian, kinks, x, slope, spare, table.matrices[1], damping):
+        if not _minimise_on_face(hessian, kinks, x, slope, spare, table.matrices[1], damping):
             damping *= DAMPING
     gain, bound, cost = 0.0, 0.0, table.sums[0, 0]
     for row in range(size):
         k, j = row // width, row % width
-        here, pull = vectors[COEF, k, j], vectors[GRADIENT, k, j]
+        here, gradient = vectors[COEF, k, j], vectors[GRADIENT, k, j]
         vectors[ORIGIN, k, j], vectors[STEP, k, j] = here, here - x[row]
-        gain += (x[row] - here) * (slope[row] - pull) / 2
+        gain += (x[row] - here) * (slope[row] - gradient) / 2
         if kinks[LASSO, j] or table.ridge[j]:
-            left = abs(_unbalanced(kinks, j, here, pull))
-            left += shift_of_slope(table, k, j) if left else 0.0
+            left = abs(_subgradient(kinks, j, here, gradient))
+            left += intercept_correction(table, k, j) if left else 0.0
             by_lasso = left * (abs(here) + cost / (kinks[LASSO, j] + 1e-200))
             bound += left * left / (2 * table.ridge[j]) if table.ridge[j] else by_lasso
     return abs(gain), bound  # Rounding on a singular face can make it negative.
 
 
 @inlined
-def _unbalanced(kinks: Array, j: int, x: float, slope: float) -> float:
-    """Return the least of the slopes that a column's kinks allow at x."""
+def _subgradient(kinks: Array, j: int, x: float, slope: float) -> float:
+    """Return the subgradient of least size at x, given the smooth part's `slope` there."""
     rightward = slope + (kinks[LASSO, j] if x >= 0 else -kinks[LASSO, j])
     leftward = slope + (kinks[LASSO, j] if x > 0 else -kinks[LASSO, j])
     if rightward < 0 and x < kinks[UPPER, j]:
@@ -76,54 +77,61 @@ def _unbalanced(kinks: Array, j: int, x: float, slope: float) -> float:
 
 
 @inlined
-def _is_stuck(kinks: Array, j: int, x: float) -> bool:
+def _at_kink(kinks: Array, j: int, x: float) -> bool:
     return (x == 0 and kinks[LASSO, j] > 0) or not kinks[LOWER, j] < x < kinks[UPPER, j]
 
 
 @inlined
-def _shift(hessian: Array, row: int, to: float, x: Array, slope: Array) -> None:
+def _assign(hessian: Array, row: int, to: float, x: Array, slope: Array) -> None:
+    """Set one coefficient, and update the quadratic model's gradient to match."""
     change, x[row] = to - x[row], to
     for column in range(len(x)):
         slope[column] += change * hessian[row, column]
 
 
 @inlined
-def _wants_to_leave(kinks: Array, x: Array, slope: Array) -> bool:
-    """Say whether any coefficient would gain by leaving its kink."""
+def _any_violation(kinks: Array, x: Array, slope: Array) -> bool:
+    """Say whether some coefficient at a kink would lower the cost by leaving it."""
     for row in range(len(x)):
         j = row % kinks.shape[1]
-        if _is_stuck(kinks, j, x[row]) and not _is_held(kinks, j, x[row], slope[row]):
+        if _at_kink(kinks, j, x[row]) and not _is_optimal(kinks, j, x[row], slope[row]):
             return True
     return False
 
 
 @inlined
-def _is_held(kinks: Array, j: int, x: float, slope: float) -> bool:
-    return abs(_unbalanced(kinks, j, x, slope)) <= TIE * kinks[LASSO, j]
+def _is_optimal(kinks: Array, j: int, x: float, slope: float) -> bool:
+    return abs(_subgradient(kinks, j, x, slope)) <= TIE * kinks[LASSO, j]
 
 
 @inlined
 def _sweep(hessian: Array, kinks: Array, x: Array, slope: Array) -> None:
-    """Move each coefficient in turn to its best place."""
+    """Run one sweep of coordinate descent: soft-threshold each coefficient, and clip it."""
     for row in range(len(x)):
         j = row % kinks.shape[1]
-        if not _is_held(kinks, j, x[row], slope[row]):
+        if not _is_optimal(kinks, j, x[row], slope[row]):
             aim = x[row] * hessian[row, row] - slope[row]
             shrunk = copysign(max(abs(aim) - kinks[LASSO, j], 0.0), aim) / hessian[row, row]
-            _shift(hessian, row, min(max(shrunk, kinks[LOWER, j]), kinks[UPPER, j]), x, slope)
+            _assign(hessian, row, min(max(shrunk, kinks[LOWER, j]), kinks[UPPER, j]), x, slope)
 
 
 @inlined
-def _cross_face(
-    hessian: Array, kinks: Array, x: Array, slope: Array, room: Array, factor: Array, damping: float
+def _minimise_on_face(
+    hessian: Array,
+    kinks: Array,
+    x: Array,
+    slope: Array,
+    scratch: Array,
+    factor: Array,
+    damping: float,
 ) -> bool:
-    """Go to the least point of the face, or of what is left of it after each kink that is met.
+    """Minimise over the face. A coefficient that meets a kink on the way is fixed there.
 
-    Say whether the face had a factor.
+    Return False if the face's Hessian could not be factorised.
     """
-    face, move, width, count = room[: len(x)], room[len(x) :], kinks.shape[1], 0
+    face, move, width, count = scratch[: len(x)], scratch[len(x) :], kinks.shape[1], 0
     for row in range(len(x)):
-        if not _is_stuck(kinks, row % width, x[row]):
+        if not _at_kink(kinks, row % width, x[row]):
             face[count] = row
             for place in range(count + 1):
                 factor[count, place] = hessian[row, int(face[place])]
@@ -133,28 +141,30 @@ def _cross_face(
     while count:
         for place in range(count):
             row = int(face[place])
-            move[place] = -_unbalanced(kinks, row % width, x[row], slope[row])
+            move[place] = -_subgradient(kinks, row % width, x[row], slope[row])
         solve(factor[:count, :count], move)
         share, first, edge = 1.0, -1, 0.0
         for place in range(count):
             row, step = int(face[place]), move[place]
-            wall = kinks[UPPER if step > 0 else LOWER, row % width]
-            if kinks[LASSO, row % width] and x[row] * step < 0 and abs(x[row]) < abs(wall - x[row]):
-                wall = 0.0
-            if abs(wall - x[row]) < share * abs(step):
-                share, first, edge = (wall - x[row]) / step, place, wall
+            kink = kinks[UPPER if step > 0 else LOWER, row % width]
+            if kinks[LASSO, row % width] and x[row] * step < 0 and abs(x[row]) < abs(kink - x[row]):
+                kink = 0.0
+            if abs(kink - x[row]) < share * abs(step):
+                share, first, edge = (kink - x[row]) / step, place, kink
         for place in range(count):
             row = int(face[place])
-            _shift(hessian, row, edge if place == first else x[row] + share * move[place], x, slope)
+            _assign(
+                hessian, row, edge if place == first else x[row] + share * move[place], x, slope
+            )
         if first < 0:
             break
         count -= 1
-        _leave_out(factor, face, first, count)
+        _delete_from_factor(factor, face, first, count)
     return True
 
 
 @inlined
-def _leave_out(factor: Array, face: Array, first: int, count: int) -> None:
+def _delete_from_factor(factor: Array, face: Array, first: int, count: int) -> None:
     """Delete a coefficient from a Cholesky factor, by rotations (Golub and Van Loan 2013)."""
     for row in range(first, count):
         face[row] = face[row + 1]

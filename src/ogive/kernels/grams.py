@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.kernels.jit import Piece, aligned, array, entry, inlined, piece, type_of
-from ogive.kernels.lanes import REGISTER_BITS, doubled, total, zeros
+from ogive.kernels.lanes import REGISTER_BITS, double_zeros, total, zeros
 from ogive.kernels.passes import ABSENT
 from ogive.kernels.rowwise import Array
 from ogive.kernels.strips import address, prefetch, strip
@@ -16,35 +16,36 @@ from ogive.kernels.tiles import add_dots, add_lower_product
 
 # Rows in a tile, when columns are contiguous and when rows are. Tiles are padded to whole strips.
 COLUMN_TILE, ROW_TILE = 256, 64
-# Scattered rows are asked for this many turns before they are needed.
+# Rows are prefetched this many iterations before they are read.
 ROWS_AHEAD = 12
 
 
-def run(
+def gram(
     values: Array,
     by_column: bool,
     shift: Array,
     weights: Array | None,
     precision: DTypeLike,
-    beside: Array = ABSENT,
+    extra: Array = ABSENT,
 ) -> Array:
-    """Return the Gram matrices of X − shift, with any rows of `beside` as further columns.
+    """Return (X − shift)ᵀ diag(w) (X − shift) for each row w of `weights`.
 
-    If `shift` is a place longer than X is wide, a column of ones comes first.
+    `values` is Xᵀ if `by_column`, and else X. The rows of `extra` are appended as columns. If
+    `shift` has one entry more than X has columns, a column of ones comes first.
     """
-    width = shift.size + len(beside)
+    width = shift.size + len(extra)
     padded = width + -width % (2 * REGISTER_BITS // (8 * np.dtype(precision).itemsize))
     out = np.zeros((1 if weights is None else len(weights), width + -width % 4, padded))
     weights = ABSENT if weights is None else np.ascontiguousarray(weights, np.float64)
     tile = (2, width, COLUMN_TILE) if by_column else (2, ROW_TILE, padded)
     tiles = aligned(2 * tile[1], tile[2]).view(precision).reshape(-1, *tile[1:])
     loop, add = _compiled(by_column, values.dtype, tiles.dtype)
-    loop(add, values, shift, beside, weights, tiles, out)
+    loop(add, values, shift, extra, weights, tiles, out)
     return out[:, :width, :width]
 
 
 def squares(values: Array, by_column: bool, shift: Array, weights: Array) -> Array:
-    """Return the diagonals alone, for no column of ones."""
+    """Return only the diagonals of `gram`, with no column of ones."""
     out, double = np.zeros((len(weights), shift.size)), array(np.float64)
     loop = entry(
         _squares_by_column if by_column else _squares_by_row, array(values.dtype), *[double] * 3
@@ -54,30 +55,23 @@ def squares(values: Array, by_column: bool, shift: Array, weights: Array) -> Arr
 
 
 def gather(values: Array, rows: Array, shift: Array, out: Array) -> None:
-    """Write out some contiguous `rows` of X − shift, with ones as in `run`."""
+    """Copy some `rows` of a row-major X − shift to `out`, with ones as in `gram`."""
     kinds = array(values.dtype), array(np.intp, 1), array(np.float64), array(out.dtype)
     entry(_gather, *kinds)(values, np.ascontiguousarray(rows, np.intp), shift, out)
 
 
 @cache
 def _compiled(by_column: bool, given: Any, precision: Any) -> tuple[Callable[..., None], Piece]:
-    add, double = adder(precision, by_column, given), array(np.float64)
-    kinds = (
-        type_of(add),
-        array(given),
-        double,
-        double,
-        double,
-        array(precision, 3),
-        array(np.float64, 3),
-    )
+    add, double = tile_gram(precision, by_column, given), array(np.float64)
+    kinds = type_of(add), array(given), *[double] * 3, array(precision, 3), array(np.float64, 3)
     return entry(_by_column if by_column else _by_row, *kinds), add
 
 
-def adder(precision: Any, by_column: bool = True, given: Any = np.float64) -> Piece:
-    """Return the loop that adds the Gram matrix of a tile to a lower triangle.
+def tile_gram(precision: Any, by_column: bool = True, given: Any = np.float64) -> Piece:
+    """Return the compiled loop that adds a tile's weighted Gram matrix to a lower triangle.
 
-    It takes the tile, weights on their first row if they have any, a spare tile, and the triangle.
+    Its arguments are the tile, a matrix whose first row is the weights (empty for none), a scratch
+    tile, the next rows to prefetch (only if not `by_column`), and the triangle.
     """
     tile, double = array(precision), array(np.float64)
     if by_column:
@@ -94,20 +88,22 @@ def _add_columns(plain: Array, weights: Array, spare: Array, out: Array) -> None
     add_dots(spare[:, :count] if len(weights) else plain, plain, True, 0, out)
 
 
-def _add_rows(plain: Array, weights: Array, spare: Array, later: Array, out: Array) -> None:
+def _add_rows(plain: Array, weights: Array, spare: Array, upcoming: Array, out: Array) -> None:
     zero, width = zeros(plain, 1), len(out)
     for row in range(len(plain) if len(weights) else 0):
         for at in range(0, width, len(zero)):
             scaled = weights[0, row] * strip(plain, at, len(zero), zero)[row]
             strip(spare, at, len(zero), zero)[row] = scaled
-    add_lower_product((spare if len(weights) else plain)[: len(plain), :width].T, plain, later, out)
+    add_lower_product(
+        (spare if len(weights) else plain)[: len(plain), :width].T, plain, upcoming, out
+    )
 
 
 def _by_column(
-    add: Any, columns: Array, shift: Array, beside: Array, weights: Array, tiles: Array, out: Array
+    add: Any, columns: Array, shift: Array, extra: Array, weights: Array, tiles: Array, out: Array
 ) -> None:
     zero, rows = zeros(tiles, 1), columns.shape[1]
-    lanes, ones, wide = len(zero), shift.size - len(columns), doubled(zero)
+    lanes, ones, wide = len(zero), shift.size - len(columns), double_zeros(zero)
     for first in range(0, rows, COLUMN_TILE):
         count = min(COLUMN_TILE, rows - first)
         for at in range(0, count, lanes):
@@ -117,15 +113,15 @@ def _by_column(
             for column in range(len(columns)):
                 prefetch(address(source, column) + COLUMN_TILE * columns.strides[1])
                 target[ones + column] = source[column] - shift[0, ones + column]
-            for column in range(len(beside)):
-                target[shift.size + column] = strip(beside, first + at, count - at, wide)[column]
+            for column in range(len(extra)):
+                target[shift.size + column] = strip(extra, first + at, count - at, wide)[column]
         for each in range(len(out)):
             add(tiles[0, :, :count], weights[each:, first:], tiles[1], out[each])
     _mirror(out)
 
 
 def _by_row(
-    add: Any, values: Array, shift: Array, beside: Array, weights: Array, tiles: Array, out: Array
+    add: Any, values: Array, shift: Array, extra: Array, weights: Array, tiles: Array, out: Array
 ) -> None:
     for row in range(ROW_TILE):
         for column in range(tiles.shape[2]):
@@ -134,11 +130,11 @@ def _by_row(
         count = min(ROW_TILE, len(values) - first)
         for row in range(count):
             _copy_row(values, first + row, shift, 0, tiles[0], row)
-            for column in range(len(beside)):
-                tiles[0, row, shift.size + column] = beside[column, first + row]
+            for column in range(len(extra)):
+                tiles[0, row, shift.size + column] = extra[column, first + row]
         for each in range(len(out)):
-            later = values[first + count : first + 2 * count]
-            add(tiles[0, :count], weights[each:, first:], tiles[1], later, out[each])
+            upcoming = values[first + count : first + 2 * count]
+            add(tiles[0, :count], weights[each:, first:], tiles[1], upcoming, out[each])
     _mirror(out)
 
 
@@ -157,10 +153,8 @@ def _squares_by_row(values: Array, shift: Array, weights: Array, out: Array) -> 
     zero, (rows, columns) = zeros(shift, 2), values.shape
     for first in range(0, rows, ROWS_AHEAD):
         for at in range(0, columns, len(zero)):
-            source, centre = (
-                strip(values, at, columns - at, zero),
-                strip(shift, at, columns - at, zero),
-            )
+            source = strip(values, at, columns - at, zero)
+            centre = strip(shift, at, columns - at, zero)
             for each in range(len(weights)):
                 sums = zero
                 for row in range(first, min(first + ROWS_AHEAD, rows)):
@@ -172,21 +166,19 @@ def _squares_by_row(values: Array, shift: Array, weights: Array, out: Array) -> 
 
 def _gather(values: Array, rows: Array, shift: Array, out: Array) -> None:
     for at in range(len(rows)):
-        later = rows[min(at + ROWS_AHEAD, len(rows) - 1)]
-        _copy_row(values, rows[at], shift, (later - rows[at]) * values.strides[0], out, at)
+        upcoming = rows[min(at + ROWS_AHEAD, len(rows) - 1)]
+        _copy_row(values, rows[at], shift, (upcoming - rows[at]) * values.strides[0], out, at)
 
 
 @inlined
 def _copy_row(values: Array, row: int, shift: Array, ahead: int, out: Array, place: int) -> None:
-    """Centre a row, and ask for the one that lies so many bytes `ahead`."""
+    """Copy a row less `shift` to `out[place]`, and prefetch the row so many bytes `ahead`."""
     zero, columns = zeros(shift, 2), values.shape[1]
     ones = shift.size - columns
     out[place, 0] = 1
     for at in range(0, columns, len(zero)):
-        source, centre = (
-            strip(values, at, columns - at, zero),
-            strip(shift, ones + at, columns - at, zero),
-        )
+        source = strip(values, at, columns - at, zero)
+        centre = strip(shift, ones + at, columns - at, zero)
         prefetch(address(source, row) + ahead)
         strip(out, ones + at, out.shape[1] - ones - at, zero)[place] = source[row] - centre[0]
 

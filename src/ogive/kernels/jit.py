@@ -53,20 +53,20 @@ def inlined(function: Loop) -> Loop:
 
 
 @cache
-def learn(function: Callable[..., Any]) -> None:
-    """Let kernels call a function that is array code too, and any formulas that it names."""
+def register_formula(function: Callable[..., Any]) -> None:
+    """Make a formula callable from kernels, along with the formulas that it calls."""
     inlined(function)
     for name in function.__code__.co_names:
         if hasattr(named := function.__globals__.get(name), "is_formula"):
-            learn(named)
+            register_formula(named)
 
 
 @cache
 def entry(loop: Callable[..., Any], *kinds: Any) -> Callable[..., Any]:
-    """Compile a kernel for arguments of some types, which its calls then do not check.
+    """Compile a kernel for these argument types, and return it without Numba's dispatcher.
 
-    Numba's check would take longer than some calls do, and would compile anew for each order in
-    memory and for read-only arrays.
+    So calls are not type-checked. Dispatch would take longer than some calls do, and would compile
+    again for each memory order and for read-only arrays.
     """
     found: Callable[..., Any] = kernel(loop).compile(kinds)
     return found
@@ -81,7 +81,7 @@ class Piece(int):
 
 @cache
 def piece(loop: Callable[..., Any], *kinds: Any, returns: Any = types.void) -> Piece:
-    """Compile a loop for arguments of some types."""
+    """Compile a loop for these argument types, as a function pointer for other kernels."""
     signature = returns(*kinds)
     compiled = numba.cfunc(signature, cache=can_cache(), **_OPTIONS)(_stamped(loop))
     found = Piece(compiled.address)
@@ -90,7 +90,7 @@ def piece(loop: Callable[..., Any], *kinds: Any, returns: Any = types.void) -> P
 
 
 def aligned(rows: int, columns: int) -> Any:
-    """Return an empty matrix that begins on a line of the cache, so no register straddles two."""
+    """Return an uninitialised float64 matrix that starts on a 64-byte cache line."""
     room = np.empty(rows * columns + 8)
     return np.ndarray((rows, columns), float, room, -addressof(c_char.from_buffer(room.data)) % 64)
 
@@ -124,7 +124,10 @@ def _unbox_piece(kind: Any, value: Any, call: Any) -> Any:
 
 
 def _stamped(loop: Loop) -> Loop:
-    """Name a loop for all that it is made of, since Numba's cache watches only its own file."""
+    """Put the loop's closure and a checksum of the sources in its name, which keys Numba's cache.
+
+    Numba itself notices changes only to the loop's own file, not to the functions that it inlines.
+    """
     parts = [cell.cell_contents for cell in loop.__closure__ or ()]
     folders = {Path(part.__code__.co_filename).parent for part in parts} | {Path(__file__).parent}
     names = [loop.__name__, *(part.__qualname__.partition(".")[0] for part in parts)]

@@ -22,7 +22,7 @@ INDEX = ir.IntType(32)
 
 
 class Lanes(types.Type):
-    """So many floats or booleans."""
+    """A SIMD vector of `count` floats or booleans."""
 
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
@@ -46,7 +46,7 @@ def zeros(_: Any, like: Any, registers: Any) -> Any:
 
 
 @intrinsic
-def doubled(_: Any, like: Any) -> Any:
+def double_zeros(_: Any, like: Any) -> Any:
     """Return as many zeros as there are lanes, in double precision."""
     kind = Lanes(types.float64, like.count)
     return kind(like), lambda context, *_: context.get_constant_null(kind)
@@ -66,7 +66,7 @@ def total(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Return the `total` of each of four values, side by side, for little more than one costs."""
+    """Return the `total` of each of four vectors, as four lanes, at little over one's cost."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         def merge(left: Any, right: Any, run: int, count: int) -> Any:
@@ -108,7 +108,7 @@ def call_llvm(builder: Any, name: str, result: Any, values: list[Any], **options
     )
 
 
-def spread(builder: Any, value: Any, count: int) -> Any:
+def broadcast(builder: Any, value: Any, count: int) -> Any:
     """Copy a number to every lane."""
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(INDEX, count)(None))
@@ -117,7 +117,7 @@ def spread(builder: Any, value: Any, count: int) -> Any:
 def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
     """Turn a number, or lanes of any type, into floating-point lanes."""
     if not isinstance(given, Lanes):
-        return spread(builder, context.cast(builder, value, given, wanted.dtype), wanted.count)
+        return broadcast(builder, context.cast(builder, value, given, wanted.dtype), wanted.count)
     if given.dtype in (wanted.dtype, types.boolean):
         return value
     if isinstance(given.dtype, types.Integer):
@@ -146,7 +146,7 @@ def _define(
         pairs = zip(values, signature.args, strict=True)
         return build(builder, *(convert(context, builder, *pair, kind) for pair in pairs))
 
-    # Numba reads the number of arguments from the signature of what gives their type.
+    # Numba inspects a typer's signature, so there must be one for each number of arguments.
     typer = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
     mixes = [(Lanes, *[types.Any] * (arity - 1))] + [(types.Number, Lanes)] * (arity == 2)
     for function in functions:
@@ -163,35 +163,35 @@ def exponent(x: Any) -> Any:
     """Return the whole part of the binary logarithm of positive numbers, in compiled code."""
 
 
-def two_to_the(whole: Any) -> Any:
+def exp2(whole: Any) -> Any:
     """Return powers of two that are neither subnormal nor infinite, in compiled code."""
 
 
-def places(like: Any) -> Any:
+def lane_numbers(like: Any) -> Any:
     """Return lanes that hold 0, 1, 2 and so on, in compiled code."""
 
 
 def _format(vector: ir.VectorType) -> tuple[Any, Any, float]:
-    """Return a float's type as bits, how many are its fraction, and a number that holds exponents.
+    """Return the integer type of a float's bits, the width of its fraction, and a magic number.
 
-    A whole number that is added to it appears in the lowest bits, with an exponent's bias.
+    A whole number added to the magic one appears in the low bits, plus the exponent's bias.
     """
     width, fraction = (64, 52) if vector.element == ir.DoubleType() else (32, 23)
     bits = ir.VectorType(ir.IntType(width), vector.count)
     return bits, bits(fraction), 2.0**fraction + 2 ** (width - fraction - 2) - 1
 
 
-def _two_to_the(builder: Any, whole: Any) -> Any:
-    bits, fraction, holder = _format(whole.type)
-    lowest = builder.bitcast(builder.fadd(whole, whole.type(holder)), bits)
+def _exp2(builder: Any, whole: Any) -> Any:
+    bits, fraction, magic = _format(whole.type)
+    lowest = builder.bitcast(builder.fadd(whole, whole.type(magic)), bits)
     return builder.bitcast(builder.shl(lowest, fraction), whole.type)
 
 
 def _exponent(builder: Any, x: Any) -> Any:
-    bits, fraction, holder = _format(x.type)
+    bits, fraction, magic = _format(x.type)
     lowest = builder.lshr(builder.bitcast(x, bits), fraction)
-    bare = builder.bitcast(x.type(2.0 ** int(log2(holder))), bits)
-    return builder.fsub(builder.bitcast(builder.or_(lowest, bare), x.type), x.type(holder))
+    bare = builder.bitcast(x.type(2.0 ** int(log2(magic))), bits)
+    return builder.fsub(builder.bitcast(builder.or_(lowest, bare), x.type), x.type(magic))
 
 
 def _instruction(name: str) -> Callable[..., Any]:
@@ -216,10 +216,10 @@ _define([operator.neg], 1, _instruction("fneg"))
 _define([operator.eq], 2, _comparison("=="), test=True)
 _define([operator.lt], 2, _comparison("<"), test=True)
 _define([abs], 1, _function("fabs"))
-_define([places], 1, lambda _, like: like.type([float(at) for at in range(like.type.count)]))
+_define([lane_numbers], 1, lambda _, like: like.type([float(at) for at in range(like.type.count)]))
 _define([rint], 1, _function("rint"))
 _define([exponent], 1, _exponent)
-_define([two_to_the], 1, _two_to_the)
+_define([exp2], 1, _exp2)
 _define([rowwise.copysign], 2, _function("copysign"))
 _define([rowwise.where], 3, lambda builder, *values: builder.select(*values))
 _define([rowwise.maximum], 2, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x))

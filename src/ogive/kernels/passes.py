@@ -11,18 +11,18 @@ import numpy as np
 from numba import intp
 
 import ogive.kernels.elementary  # noqa: F401 (it gives formulas their exp and log)
-from ogive.kernels.jit import Piece, entry, learn, piece, type_of
-from ogive.kernels.lanes import REGISTER_BITS, doubled, places, total, zeros
+from ogive.kernels.jit import Piece, entry, piece, register_formula, type_of
+from ogive.kernels.lanes import REGISTER_BITS, double_zeros, lane_numbers, total, zeros
 from ogive.kernels.rowwise import Array, Rule, where
 from ogive.kernels.storages import STORAGES
 from ogive.kernels.strips import strip
 
-# A formula works on this many registers at once, so that its long chains of steps overlap.
+# A formula works on this many registers at once, to hide the latency of its instructions.
 REGISTERS = 4
-# A tile is a whole number of strips, even in single precision.
+# The most rows that a formula sees at once, which is in float32. Tiles are padded to a multiple.
 MOST_LANES = REGISTERS * REGISTER_BITS // 32
 
-ABSENT = np.empty((0, 0))
+ABSENT = np.empty((0, 0))  # Stands for None, which would make Numba compile another version.
 _passes: dict[Any, tuple[Callable[..., None], Any]] = {}
 
 
@@ -61,8 +61,8 @@ def evaluate(
     arguments = data, coef, bias, by_row(rows), scratch.shape[1], scratch, (kept, sums, gradient)
     key = storage, rule.each_row, coef.dtype, rows[0].dtype, *[part.dtype for part in data]
     if (found := _passes.get(key)) is None:
-        ways = pieces(storage, rule, arguments)
-        found = _passes[key] = entry(fused, *map(type_of, (ways, *arguments))), ways
+        stages = compile_stages(storage, rule, arguments)
+        found = _passes[key] = entry(fused, *map(type_of, (stages, *arguments))), stages
     found[0](found[1], *arguments)
     return sums[: rule.losses, 0], sums[:, 1], kept
 
@@ -78,8 +78,8 @@ def adjoint(storage: str, values: Array, tile: int, rows: Array) -> Array:
     return out
 
 
-def pieces(storage: str, rule: Rule, arguments: tuple[Any, ...]) -> tuple[Piece, ...]:
-    """Return the `ways` that `fused` needs before its other arguments."""
+def compile_stages(storage: str, rule: Rule, arguments: tuple[Any, ...]) -> tuple[Piece, ...]:
+    """Compile the forward product, the rule and the backward product, for `fused` to call."""
     data, coef, _, rows, _, score, (kept, sums, gradient) = map(type_of, arguments)
     forward, backward = STORAGES[storage]
     return (
@@ -90,15 +90,23 @@ def pieces(storage: str, rule: Rule, arguments: tuple[Any, ...]) -> tuple[Piece,
 
 
 def fused(
-    ways: Any, data: Any, coef: Array, bias: Array, rows: Any, period: int, scratch: Array, out: Any
+    stages: Any,
+    data: Any,
+    coef: Array,
+    bias: Array,
+    rows: Any,
+    period: int,
+    scratch: Array,
+    out: Any,
 ) -> None:
-    """Pass over a tile, as long as `scratch` is, of every `period` of rows.
+    """Run the three `stages` on a tile of rows, as wide as `scratch`, out of every `period` rows.
 
-    `bias` may be empty. The `sums` begin with each output's loss and the total of its residuals.
+    `out` is (kept, sums, gradient). On return, the first two columns of `sums` hold each output's
+    loss and the total of its residuals. `bias` may be empty.
     """
-    (forward, follow_rule, backward), (given, _, offset), (kept, sums, gradient) = ways, rows, out
+    (forward, apply_rule, backward), (given, _, offset), (kept, sums, gradient) = stages, rows, out
     zero, (outputs, tile) = zeros(coef, REGISTERS), scratch.shape
-    lanes, wide = len(zero), doubled(zero)
+    lanes, wide = len(zero), double_zeros(zero)
     losses, residuals = strip(sums, 0, lanes, wide), strip(sums, lanes, lanes, wide)
     for k in range(outputs):
         losses[k] = residuals[k] = wide
@@ -111,7 +119,7 @@ def fused(
                 if len(offset):
                     score[k] += strip(offset, first + at, count - at, zero)[min(k, len(offset) - 1)]
         forward(data, first, coef, scratch[:, :count])
-        follow_rule(scratch[:, :count], rows, first, kept, sums)
+        apply_rule(scratch[:, :count], rows, first, kept, sums)
         backward(data, first, scratch[:, :count], gradient)
     for k in range(outputs):
         sums[k, 0], sums[k, 1] = total(losses[k]), total(residuals[k])
@@ -119,24 +127,27 @@ def fused(
 
 @cache
 def _on_tiles(each_row: Any) -> Callable[..., None]:
-    learn(each_row)
+    register_formula(each_row)
 
-    def follow_rule(scores: Array, rows: Any, first: int, kept: Array, sums: Array) -> None:
+    def apply_rule(scores: Array, rows: Any, first: int, kept: Array, sums: Array) -> None:
         zero, (given, weight, _) = zeros(scores, REGISTERS), rows
-        lanes, wide = len(zero), doubled(zero)
+        lanes, wide = len(zero), double_zeros(zero)
         losses, residuals = strip(sums, 0, lanes, wide), strip(sums, lanes, lanes, wide)
         for at in range(0, scores.shape[1], lanes):
             score, row, present = strip(scores, at, lanes, zero), first + at, scores.shape[1] - at
             if len(weight):  # Either way, lanes past the last row weigh nothing.
-                share = strip(weight, row, present, zero)[0]
+                weights = strip(weight, row, present, zero)[0]
             else:
-                share = where(places(zero) < present, 1.0, zero)
-            own, its = strip(given, row, present, zero), strip(kept, row, present, zero)
-            each_row(score, own, share, its, losses)
+                weights = where(lane_numbers(zero) < present, 1.0, zero)
+            given_rows, kept_rows = (
+                strip(given, row, present, zero),
+                strip(kept, row, present, zero),
+            )
+            each_row(score, given_rows, weights, kept_rows, losses)
             for k in range(len(score)):
                 residuals[k] += score[k]
 
-    return follow_rule
+    return apply_rule
 
 
 def _by_tiles(backward: Any, data: Any, tile: int, rows: Array, out: Array) -> None:

@@ -16,12 +16,15 @@ Values: TypeAlias = Any
 Stack: TypeAlias = Any
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
-# In single precision, products of smaller numbers than exp(−this) would be subnormal and very slow.
+# In float32, `decay` is floored at exp(−this), or its products would be subnormal and very slow.
 SINGLE_DECAY = 25
 
 
 def formula(function: Formula) -> Formula:
-    """Mark a function as a formula. It may call other formulas of its own folder."""
+    """Mark a function as one that rules may call.
+
+    It must be in the same folder as the rule, or a change to it will not refresh Numba's cache.
+    """
     function.is_formula = True  # type: ignore[attr-defined]
     return function
 
@@ -32,10 +35,11 @@ class Rule(NamedTuple):
     Attributes
     ----------
     each_row : formula
-        Takes (score, given, weight, kept, loss), of which all but the weight are stacks. It fills
-        in what is `kept`, adds to the `loss`, and last of all turns the scores into residuals.
+        Takes (score, given, weight, kept, loss), of which all but the weight are stacks. `given` is
+        the row's input, usually its target. It writes to `kept` what is wanted after the pass, such
+        as curvatures, adds to `loss`, and last of all overwrites `score` with the residuals.
     kept, losses : int
-        How many rows those two stacks have.
+        The lengths of the `kept` and `loss` stacks.
     """
 
     each_row: Callable[[Stack, Stack, Values, Stack, Stack], None]

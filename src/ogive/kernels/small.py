@@ -1,7 +1,7 @@
-"""A small table, packed so that a whole run of Newton's method is one call.
+"""A small table, packed so that a whole run of Newton's method is one compiled call.
 
-The table is copied twice, centred and a column at a time: exactly for the last passes, and roughly,
-which is nearly always in single precision, for the first ones and for the Hessians.
+X is centred, transposed and copied twice. The `exact` copy is float64, for the last passes. The
+`rough` one is nearly always float32, for the first passes and for the Hessians.
 """
 
 from collections.abc import Callable
@@ -11,25 +11,26 @@ import numpy as np
 from numba import boolean, float64, types
 from numpy.typing import DTypeLike
 
-from ogive.kernels.faces import direct_within_kinks
-from ogive.kernels.grams import COLUMN_TILE, adder
+from ogive.kernels.faces import proximal_step
+from ogive.kernels.grams import COLUMN_TILE, tile_gram
 from ogive.kernels.jit import aligned, array, entry, piece, type_of
 from ogive.kernels.lanes import zeros
-from ogive.kernels.passes import ABSENT, MOST_LANES, by_row, fused, pieces
+from ogive.kernels.passes import ABSENT, MOST_LANES, by_row, compile_stages, fused
 from ogive.kernels.rowwise import Array, Rule
-from ogive.kernels.steps import COEF, LOSS_GRADIENT, ORIGIN, STEP, Table, direct, move, refresh
+from ogive.kernels.steps import COEF, LOSS_GRADIENT, ORIGIN, STEP, Table, move, newton_step, refresh
 from ogive.kernels.strips import strip
 
-# So many rows stay in the cache while they are turned into columns.
-TURNED_ROWS = 256
+# X is transposed this many rows at a time, so that they stay in the cache.
+TRANSPOSED_ROWS = 256
 
 _compiled: dict[Any, Any] = {}
 
 
 class Fitter:
-    """A packed table of (target, weight, offset) `rows`, on which a policy for steps can be run.
+    """Packs a table, and runs a compiled Newton loop on it.
 
-    The `penalty` is a ridge and any kinks, as in `Table`.
+    `given` is (X, centre), `rows` is (target, weight, offset), and `penalty` is (ridge, kinks) as
+    in `Table`, with None for the kinks of a smooth penalty.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Fitter:
         width, outputs = len(ridge), rule.kept
         count, coupled = len(values), rule.losses < outputs
         size = outputs * width // rule.losses
-        # Rows of this length begin in different sets of the cache.
+        # An odd multiple of the lanes, so that the columns do not compete for the same cache sets.
         length = (max(count, COLUMN_TILE, 4 * size) // MOST_LANES + 1 | 1) * MOST_LANES
         both = aligned((width + outputs) * (2 if precision is np.float32 else 3), length)
         exact, rough = both[: width + outputs], both[width + outputs :]
@@ -60,9 +61,8 @@ class Fitter:
         )
         rows = by_row((rows[0].astype(np.float64, copy=False), *rows[1:]))
         self._data = rows, ridge, ABSENT if kinks is None else kinks, coupled
-        if (
-            found := _compiled.get(key := (rule.each_row, values.dtype, precision, smooth))
-        ) is None:
+        key = rule.each_row, values.dtype, precision, smooth
+        if (found := _compiled.get(key)) is None:
             found = _compiled[key] = self._compile(rule, values, smooth)
         pack, self._pieces, self._operations, self._kinds = found
         pack(values, centre, exact[:width], rough)
@@ -71,7 +71,10 @@ class Fitter:
     def run(
         self, policy: Any, start: Array, stride: int, goal: Any, trail: Array
     ) -> tuple[int, Array]:
-        """Step from a start, on one run of rows in every `stride`. Return the steps and the end."""
+        """Run `policy(table, move, refresh, direct, goal, trail)` on 1 / `stride` of the rows.
+
+        Return the number of steps that it took, and the last coefficients.
+        """
         vectors = self._work[4]
         vectors[ORIGIN], vectors[STEP] = start, 0
         run = COLUMN_TILE if stride == 1 else MOST_LANES
@@ -91,16 +94,16 @@ class Fitter:
     ) -> tuple[Callable[..., None], Any, Any, Any]:
         (exact, rough, kept, sums, *_), (rows, ridge, *_), passes = self._work, self._data, []
         for columns in (exact, rough):
-            own = (columns,), columns, ridge, rows, 0, columns, (kept, sums, exact)
-            ways = pieces("columns", rule, own)
-            passes.append((piece(fused, *map(type_of, (ways, *own))), ways))
-        parts = *passes, adder(rough.dtype)
+            arguments = (columns,), columns, ridge, rows, 0, columns, (kept, sums, exact)
+            stages = compile_stages("columns", rule, arguments)
+            passes.append((piece(fused, *map(type_of, (stages, *arguments))), stages))
+        parts = *passes, tile_gram(rough.dtype)
         table = type_of(Table(parts, *self._data, 0, 0, *self._work))
         operations = (
             piece(move, table, float64, boolean, returns=float64),
             piece(refresh, table, returns=boolean),
             piece(
-                direct if smooth else direct_within_kinks, table, returns=types.UniTuple(float64, 2)
+                newton_step if smooth else proximal_step, table, returns=types.UniTuple(float64, 2)
             ),
         )
         pack = entry(_pack, array(values.dtype), *map(type_of, (ridge, exact, rough)))
@@ -108,10 +111,10 @@ class Fitter:
 
 
 def _pack(values: Array, centre: Array, exact: Array, rough: Array) -> None:
-    """Write out the transpose of X − centre twice, below a row of ones if there is room for one."""
+    """Write (X − centre)ᵀ to both copies, below a row of ones if they have one row more."""
     ones, zero = len(exact) - len(centre), zeros(rough, 1)
-    for first in range(0, len(values), TURNED_ROWS):
-        source = values[first : first + TURNED_ROWS]
+    for first in range(0, len(values), TRANSPOSED_ROWS):
+        source = values[first : first + TRANSPOSED_ROWS]
         for row in range(len(source)):
             exact[0, first + row] = 1
         for column in range(len(centre)):
@@ -119,6 +122,6 @@ def _pack(values: Array, centre: Array, exact: Array, rough: Array) -> None:
             for row in range(len(source)):
                 target[row] = source[row, column] - shift
         for at in range(0, len(source), len(zero)):
-            turned = strip(exact, first + at, len(source) - at, zero)
+            transposed = strip(exact, first + at, len(source) - at, zero)
             for column in range(len(exact)):
-                strip(rough, first + at, len(zero), zero)[column] = turned[column]
+                strip(rough, first + at, len(zero), zero)[column] = transposed[column]

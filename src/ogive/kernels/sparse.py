@@ -119,7 +119,7 @@ def cross_tabulate(columns: Array, weight: Array, slots: Array, out: Array) -> N
 
 @kernel
 def count_merged(starts: Array, indices: Array, slots: Array, out: Array) -> None:
-    """Count each row's entries, with all those whose slot is negative as one."""
+    """Count the entries that each row will have after `merge_private`."""
     for row in range(out.size):
         shared = 0
         for entry in range(starts[row], starts[row + 1]):
@@ -139,10 +139,14 @@ def merge_private(
     out: tuple[Array, Array, Array],
     ways: tuple[Array, Array, Array],
 ) -> int:
-    """Write out some rows in `order`, each with one new column for those whose slot is negative.
+    """Copy some rows in `order`, merging each row's private columns into one new column.
 
-    New columns are numbered on from `width`, which counts the `first` ones that X lacks, and the
-    new width is returned. The `ways` are each old column's place and share, and 1 / its ridge.
+    A private column has one entry in all of X, and is marked by a negative slot. The others move to
+    their slots. New coefficients are numbered on from `width`, and the final width is returned.
+    `first` is the number of coefficients, such as an intercept, that come before X's columns.
+
+    `ways` is (places, shares, 1 / ridge) by old column. The first two are filled in, so that a
+    private column's coefficient is its share times the new coefficient at its place.
     """
     (new_starts, new_indices, new_values), (places, shares, inverse) = out, ways
     for at in range(order.size):

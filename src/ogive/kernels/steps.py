@@ -10,30 +10,33 @@ from ogive.kernels.lanes import total, zeros
 from ogive.kernels.rowwise import Array
 from ogive.kernels.strips import strip
 
-# The least share of a column that must be its own for a Hessian to be of use, in units of rounding.
-HEALTHY = 30
+# A Cholesky pivot below this many machine epsilons of its diagonal entry counts as singular.
+LEAST_PIVOT = 30
 # The rows of `Table.vectors`, and of `Table.kinks`.
 COEF, ORIGIN, STEP, LOSS_GRADIENT, GRADIENT = range(5)
 LASSO, LOWER, UPPER = range(3)
 
 
 class Table(NamedTuple):
-    """All that the operations work on.
+    """The data and the working arrays of a compiled fit.
 
     Attributes
     ----------
     pieces : tuple
-        A pass and its ways for each of the two copies, and the `adder`.
+        (fused pass, its stages) for the exact copy, the same for the rough one, and `tile_gram`.
     kinks : ndarray
-        Each column's lasso and bounds, or nothing if the penalty is smooth.
+        Each column's L1 weight, lower bound and upper bound. Empty if the penalty is smooth.
+    coupled : bool
+        Whether the outputs share one loss, as in softmax.
     run, period : int
-        Passes and Hessians take a run of rows out of every period.
+        Passes and Hessians read `run` consecutive rows out of every `period`.
     exact, rough : ndarray
-        The columns, and below them some scratch space.
+        Xᵀ in float64 and in the working precision, each above some rows of scratch space.
     vectors : ndarray of shape (5, outputs, width)
+        The coefficients, the start of the last step, the step, the loss's gradient and the cost's.
     matrices : ndarray
-        The Hessian of each independent problem, and then its factor. With kinks there is one
-        problem, and room after its Hessian for the factor of a face.
+        The Hessian of each independent problem, overwritten by its Cholesky factor. With kinks
+        there is one Hessian, which is kept, and a second matrix for the factor of a face.
     """
 
     pieces: Any
@@ -53,8 +56,8 @@ class Table(NamedTuple):
 
 
 def move(table: Table, share: float, exact: bool) -> float:
-    """Go a share of the step from where it began, take a pass there, and return the cost."""
-    vectors, ridge, boost = table.vectors, table.ridge, table.period / table.run
+    """Set the coefficients to origin − share · step, take a pass there, and return the cost."""
+    vectors, ridge, upweight = table.vectors, table.ridge, table.period / table.run
     (_, outputs, width), kinks, cost = vectors.shape, table.kinks, 0.0
     rounded, gradient = table.rough[width + outputs :], vectors[LOSS_GRADIENT]
     for j in range(width):
@@ -71,20 +74,20 @@ def move(table: Table, share: float, exact: bool) -> float:
                 cost += kinks[LASSO, j] * abs(value)
             vectors[COEF, k, j], rounded[k, j], gradient[k, j] = value, value, 0
     rows, period, out = table.rows, table.period, (table.kept, table.sums, gradient)
-    if exact and boost == 1:
-        (one_pass, ways), columns = table.pieces[0], table.exact
+    if exact and upweight == 1:
+        (one_pass, stages), columns = table.pieces[0], table.exact
         scratch = columns[width : width + outputs, : table.run]
-        one_pass(ways, (columns[:width],), vectors[COEF], ridge[:0], rows, period, scratch, out)
+        one_pass(stages, (columns[:width],), vectors[COEF], ridge[:0], rows, period, scratch, out)
     else:
-        (quick_pass, its_ways), copies = table.pieces[1], table.rough
+        (quick_pass, quick_stages), copies = table.pieces[1], table.rough
         spare, coef = copies[width : width + outputs, : table.run], rounded[:outputs, :width]
-        quick_pass(its_ways, (copies[:width],), coef, ridge[:0], rows, period, spare, out)
+        quick_pass(quick_stages, (copies[:width],), coef, ridge[:0], rows, period, spare, out)
     for k in range(outputs):
-        cost += boost * table.sums[k, 0]
+        cost += upweight * table.sums[k, 0]
         for j in range(width):
-            pull = ridge[j] * vectors[COEF, k, j]
-            vectors[GRADIENT, k, j] = boost * gradient[k, j] + pull
-            cost += pull * vectors[COEF, k, j] / 2
+            ridge_slope = ridge[j] * vectors[COEF, k, j]
+            vectors[GRADIENT, k, j] = upweight * gradient[k, j] + ridge_slope
+            cost += ridge_slope * vectors[COEF, k, j] / 2
     return cost
 
 
@@ -93,13 +96,13 @@ def refresh(table: Table) -> bool:
     (_, outputs, width), matrices, grams = table.vectors.shape, table.matrices, table.grams
     _measure(table)
     _clear(matrices)
-    pair, boost = 0, table.period / table.run
+    pair, upweight = 0, table.period / table.run
     for k in range(outputs):
-        if table.coupled:  # As in `by_pairs`, and for the lower triangle alone.
+        if table.coupled:  # Softmax's Hessian is a sum over pairs of classes. Lower half only.
             for other in range(k):
                 for j in range(width):
                     for i in range(width):
-                        value = boost * grams[pair, max(i, j), min(i, j)]
+                        value = upweight * grams[pair, max(i, j), min(i, j)]
                         matrices[0, k * width + j, k * width + i] += value
                         matrices[0, other * width + j, other * width + i] += value
                         matrices[0, k * width + j, other * width + i] = -value
@@ -107,7 +110,7 @@ def refresh(table: Table) -> bool:
         else:
             for j in range(width):
                 for i in range(j + 1):
-                    matrices[k, j, i] = boost * grams[k, j, i]
+                    matrices[k, j, i] = upweight * grams[k, j, i]
     kinks = table.kinks
     for matrix in matrices[: 1 if len(kinks) else len(matrices)]:
         for j in range(width):
@@ -118,7 +121,7 @@ def refresh(table: Table) -> bool:
                 matrix[row, row] += table.ridge[j]
                 for column in range(j, row + 1, width):
                     matrix[row, column] += shift
-        if not len(kinks) and not factorise(matrix, HEALTHY * np.finfo(table.rough.dtype).eps):
+        if not len(kinks) and not factorise(matrix, LEAST_PIVOT * np.finfo(table.rough.dtype).eps):
             return False
     return True
 
@@ -144,8 +147,11 @@ def _measure(table: Table) -> None:
                 pair += 1
 
 
-def direct(table: Table) -> tuple[float, float]:
-    """Find Newton's step. Return its gain, and about the gap that the ridge alone would prove."""
+def newton_step(table: Table) -> tuple[float, float]:
+    """Find Newton's step, and return the decrease that it predicts.
+
+    Also return an estimate of the duality gap with no step, Σ gradient² / (2 · ridge).
+    """
     vectors, size, gain, bound = table.vectors, table.matrices.shape[1], 0.0, 0.0
     (_, outputs, width), step = vectors.shape, table.exact[vectors.shape[2]]
     for problem in range(len(table.matrices)):
@@ -158,14 +164,14 @@ def direct(table: Table) -> tuple[float, float]:
         for j in range(width):
             vectors[ORIGIN, k, j] = vectors[COEF, k, j]
             if j or table.ridge[0]:
-                slope = abs(vectors[GRADIENT, k, j]) + shift_of_slope(table, k, j)
+                slope = abs(vectors[GRADIENT, k, j]) + intercept_correction(table, k, j)
                 bound += slope * slope / (2 * table.ridge[j] + 1e-200)
     return gain, bound
 
 
 @inlined
-def shift_of_slope(table: Table, output: int, column: int) -> float:
-    """Return about what balancing a free first column, such as the intercept, adds to a slope."""
+def intercept_correction(table: Table, output: int, column: int) -> float:
+    """Estimate how much a column's slope moves when a free intercept's is solved to zero."""
     if table.ridge[0] or (len(table.kinks) and table.kinks[LASSO, 0]):
         return 0.0
     mean = table.grams[0, column, 0] / table.grams[0, 0, 0]
@@ -197,7 +203,7 @@ def solve(factor: Array, vector: Array) -> float:
 
 @inlined
 def factorise(matrix: Array, least_share: float) -> bool:
-    """Overwrite a lower triangle with its Cholesky factor, and say whether that is healthy."""
+    """Overwrite a lower triangle with its Cholesky factor. Return False at a tiny pivot."""
     zero = zeros(matrix, 1)
     for row in range(len(matrix)):
         for column in range(row + 1):

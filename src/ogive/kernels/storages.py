@@ -22,7 +22,7 @@ from ogive.kernels.tiles import add_dots, add_product
 def rows_forward(data: Any, first: int, coef: Array, score: Array) -> None:
     """For a dense matrix whose rows are contiguous. The next tile is fetched meanwhile."""
     count = score.shape[1]
-    ahead = count * data[0].strides[0] if len(coef) < 5 else 0  # Or `add_product` sees to it.
+    ahead = count * data[0].strides[0] if len(coef) < 5 else 0  # Else `add_product` prefetches.
     add_dots(coef, data[0][first : first + count], False, ahead, score)
 
 
@@ -80,18 +80,18 @@ def sparse_backward(data: Any, first: int, residual: Array, out: Array) -> None:
 
 @inlined
 def sparse_many_forward(data: Any, first: int, coef: Array, score: Array) -> None:
-    """For compressed rows, with the outputs on the last axis of `coef` and of a spare tile."""
-    turned = data[3][: score.shape[1]]
-    _transpose(score, turned)
-    sparse_apply_many(data[0][first:], data[1], data[2], coef, turned)
-    _transpose(turned, score)
+    """For compressed rows and several outputs, which are the last axis of `coef`."""
+    transposed = data[3][: score.shape[1]]
+    _transpose(score, transposed)
+    sparse_apply_many(data[0][first:], data[1], data[2], coef, transposed)
+    _transpose(transposed, score)
 
 
 @inlined
 def sparse_many_backward(data: Any, first: int, residual: Array, out: Array) -> None:
-    turned = data[3][: residual.shape[1]]
-    _transpose(residual, turned)
-    sparse_adjoint_many(data[0][first:], data[1], data[2], turned, False, out)
+    transposed = data[3][: residual.shape[1]]
+    _transpose(residual, transposed)
+    sparse_adjoint_many(data[0][first:], data[1], data[2], transposed, False, out)
 
 
 STORAGES = {

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from ogive.kernels.lanes import INDEX, Lanes, call_llvm, convert, spread, type_suffix
+from ogive.kernels.lanes import INDEX, Lanes, broadcast, call_llvm, convert, type_suffix
 
 
 class Strip(types.Type):
@@ -120,7 +120,9 @@ def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[An
     address = builder.gep(start, [builder.mul(step, row)])
     address = builder.bitcast(address, context.get_value_type(stored).as_pointer())
     places = ir.VectorType(INDEX, count)(list(range(count)))
-    mask = builder.icmp_signed("<", places, spread(builder, builder.trunc(present, INDEX), count))
+    mask = builder.icmp_signed(
+        "<", places, broadcast(builder, builder.trunc(present, INDEX), count)
+    )
     return stored, address, builder.icmp_signed(">=", present, present.type(count)), mask
 
 
@@ -133,11 +135,9 @@ def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         with then:
             builder.store(builder.load(address, align=1), result)
         with otherwise:
-            name, rest = (
-                f"llvm.masked.load.{type_suffix(vector)}.p0",
-                [INDEX(1), mask, vector(None)],
-            )
-            builder.store(call_llvm(builder, name, vector, [address, *rest]), result)
+            name = f"llvm.masked.load.{type_suffix(vector)}.p0"
+            loaded = call_llvm(builder, name, vector, [address, INDEX(1), mask, vector(None)])
+            builder.store(loaded, result)
     return convert(context, builder, builder.load(result), stored, signature.return_type)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from ogive.errors import check_choice
 
-# Numba and its cache load in about this many seconds. As in the ski-rental problem, paying that
-# once it would have been saved costs at most twice what knowing the future would.
+# Numba and its cache load in about this many seconds. The switch is made once kernels would have
+# saved as much, which costs at most twice the best choice in hindsight (the ski-rental rule).
 LOADING_SECONDS = 0.5
-# Where nothing can be written, every process must compile for itself.
+# The threshold instead if no cache can be written, so that every process must compile.
 COMPILING_SECONDS = 8
 
 

@@ -25,27 +25,27 @@ from ogive.optimize.function import NEGLIGIBLE_COST, check_cost, check_first_cos
 from ogive.optimize.point import Operator, Stalled, Vector
 from ogive.optimize.quasi_newton import bfgs
 
-# The second difference to aim for, as a share of the cost. About ε^(2/3) balances rounding against
-# truncation. The others are tried in turn after a stall, for sharp bends and for noisy costs.
-SHARES = (1e-10, 1e-13, 1e-7)
-# A step is accepted if it comes within this factor of its aim.
-LEEWAY = 30
-# The aim is at least this many times the noise in the cost.
-CLEARANCE = 1e3
-# Where the cost is straight, the first difference ends the search, at this many times the aim.
-STRAIGHT = 1e5
+# The target for the second difference, relative to the cost. About ε^(2/3) balances rounding
+# against truncation. The others are tried in turn after a stall, for sharp bends and noisy costs.
+TARGETS = (1e-10, 1e-13, 1e-7)
+# A step is accepted if its second difference is within this factor of the target.
+TARGET_BAND = 30
+# The target is at least this many times the noise in the cost.
+NOISE_MARGIN = 1e3
+# Where the cost is linear, the search ends when the first difference is this many targets.
+LINEAR_FACTOR = 1e5
 # The first guess at a step, as a share of the unknown. A short one stays inside the cost's domain.
 FIRST_STEP = 1e-7
 # A step grows or shrinks by at most this factor in a trial, and there are enough trials to cross
 # the range of floats. An unknown that changes nothing over the longest step is unused.
 MOST_GROWTH, MOST_TRIALS, LONGEST_STEP = 100.0, 250, 1e100
-# If two steps in this ratio fall either side of the aim, the cost jumps between them.
-NARROWEST = 1.001
-# A jump below this share of the cost is rounding, as in single precision. A larger one is a wall.
-COARSEST = 1e-5
-# An axis is flat if nothing changes over this many of the steps that single unknowns take. Further
+# If two steps in this ratio fall either side of the target, the cost jumps between them.
+NARROWEST_BRACKET = 1.001
+# A jump below this share of the cost is rounding, as in float32. A larger one is a discontinuity.
+LARGEST_ROUNDING = 1e-5
+# An axis is flat if nothing changes over this many times the steps along the coordinates. Further
 # out, the rounding of x would pass for curvature.
-FLAT_REACH = 1e8
+FLAT_DISTANCE = 1e8
 # A Hessian is trusted if, with a diagonal of ones, it has no eigenvalue below this. Otherwise it is
 # measured again along its own axes, at most so many times.
 TRUSTED_EIGENVALUE, MOST_ROTATIONS = 1e-2, 5
@@ -53,7 +53,7 @@ TRUSTED_EIGENVALUE, MOST_ROTATIONS = 1e-2, 5
 LEAST_EIGENVALUE = 1e-6
 # Doubling a step multiplies the second difference by 4 on a smooth cost, 2 at a kink, 1 in noise.
 SMOOTH_RATIO = 3
-# Rounding in the cost is forgiven only while it is below this share of the first cost.
+# Noise in the cost is taken off the gap only while it is below this share of the first cost.
 FORGIVEN_NOISE = 1e-10
 # The axes are renewed after this many iterations more than there are unknowns, whose gradients
 # together cost as much as a Hessian.
@@ -71,7 +71,7 @@ class Difference(NamedTuple):
     @property
     def change(self) -> float:
         """How far the step moves the cost, in the terms of a second difference."""
-        change = max(abs(self.second), abs(self.first) / STRAIGHT)
+        change = max(abs(self.second), abs(self.first) / LINEAR_FACTOR)
         return change if isfinite(self.second) else inf
 
 
@@ -84,20 +84,20 @@ def central_difference(
 
 
 def search_step(
-    measure: Callable[[float], Difference], step: float, aim: float, longest: float = LONGEST_STEP
+    measure: Callable[[float], Difference], step: float, target: float, limit: float = LONGEST_STEP
 ) -> Difference:
-    """Return the differences over a step that changes the cost by about `aim`, if there is one."""
+    """Return the differences over a step that changes the cost by about `target`, if any does."""
     short, long = Difference(0.0, 0.0, 0.0), Difference(inf, inf, inf)
     for _ in range(MOST_TRIALS):
-        trial = measure(min(step, longest))
-        if aim / LEEWAY <= trial.change <= aim * LEEWAY:
+        trial = measure(min(step, limit))
+        if target / TARGET_BAND <= trial.change <= target * TARGET_BAND:
             return trial
-        short, long = (trial, long) if trial.change < aim else (short, trial)
-        if short.step == longest:
+        short, long = (trial, long) if trial.change < target else (short, trial)
+        if short.step == limit:
             break
-        if long.step < NARROWEST * short.step:  # The cost leaps past the aim, or its domain ends.
+        if long.step < NARROWEST_BRACKET * short.step:  # A jump, or the edge of the domain.
             return short._replace(jump=long.change)
-        growth = sqrt(aim / trial.change) if trial.change else inf
+        growth = sqrt(target / trial.change) if trial.change else inf
         step = trial.step * min(max(growth, 1 / MOST_GROWTH), MOST_GROWTH)
         if not step:
             break
@@ -133,12 +133,12 @@ class _Axes(NamedTuple):
     """The directions in which to take differences, and how to size the steps along them."""
 
     vectors: Vector  # One in each row, of such a length that the cost's curvature is one.
-    share: float
+    level: float  # One of `TARGETS`.
     jump: float = 0.0  # The noise that the search for steps ran into.
 
 
 class DifferencedPoint:
-    """A cost with no gradient, seen from `place`. `x` and `gradient` are along the axes."""
+    """A `Point` for a cost with no gradient. `place` holds the unknowns; `x` is along the axes."""
 
     preconditioner: Operator = np.positive
 
@@ -149,13 +149,13 @@ class DifferencedPoint:
         self.gradient = self.descent = np.full(len(x), np.nan)
         if isfinite(self.value):
             self.noise = max(cost.noise(place, self.value), axes.jump)
-            self.aim = max(axes.share * self.size, CLEARANCE * self.noise)
+            self.target = max(axes.level * self.size, NOISE_MARGIN * self.noise)
 
     def at(self, x: Vector) -> DifferencedPoint:
         place = self.place + (x - self.x) @ self.axes.vectors
         point = DifferencedPoint(self.cost, self.axes, place, x, self.steps)
         if isfinite(point.value):
-            guesses = self.steps * sqrt(point.aim / self.aim)
+            guesses = self.steps * sqrt(point.target / self.target)
             point.take_gradient(point.search(self.axes.vectors, guesses, MOST_GROWTH**4 * guesses))
         return point
 
@@ -172,17 +172,17 @@ class DifferencedPoint:
     def search(self, vectors: Vector, guesses: Vector, longest: Vector) -> list[Difference]:
         """Return the differences along each vector, over a step that suits it."""
         return [
-            search_step(partial(self.difference, axis), float(guess), self.aim, float(most))
+            search_step(partial(self.difference, axis), float(guess), self.target, float(most))
             for axis, guess, most in zip(vectors, guesses, longest, strict=True)
         ]
 
     def curved(self, vectors: Vector, found: list[Difference]) -> tuple[Vector, list[Difference]]:
         """Return the axes on which a step was found, each as long as that step, and what it gave.
 
-        The others are flat, or meet a wall on one side. There the other side is searched alone,
-        so that any lower cost is seen and refutes a claim of success.
+        The others are flat, or have a jump or the edge of the domain on one side. Each side of such
+        an axis is then probed alone, so that `cost.lowest` records any lower point.
         """
-        kept = [i for i, each in enumerate(found) if self.aim / LEEWAY <= each.change < inf]
+        kept = [i for i, each in enumerate(found) if self.target / TARGET_BAND <= each.change < inf]
         for axis, each in zip(vectors, found, strict=True):
             if each.jump or each.change == inf:
                 for step in (each.step, -each.step):
@@ -192,7 +192,7 @@ class DifferencedPoint:
         return (vectors * steps[:, None])[kept], [found[i] for i in kept]
 
     def _is_level(self, move: Vector) -> bool:
-        return abs(self.cost(self.place + move) - self.value) <= STRAIGHT * self.aim
+        return abs(self.cost(self.place + move) - self.value) <= LINEAR_FACTOR * self.target
 
 
 def minimize_by_differences(
@@ -207,7 +207,7 @@ def minimize_by_differences(
     with np.errstate(all="ignore"):  # A trial step may overflow; the search then backs off.
         cost = _Cost(function, x0)
         check_first_cost(cost.first)
-        start = _restart(cost, x0.ravel(), SHARES[0], 0)
+        start = _restart(cost, x0.ravel(), TARGETS[0], 0)
         return drive(
             partial(_restarted_bfgs, tol=tol),
             start,
@@ -230,18 +230,18 @@ def _restarted_bfgs(point: DifferencedPoint, tol: float) -> Iterator[Differenced
                     break
                 yield point
         place, value = point.place, point.value
-        if value - cost.lowest > tol * point.size + point.noise:  # As from a saddle.
+        if value - cost.lowest > tol * point.size + point.noise:  # A probe was lower.
             place, value = cost.lowest_place, cost.lowest
-        stalls = 0 if start.value - value > SHARES[1] * start.size + start.noise else stalls + 1
-        if stalls > len(SHARES):
+        stalls = 0 if start.value - value > TARGETS[1] * start.size + start.noise else stalls + 1
+        if stalls > len(TARGETS):
             raise Stalled
-        point = _restart(cost, place, SHARES[max(stalls - 1, 0)], MOST_ROTATIONS)
+        point = _restart(cost, place, TARGETS[max(stalls - 1, 0)], MOST_ROTATIONS)
         yield point
 
 
-def _restart(cost: _Cost, place: Vector, share: float, rotations: int) -> DifferencedPoint:
-    """Return a point on the principal axes of the cost there, with its gap if that can be told."""
-    point, found = _size_unknowns(cost, place, share)
+def _restart(cost: _Cost, place: Vector, level: float, rotations: int) -> DifferencedPoint:
+    """Return a point whose axes are the Hessian's there, with its gap if that is measurable."""
+    point, found = _coordinate_differences(cost, place, level)
     own_steps = np.array([each.step for each in found])
     probes, found = point.curved(np.eye(place.size), found)
     for rotations_left in reversed(range(rotations)):
@@ -252,12 +252,13 @@ def _restart(cost: _Cost, place: Vector, share: float, rotations: int) -> Differ
             point.gap = _gap(point, probes, found, values, vectors)
             break
         if rotations_left:
-            # These directions all have the curvature that is aimed for. So has any rotation of
-            # them, and the SVD finds the one that is orthogonal, which keeps flat axes apart.
-            even = (vectors * np.sqrt(point.aim / np.maximum(np.abs(values), LEAST_EIGENVALUE))).T
-            _, lengths, turned = np.linalg.svd(even @ (probes / own_steps), full_matrices=False)
-            turned *= lengths[:, None]
-            longest, axes = FLAT_REACH / np.abs(turned).max(axis=1), turned * own_steps
+            # These directions all have the target curvature. So has any rotation of them,
+            # and the SVD finds the one that is orthogonal, which keeps flat axes apart.
+            curvatures = np.maximum(np.abs(values), LEAST_EIGENVALUE)
+            even = (vectors * np.sqrt(point.target / curvatures)).T
+            _, lengths, rotated = np.linalg.svd(even @ (probes / own_steps), full_matrices=False)
+            rotated *= lengths[:, None]
+            longest, axes = FLAT_DISTANCE / np.abs(rotated).max(axis=1), rotated * own_steps
             probes, found = point.curved(axes, point.search(axes, np.ones(len(axes)), longest))
     steps = np.sqrt([each.change for each in found])
     point.axes, point.x = point.axes._replace(vectors=probes / steps[:, None]), np.zeros(len(found))
@@ -265,17 +266,17 @@ def _restart(cost: _Cost, place: Vector, share: float, rotations: int) -> Differ
     return point
 
 
-def _size_unknowns(
-    cost: _Cost, place: Vector, share: float
+def _coordinate_differences(
+    cost: _Cost, place: Vector, level: float
 ) -> tuple[DifferencedPoint, list[Difference]]:
     """Return a point, with the differences along each unknown over a step that suits it."""
     single, zeros = np.eye(place.size), np.zeros(place.size)
     guesses = FIRST_STEP * np.where(np.abs(place) < 1 / LONGEST_STEP, 1, np.abs(place))
-    point = DifferencedPoint(cost, _Axes(single, share), place, zeros, guesses)
+    point = DifferencedPoint(cost, _Axes(single, level), place, zeros, guesses)
     found = point.search(single, guesses, zeros + LONGEST_STEP)
-    coarsest = COARSEST * max(abs(cost.first), point.size)
+    coarsest = LARGEST_ROUNDING * max(abs(cost.first), point.size)
     if jump := max(each.jump if each.jump < coarsest else 0.0 for each in found):
-        point = DifferencedPoint(cost, _Axes(single, share, jump), place, zeros, guesses)
+        point = DifferencedPoint(cost, _Axes(single, level, jump), place, zeros, guesses)
         found = point.search(single, guesses, zeros + LONGEST_STEP)
     return point, found
 
@@ -309,11 +310,11 @@ def _gap(
         return inf
     slopes = (8 * first - wide_first) / 6  # Richardson's extrapolation removes the h² error.
     step = -vectors @ (slopes @ vectors / values)
-    promised = -slopes @ step / 2
+    predicted = -slopes @ step / 2
     # Where the minimum is flatter than a parabola, longer steps gain more than was promised.
     for length in (1, 2, 4):
         point.cost(point.place + length * step @ probes)
-    excess = max(promised, point.value - point.cost.lowest)
+    excess = max(predicted, point.value - point.cost.lowest)
     if point.noise <= FORGIVEN_NOISE * max(abs(point.cost.first), point.size):
         excess -= point.noise
     return max(float(excess), 0.0) / point.size if isfinite(excess) else inf

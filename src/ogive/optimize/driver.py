@@ -71,7 +71,7 @@ def drive(
         status = Status.DIVERGED
     except StopIteration:
         status, history = Status.STOPPED, [*history, point.value]
-    # A bounded gradient cannot overflow, so there too large a fixed step just bounces about.
+    # With a bounded gradient, too large a fixed step oscillates without ever overflowing.
     if status is Status.EXHAUSTED and max(history[-2:]) > history[0] + 1e-9 * abs(history[0]):
         status = Status.DIVERGED
     return Outcome(point, status, history)

@@ -21,9 +21,11 @@ Result = TypeVar("Result")
 DIFFERENCE_STEP = 6e-6
 # Up to this many unknowns, the whole Hessian costs no more than solving with its products.
 FEW_UNKNOWNS = 100
-# When the minimum is zero no gap is small beside it, so this share of the first cost stands in.
+# A relative gap is undefined at a minimum of zero, so this share of the first cost is added to the
+# denominator as a floor.
 NEGLIGIBLE_COST = 1e-16
-# A first cost above one counts for that only once Newton's step is this share of the unknowns.
+# If the first cost is above one, that floor applies only once Newton's step is below this share of
+# the size of the unknowns.
 SHORT_STEP = 1e-10
 
 
@@ -37,7 +39,7 @@ class _Run:
     extent: Vector  # The largest size that each unknown has had.
     evaluations: int = 0
     floor: float = 0.0
-    correction: float = 1.0  # How far the cheap guess at the gap was last found to fall short.
+    correction: float = 1.0  # The measured gap over its cheap estimate, when last compared.
 
     def evaluate(self, x: Vector) -> tuple[float, Vector]:
         self.evaluations += 1
@@ -59,7 +61,7 @@ class FunctionPoint:
         point = cls(_Run(function, x.shape, tol, np.abs(x.ravel())), x.ravel())
         check_first_cost(point.value)
         if not np.isfinite(point.gradient).all():
-            raise InputError(f"The gradient has {_name(point.gradient)} at the starting point.")
+            raise InputError(f"The gradient has {_fault(point.gradient)} at the starting point.")
         point.run.floor = NEGLIGIBLE_COST * abs(point.value) + np.finfo(float).tiny
         return point
 
@@ -76,7 +78,7 @@ class FunctionPoint:
 
     @lazy
     def gap(self) -> float:
-        """The measured gap if a guess from the last move says that it is worth measuring."""
+        """A cheap estimate from the last step's curvature, or `measured_gap` once within tol."""
         run = self.run
         run.extent = np.maximum(run.extent, np.abs(self.x))
         if not self.gradient.any():
@@ -94,7 +96,7 @@ class FunctionPoint:
 
     @lazy
     def measured_gap(self) -> float:
-        """The share of the cost that a Newton step would remove, which no scaling can hide."""
+        """The share of the cost that a Newton step would remove. It is invariant to scaling."""
         if self.x.size > FEW_UNKNOWNS:
             squares = self._units**2
             step = solve_linear(self.hessian_times, self.descent, lambda v: squares * v, 1e-4)
@@ -102,10 +104,9 @@ class FunctionPoint:
             return inf
         else:
             step = self.newton_step()
-        if step.any() and not step @ self.hessian_times(step) > 0:  # A slope with no end in sight.
+        if step.any() and not step @ self.hessian_times(step) > 0:  # The model has no minimum.
             return inf
-        settled = np.all(np.abs(step) <= 1e-13 * np.abs(self.x))
-        if settled:
+        if np.all(np.abs(step) <= 1e-13 * np.abs(self.x)):  # The step is lost in rounding.
             return 0.0
         if self.run.floor > NEGLIGIBLE_COST and np.any(np.abs(step) > SHORT_STEP * self._units):
             # Beside a huge first cost, as of exp(100), any gap would look negligible.
@@ -179,8 +180,8 @@ def check_cost(cost: ArrayLike) -> float:
 def check_first_cost(cost: float) -> None:
     """Refuse to start where the cost is not finite."""
     if not isfinite(cost):
-        raise InputError(f"The cost is {_name(cost)} at the starting point.")
+        raise InputError(f"The cost is {_fault(cost)} at the starting point.")
 
 
-def _name(values: ArrayLike) -> str:
+def _fault(values: ArrayLike) -> str:
     return "NaN" if np.isnan(values).any() else "infinity"

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ogive.optimize.differences import FIRST_STEP, SHARES, central_difference, search_step
+from ogive.optimize.differences import FIRST_STEP, TARGETS, central_difference, search_step
 from ogive.optimize.function import CostFunction, FunctionPoint, evaluate, with_args
 from ogive.optimize.point import Vector
 
 # Multiples of the step that the curvature suggests. The slope is read where it changes least.
-LADDER = 10.0 ** np.arange(3, -6, -1)
+STEP_MULTIPLES = 10.0 ** np.arange(3, -6, -1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,8 +23,10 @@ class GradientCheck:
     ----------
     wrong : ndarray of int
         The entries that disagree, as positions in the flattened gradient.
-    given, numerical : ndarray
-        The function's own gradient, and the one from differences.
+    given : ndarray
+        The function's own gradient, flattened.
+    numerical : ndarray
+        The gradient from central differences, flattened.
     """
 
     wrong: NDArray[np.intp]
@@ -64,7 +66,17 @@ def check_gradient(
     Returns
     -------
     GradientCheck
-        True if all is well. Print it to see which entries are not.
+        True if every entry agrees. Print it to see those that do not.
+
+    Raises
+    ------
+    InputError
+        If `x`, or the cost or gradient there, is not finite, or `fun` returns the wrong shapes.
+
+    Examples
+    --------
+    >>> check_gradient(lambda x: (x @ x, 2 * x), [1.0, 2.0])
+    The gradient agrees with finite differences.
     """
     fun = with_args(fun, args)
     point = FunctionPoint.start(fun, x)
@@ -85,9 +97,9 @@ def _slope(
     axis = 1.0 * (np.arange(point.x.size) == entry)
     measure = partial(central_difference, cost, point.x, point.value, axis)
     guess = FIRST_STEP * (abs(point.x[entry]) or 1.0)
-    middle = search_step(measure, guess, SHARES[0] * (abs(point.value) or 1.0)).step
+    middle = search_step(measure, guess, TARGETS[0] * (abs(point.value) or 1.0)).step
     # Each step is rounded to one that x can take exactly.
-    steps = (point.x[entry] + middle * LADDER) - point.x[entry]
+    steps = (point.x[entry] + middle * STEP_MULTIPLES) - point.x[entry]
     slopes = np.array([measure(step).first for step in steps]) / steps
     rounding = 4e-16 * abs(point.value) / steps[1:]
     errors = np.abs(np.diff(slopes)) + rounding

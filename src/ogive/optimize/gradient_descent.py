@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ogive.optimize.line_search import opening_step, wolfe_search
+from ogive.optimize.line_search import initial_step, wolfe_search
 from ogive.optimize.point import Diverged, Operator, Point
 
-# A cost this many times its starting value is not coming back, and is still far from overflow.
+# A cost this many times its starting value has diverged, and is still far from overflow.
 RUNAWAY = 1e12
 
 
 def fixed_step_descent(
     point: Point, rate: float, metric: Operator = np.positive
 ) -> Iterator[Point]:
-    """Yield the iterates of x ← x − rate · gradient, in the coordinates that `metric` implies."""
+    """Yield the iterates of x ← x − rate · metric(gradient)."""
     ceiling = RUNAWAY * (abs(point.value) or 1.0)
     while point.value <= ceiling:
         yield point
@@ -23,9 +23,9 @@ def fixed_step_descent(
 
 
 def gradient_descent(point: Point) -> Iterator[Point]:
-    """Yield the iterates of steepest descent, trying Barzilai and Borwein's step first."""
+    """Yield the iterates of steepest descent, trying the step of Barzilai and Borwein (1988)."""
     yield point
-    step = opening_step(point, point.descent)
+    step = initial_step(point, point.descent)
     while True:
         previous, point = point, wolfe_search(point, point.descent, step)
         yield point
@@ -33,4 +33,4 @@ def gradient_descent(point: Point) -> Iterator[Point]:
         if point.preconditioner == previous.preconditioner and move @ change > 0:
             step = float(move @ change / (change @ (previous.descent - point.descent)))
         else:
-            step = opening_step(point, point.descent)
+            step = initial_step(point, point.descent)

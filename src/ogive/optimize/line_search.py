@@ -7,8 +7,8 @@ from ogive.optimize.point import Point, Stalled, Vector
 
 AnyPoint = TypeVar("AnyPoint", bound=Point)
 
-SUFFICIENT_DECREASE = 1e-4
-# Close to a minimum, costs differ by rounding alone while slopes still tell the truth.
+SUFFICIENT_DECREASE = 1e-4  # Armijo's constant c₁.
+# A relative rise this small is put down to rounding. Near a minimum only the slope is reliable.
 COST_NOISE = 1e-13
 MOST_TRIALS = 60
 
@@ -22,7 +22,10 @@ class _Trial(NamedTuple):
 def wolfe_search(
     start: AnyPoint, direction: Vector, step: float = 1.0, flatness: float = 0.9
 ) -> AnyPoint:
-    """Return a lower point at which the slope has fallen to `flatness` of what it was."""
+    """Return a point that meets the strong Wolfe conditions, with `flatness` as their c₂.
+
+    If none is found, return the furthest point with sufficient decrease, or else raise `Stalled`.
+    """
     low = origin = _Trial(0.0, start.value, float(start.gradient @ direction))
     if not (origin.slope < 0 < step):
         raise Stalled
@@ -67,7 +70,7 @@ def _interpolate(low: _Trial, high: _Trial) -> float:
     return low.step + width * min(max(share, 1e-3 if low.step == 0 else 0.1), 0.9)
 
 
-def opening_step(point: Point, direction: Vector) -> float:
-    """Guess a first step with no history: one that could at most take the cost to zero."""
+def initial_step(point: Point, direction: Vector) -> float:
+    """Guess a first step: at most 1, and at most that to a parabola's minimum of zero."""
     slope = -float(point.gradient @ direction)
     return min(1.0, 2 * abs(point.value) / slope) if slope > 0 and point.value else 1.0

@@ -83,7 +83,18 @@ def minimize(
         With `x`, `fun`, `jac`, `nit`, `nfev`, `success`, `status` and `message`, and also `gap`,
         the estimated relative gap, and `history`, the cost at the start and after each step.
         `status` is 0 at the optimum, 1 at the iteration limit, 2 if no step helps, 3 on
-        divergence and 4 if the callback stopped the search.
+        divergence and 4 if the callback stopped the search. Nothing is warned: check `success`.
+
+    Raises
+    ------
+    InputError
+        If an option is invalid, if `x0` or the cost or gradient there is not finite, or if `fun`
+        returns the wrong shapes.
+
+    Examples
+    --------
+    >>> minimize(lambda x: (1 + (x - 3) @ (x - 3), 2 * (x - 3)), [0.0, 0.0]).x.round(6)
+    array([3., 3.])
     """
     from scipy.optimize import OptimizeResult
 

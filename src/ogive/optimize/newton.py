@@ -11,10 +11,11 @@ from ogive.optimize.line_search import wolfe_search
 from ogive.optimize.point import CurvedPoint, Operator, Point, Vector
 
 MOST_PRODUCTS = 250
-# The share of the gradient that one step may leave behind: much at first, when the quadratic
-# model is poor, and never so little that a new Hessian would have served better.
+# Limits on the forcing term, the relative residual at which conjugate gradients stop. It is loose
+# while the quadratic model is poor. Past the tight limit, a new Hessian gains more.
 LOOSEST, TIGHTEST = 0.3, 0.03
-# Conjugate gradients leave the flattest directions for last, so a residual understates the gap.
+# Conjugate gradients reach the flattest directions last, so the residual understates the gap. A
+# quadratic is solved this many times more tightly to make up for that.
 QUADRATIC_MARGIN = 5
 
 
@@ -28,21 +29,21 @@ def newton(point: CurvedPoint) -> Iterator[Point]:
 def newton_cg(point: CurvedPoint, tol: float = 0.0, quadratic: bool = False) -> Iterator[Point]:
     """Yield the iterates of truncated Newton, which needs only products with the Hessian.
 
-    No step is worked out more finely than it takes to bring the gap well within `tol`. For a
-    `quadratic` cost none is worked out less finely either, since starting again loses momentum.
+    Each step is solved no more accurately than is needed to bring the gap well within `tol`. A
+    `quadratic` cost is solved that accurately at once, since a restart loses the Krylov space.
     """
     while True:
         yield point
-        promise = -float(point.gradient @ point.descent) / (abs(point.value) or 1.0)
+        decrement = -float(point.gradient @ point.descent) / (abs(point.value) or 1.0)
         needed = (tol / point.gap / 10) ** 0.5 if tol else 0.0
-        leftover = min(max(abs(promise) ** 0.25, needed, TIGHTEST), LOOSEST)
-        leftover = min(leftover, needed / QUADRATIC_MARGIN) if quadratic and tol else leftover
-        step = solve_linear(point.hessian_times, -point.gradient, point.preconditioner, leftover)
+        forcing = min(max(abs(decrement) ** 0.25, needed, TIGHTEST), LOOSEST)
+        forcing = min(forcing, needed / QUADRATIC_MARGIN) if quadratic and tol else forcing
+        step = solve_linear(point.hessian_times, -point.gradient, point.preconditioner, forcing)
         point = wolfe_search(point, step)
 
 
 def solve_linear(times: Operator, right: Vector, precondition: Operator, leftover: float) -> Vector:
-    """Solve H x = right by conjugate gradients, until the residual shrinks to `leftover`."""
+    """Solve H x = right by conjugate gradients, to a relative residual of `leftover`."""
     iterates = conjugate_iterates(times, right, precondition)
     first_size, solution = next(iterates).size, None
     for solution, _, size in islice(iterates, MOST_PRODUCTS):  # noqa: B007

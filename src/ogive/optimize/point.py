@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 class Point(Protocol):
-    """A cost function seen from one place. Anything past the gradient is worked out if asked."""
+    """A cost function evaluated at `x`. Anything but the value and gradient is computed lazily."""
 
     x: Vector
     value: float
@@ -24,7 +24,7 @@ class Point(Protocol):
 
     @property
     def preconditioner(self) -> Operator:
-        """A cheap stand-in for H⁻¹. What a solver has learnt holds while this compares equal."""
+        """A cheap stand-in for H⁻¹. Solvers drop their history when it stops comparing equal."""
 
     @property
     def descent(self) -> Vector:

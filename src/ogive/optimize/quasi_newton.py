@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from ogive.optimize.line_search import opening_step, wolfe_search
+from ogive.optimize.line_search import initial_step, wolfe_search
 from ogive.optimize.point import Point, Vector
 
 
 class _Secant(NamedTuple):
-    """One move, what it did to the gradient, and their product."""
+    """A step s, the change y in the gradient, and sᵀy."""
 
     move: Vector
     change: Vector
@@ -20,19 +20,14 @@ class _Secant(NamedTuple):
 
 
 def lbfgs(point: Point, memory: int | None = 10, flatness: float = 0.9) -> Iterator[Point]:
-    """Yield the iterates of BFGS that recalls only its last few moves."""
+    """Yield the iterates of L-BFGS (Nocedal 1980), which keeps the last `memory` steps."""
     secants: deque[_Secant] = deque(maxlen=memory)
     scale = 1.0
     yield point
     while True:
-        if secants:
-            previous, point = (
-                point,
-                wolfe_search(point, _direction(point, secants, scale), 1.0, flatness),
-            )
-        else:
-            step = opening_step(point, point.descent)
-            previous, point = point, wolfe_search(point, point.descent, step, flatness)
+        direction = _direction(point, secants, scale) if secants else point.descent
+        step = 1.0 if secants else initial_step(point, direction)
+        previous, point = point, wolfe_search(point, direction, step, flatness)
         yield point
         if point.preconditioner != previous.preconditioner:
             secants.clear()
@@ -56,12 +51,12 @@ def bfgs(point: Point) -> Iterator[Point]:
 
 def _direction(point: Point, secants: deque[_Secant], scale: float) -> Vector:
     """Return −H⁻¹ gradient by the two-loop recursion."""
-    vector, shares = np.negative(point.gradient), []
+    vector, alphas = np.negative(point.gradient), []
     for move, change, curvature in reversed(secants):
-        shares.append(move @ vector / curvature)
-        vector = daxpy(change, vector, a=-shares[-1])
+        alphas.append(move @ vector / curvature)
+        vector = daxpy(change, vector, a=-alphas[-1])
     vector = point.preconditioner(vector)
     vector *= scale
     for move, change, curvature in secants:
-        vector = daxpy(move, vector, a=shares.pop() - change @ vector / curvature)
+        vector = daxpy(move, vector, a=alphas.pop() - change @ vector / curvature)
     return vector

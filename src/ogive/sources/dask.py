@@ -7,17 +7,15 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ogive.errors import InputError, import_extra
 from ogive.sources.parts import Parts
-from ogive.sources.protocol import Kept, Total
+from ogive.sources.protocol import Item, Kept, Total
 from ogive.sources.stream import Meter, Spill, add_parts, run_part
 from ogive.sources.threads import thread_count
-
-Item = TypeVar("Item")
 
 # Totals are added this many at a time. The tree's shape depends only on the number of parts, so
 # the sum is the same whichever workers make it.
@@ -41,7 +39,7 @@ class Cluster:
             weakref.finalize(self, self.client.close)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Return a lazy call. Only the arguments that are lazy themselves are looked into."""
+        """Return a delayed call. Dask searches only Dask arguments for dependencies."""
         lazy = (
             each if is_dask(each) or isinstance(each, int) else self.literal(each)
             for each in arguments
@@ -50,14 +48,14 @@ class Cluster:
 
     def literal(self, value: object) -> Any:
         """Return a value as one node of a graph, which is sent once however many tasks use it."""
-        return self.dask.delayed(_Sealed(value), pure=False)()
+        return self.dask.delayed(_Opaque(value), pure=False)()
 
     def compute(self, tasks: Sequence[Any], local: str | None = None) -> tuple[Any, ...]:
         """Run some tasks. With no client, `local` names the one of Dask's schedulers to use."""
         return self.dask.compute(*tasks, scheduler=self.client or local, optimize_graph=False)
 
     def keep(self, collections: Sequence[Any]) -> list[Any]:
-        """Keep collections on the workers. With none, they are left to be read in each pass."""
+        """Persist collections on the workers. With no client, they are recomputed in each pass."""
         return list(collections if self.client is None else self.client.persist(collections))
 
     @property
@@ -69,7 +67,7 @@ class Cluster:
 
 
 class Partitions(Parts[Item]):
-    """Parts that `make` builds, where they are needed, from some lazy pieces each."""
+    """Parts that are built on the workers, each as `make(*pieces)` from delayed pieces."""
 
     def __init__(
         self,
@@ -122,7 +120,7 @@ class Partitions(Parts[Item]):
         return self.cluster.compute(tasks, local)[0]
 
 
-class _Sealed:
+class _Opaque:
     """A value that Dask passes on whole, without searching it for keys and collections."""
 
     def __init__(self, value: object) -> None:
@@ -133,7 +131,7 @@ class _Sealed:
 
 
 class _Stored:
-    """What a scan leaves on a worker. Dask moves tasks to it, and spills it, by its true size."""
+    """A scan's result on a worker. It reports its true size, for Dask to schedule and spill by."""
 
     def __init__(self, total: Any, kept: Any) -> None:
         self.total, self.kept = total, kept

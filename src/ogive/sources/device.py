@@ -5,8 +5,8 @@ from __future__ import annotations
 from ogive.design import Design
 from ogive.sources.memory import MemoryBlocks, MemorySource
 
-# Each block costs a GPU a few launches and waits, so it must be long. A block's copy in double
-# precision, 256 MB, must still fit beside X.
+# Blocks are long, since each costs a few kernel launches and synchronisations. The limit is that a
+# block's float64 copy, 256 MB, must fit beside X.
 DEVICE_ENTRIES = 1 << 25
 
 

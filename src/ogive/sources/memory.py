@@ -5,27 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import reduce
 from math import ceil
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from ogive.design import Design
 from ogive.kernels import compiled
-from ogive.sources.protocol import Batch, Blocks, Copy, Kept, Strata, Total, add
+from ogive.sources.protocol import Batch, Blocks, Copy, Item, Kept, Strata, Total, add
 from ogive.sources.sampling import stratified_sample
 from ogive.sources.threads import in_parallel, thread_count
-
-Item = TypeVar("Item")
 
 # A block of this many entries is still in cache when the gradient reads it a second time, and
 # is large enough that threads seldom wait for the GIL.
 BLOCK_ENTRIES = 1 << 20
-# Sparse products wait on scattered coefficients, not on the rows, so their blocks are longer.
+# Sparse blocks are this many times as long: their cache misses are on coefficients, not rows.
 SPARSE_BLOCKS = 4
-# They are also slow enough to be worth two threads from this many entries.
+# A sparse design with this many entries is worth at least two threads.
 SHARED_ENTRIES = 1 << 18
-# A fused pass reads its rows once, so its blocks are between these many times as long. If it can,
-# it gives each thread this many, so that a copy of one stays small beside the whole.
+# A fused pass reads its rows only once, so its blocks are 3 to 8 times as long. Within that range
+# it aims at FEWEST_FUSED blocks a thread, so that a copy of one is small beside the whole.
 FUSED_BLOCKS, FEWEST_FUSED = (3, 8), 6
 # The arithmetic on one score costs about as much as reading this many entries.
 SCORE_ENTRIES = 12
@@ -34,8 +32,8 @@ ENTRIES_PER_COLUMN = 32
 # Fewer rows than this would leave matrix products short of their speed, however many outputs.
 FEWEST_ROWS = 256
 
-# Until it has seen a large array freed, glibc hands every block's scratch space back to the
-# system, and faulting it in again doubles the time of a mid-sized fit. This array is never touched.
+# Freeing one large array raises glibc's mmap threshold. Otherwise each block's scratch space goes
+# back to the system, and the page faults double a mid-sized fit's time. No page is touched here.
 np.empty(30 << 20, np.uint8)
 
 
@@ -77,7 +75,7 @@ class MemoryBlocks(Blocks[Item]):
 
 
 class Beside(Blocks[Item]):
-    """Blocks that may be anywhere, and one more that is here."""
+    """Some blocks, wherever they are kept, and one more block in this process."""
 
     def __init__(self, blocks: Blocks[Item], last: Item) -> None:
         self.blocks, self.last = blocks, last
@@ -125,7 +123,7 @@ class MemorySource:
 def block_slices(
     design: Design, outputs: int, rows: int, threads: int | None
 ) -> MemoryBlocks[slice]:
-    """Cut so many rows of a design into runs of equal length, as many for each thread."""
+    """Cut so many rows of a design into equal slices, the same number for each thread."""
     row_entries = design.size / max(design.shape[0], 1) + SCORE_ENTRIES * outputs
     block_entries = max(BLOCK_ENTRIES, ENTRIES_PER_COLUMN * design.shape[1])
     count = min(

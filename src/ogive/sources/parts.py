@@ -7,21 +7,19 @@ passes, so memory does not grow with the rows, and a lost part is all that must 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ogive.design import Array
 from ogive.sources.memory import MemorySource
-from ogive.sources.protocol import Batch, Blocks, Copy, Item_co, Kept, Strata, Total
-from ogive.sources.sampling import _UNIFORMS
-
-Item = TypeVar("Item")
+from ogive.sources.protocol import Batch, Blocks, Copy, Item, Item_co, Kept, Strata, Total
+from ogive.sources.sampling import UNIFORMS
 
 # A sample of this many rows starts a narrow fit within about three passes of its optimum, and is
 # all that tuning looks at. A wide one wants this many rows a column, if there is room.
 HELD_ROWS, HELD_ROWS_PER_COLUMN = 200_000, 200
-# The room for it, where no budget is given.
+# The sample's memory budget, if none is given.
 HELD_BYTES = 1 << 28
 
 
@@ -65,7 +63,7 @@ class PartedBlocks(Blocks[Item]):
 
 
 class Draw(NamedTuple):
-    """For each sampled row, the random number that chose it and the rows that it stands for."""
+    """For each sampled row, the uniform number that chose it and its inverse probability."""
 
     luck: Array
     boost: Array
@@ -78,11 +76,11 @@ def held_rate(rows: int, columns: int, row_bytes: float, room: int = HELD_BYTES)
 
 
 def draw(first: int, count: int, rate: float, strata: list[Array]) -> tuple[Array, Draw]:
-    """Sample a part whose rows are numbered from `first`, and spare what is rare in any `strata`.
+    """Sample a part whose rows are numbered from `first`, oversampling rare levels of `strata`.
 
-    A row's luck is the one that it would have in memory, so both tune λ on the same rows.
+    Each row gets the uniform number that it would get in memory, so λ is tuned on the same rows.
     """
-    luck = np.resize(np.roll(_UNIFORMS, -(first % len(_UNIFORMS))), count)
+    luck = np.resize(np.roll(UNIFORMS, -(first % len(UNIFORMS))), count)
     chance = np.full(count, rate)
     for codes in strata:  # Together they add at most half as many rows again.
         counts = np.bincount(codes)
@@ -93,7 +91,7 @@ def draw(first: int, count: int, rate: float, strata: list[Array]) -> tuple[Arra
 
 
 def join(arrays: list[Any]) -> Any:
-    """Put together what several parts have for each row, if they have it."""
+    """Concatenate the parts' per-row arrays, or return None if they have none."""
     return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
 

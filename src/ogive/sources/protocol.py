@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ogive.design import Array, Design
 
+Item = TypeVar("Item")
 Item_co = TypeVar("Item_co", covariant=True)
 Kept = TypeVar("Kept")
 Total = TypeVar("Total")
@@ -56,7 +57,7 @@ class Blocks(Protocol[Item_co]):
         """Return the changed blocks, which may be stored or worked out at each sweep."""
 
     def scan(self, visit: Callable[[Item_co], tuple[Total, Kept]]) -> tuple[Total, Blocks[Kept]]:
-        """Sweep and map in the same pass."""
+        """Sweep and map in one pass. `visit` returns a term of the total, and the new block."""
 
     def grouped(self, count: int) -> Blocks[Any]:
         """Return lists of at most `count` blocks that are at hand together."""
@@ -97,8 +98,8 @@ class Source(Protocol):
     def sample(self, rows: int, strata: Strata | None, copy: Copy | None = None) -> Source:
         """Return a `MemorySource` of at most about so many rows, weighted to stand for all.
 
-        If it can, the sample spares the rare ones among the `strata` of the target. Its design is
-        made by `copy`, if that is given.
+        Rare `strata` of the target are oversampled where possible. The design is made by `copy`, if
+        that is given.
         """
 
 

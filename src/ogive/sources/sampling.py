@@ -6,15 +6,15 @@ from ogive.design import Array
 
 # Drawn once, since drawing costs more than the rest of a sample. The length is prime, so that
 # no period in the data lines up with it.
-_UNIFORMS = np.random.default_rng(0).random(65_521, np.float32)
+UNIFORMS = np.random.default_rng(0).random(65_521, np.float32)
 
 
 def thin(chance: Array) -> Array:
-    """Return the positions kept when each has its own chance; one or more is certainty."""
+    """Keep each position with its own probability, and return those kept (Poisson sampling)."""
     kept = np.empty(len(chance), bool)
-    for start in range(0, len(chance), len(_UNIFORMS)):
-        some = slice(start, start + len(_UNIFORMS))
-        np.less(_UNIFORMS[: len(kept[some])], chance[some], out=kept[some])
+    for start in range(0, len(chance), len(UNIFORMS)):
+        some = slice(start, start + len(UNIFORMS))
+        np.less(UNIFORMS[: len(kept[some])], chance[some], out=kept[some])
     return kept.nonzero()[0]
 
 
@@ -28,7 +28,7 @@ def scattered(rows: int, most: int) -> Array:
 def stratified_sample(total: int, wanted: int, strata: Array | None) -> tuple[Array, Array]:
     """Choose about `wanted` of `total` rows, and return them with the weight that each stands for.
 
-    A small stratum is kept whole, or at least up to half of an even share.
+    Each stratum gets at least half of an equal share, or all its rows if it has fewer.
     """
     if strata is None:
         strata = np.zeros(total, np.uint8)

@@ -12,16 +12,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.errors import InputError
 from ogive.sources.parts import Parts
-from ogive.sources.protocol import Kept, Total, add
+from ogive.sources.protocol import Item, Kept, Total, add
 from ogive.sources.threads import serial_blas
-
-Item = TypeVar("Item")
 
 # Arrays in the spill begin at a multiple of this, a cache line.
 ALIGNMENT = 64
@@ -55,8 +53,8 @@ class Stream(Parts[Item]):
     Parameters
     ----------
     makers : callable
-        Starts a pass. For each part it yields the function that makes it, and the share of the
-        pass that is done with it.
+        Starts a pass. For each part it yields the function that makes it, and the fraction of the
+        pass that is complete after it.
     """
 
     def __init__(
@@ -111,7 +109,7 @@ class Stream(Parts[Item]):
 
 
 def run_part(make: Callable[..., Item], *pieces: Any) -> Item:
-    """Work on one part beside others: with one BLAS thread, and letting a trial step overflow."""
+    """Call `make` as a worker should: with one BLAS thread, and no floating-point warnings."""
     with serial_blas, np.errstate(all="ignore"):
         return make(*pieces)
 
@@ -144,7 +142,7 @@ class Spill:
     def keeping(
         self, visit: Callable[[Item], tuple[Total, Any]]
     ) -> Callable[[Item], tuple[Total, list[Place]]]:
-        """Make a visit store what it keeps, and give back the place."""
+        """Wrap a scan's `visit`, so that it stores what it keeps here and returns the place."""
 
         def stored(item: Item) -> tuple[Total, list[Place]]:
             total, kept = visit(item)

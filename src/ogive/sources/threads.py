@@ -1,4 +1,4 @@
-"""One pool of threads for the process, and the limit on BLAS that makes it pay."""
+"""One thread pool for the process, and the limit that keeps BLAS from competing with it."""
 
 import os
 import threading
@@ -140,18 +140,9 @@ serial_blas = _SerialBlas()
 
 
 def thread_count(requested: int | None) -> int:
-    """Return the number of threads to use.
+    """Return the number of threads, one or more, that an `n_jobs` asks for.
 
-    Parameters
-    ----------
-    requested : int or None
-        None asks for as many as BLAS may use, which outer limits control. A negative number
-        counts back from there, as scikit-learn's `n_jobs` does.
-
-    Returns
-    -------
-    int
-        One or more.
+    None means as many as BLAS may use. A negative number counts back from there, so −1 is the same.
     """
     if requested is not None and requested > 0:
         return requested
@@ -161,21 +152,9 @@ def thread_count(requested: int | None) -> int:
 def in_parallel(
     work: Callable[[Iterator[Item]], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
-    """Share items among threads, in turn, and hold BLAS to one thread in each.
+    """Return `work(iter(items[i::threads]))` for each i, computed on that many threads.
 
-    Parameters
-    ----------
-    work : callable
-        Takes an iterator over one share of the items.
-    items : sequence
-        Share i is ``items[i::threads]``, whichever thread runs it.
-    threads : int
-        The most shares to make. With one, `work` is simply called, and BLAS is left as it is.
-
-    Returns
-    -------
-    list
-        What `work` returned for each share, in order.
+    BLAS is held to one thread meanwhile, unless there is only one share and so no pool is used.
     """
     threads = min(threads, len(items))
     if threads <= 1:
