@@ -8,19 +8,29 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """The data or an option cannot be used. The message names the cause."""
+    """Raised when the data or an option cannot be used. The message names the cause.
+
+    It is a `ValueError`, so code written for scikit-learn's errors catches it too.
+    """
 
 
 class OgiveWarning(UserWarning):
-    """The base of ogive's own warnings."""
+    """The base of ogive's own warnings. Filter on it to silence them all, or to raise them.
+
+    The estimators report a fit that did not converge with scikit-learn's `ConvergenceWarning`,
+    which is not one of these.
+    """
 
 
 class DataWarning(OgiveWarning):
-    """Something in the data was left out, merged or assumed. The message says what."""
+    """Warns that something in the data was left out, merged or assumed. The message says what."""
 
 
 class AliasWarning(OgiveWarning):
-    """Some columns repeat what others say, so their coefficients are not determined."""
+    """Warns that some unpenalised columns are linear combinations of others, and names them.
+
+    Their coefficients are not determined by the data, though the fitted values are.
+    """
 
 
 def tell(notes: Iterable[str], stacklevel: int = 2) -> None:

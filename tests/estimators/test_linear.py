@@ -130,3 +130,11 @@ def test_an_exact_fit_is_converged():
     assert_allclose(model.coef_, np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0], atol=1e-12)
     flat = Ridge(l1_ratio=1.0).fit(X[:, :5], np.full(200, 3.0))
     assert flat.converged_ and flat.intercept_ == pytest.approx(3) and not flat.coef_.any()
+
+
+def test_a_refit_does_not_keep_the_rank_of_an_earlier_table():
+    X, y = table(classes=0)
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == X.shape[1]
+    model.set_params(solver="lbfgs").fit(X[:, :2], y)
+    assert not hasattr(model, "rank_") and not hasattr(model, "singular_")

@@ -43,7 +43,7 @@ class LinearModel(BaseEstimator):
     intercept_: Any
     fit_intercept: bool
     n_jobs: int | None
-    # What an estimator that lacks one of these parameters does.
+    # Defaults for the estimators that do not have these parameters.
     penalty_factor: Any = None
     lower_bounds: Any = None
     upper_bounds: Any = None
@@ -52,7 +52,7 @@ class LinearModel(BaseEstimator):
     _takes_labels = False
     _tunes = False
     _layout: FrameLayout | None = None
-    _score = predict
+    _score = predict  # An attribute, so that `with_offset` can replace it on one instance.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -67,6 +67,11 @@ class LinearModel(BaseEstimator):
         LogisticRegression, Ridge or LinearRegression
             With the penalty that was given or chosen. One-vs-all is a `OneVsRestClassifier`, and
             a model of a frame with categories is a `Pipeline` that encodes them first.
+
+        Raises
+        ------
+        sklearn.exceptions.NotFittedError
+            Before `fit`.
         """
         from ogive.estimators.conversion import to_sklearn
 
@@ -80,6 +85,11 @@ class LinearModel(BaseEstimator):
         ndarray of str
             X's column names, or "x0", "x1" and so on. A frame's categorical column has one
             "column=level" for each level.
+
+        Raises
+        ------
+        sklearn.exceptions.NotFittedError
+            Before `fit`.
         """
         check_is_fitted(self, "n_features_in_")
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
@@ -87,10 +97,10 @@ class LinearModel(BaseEstimator):
 
     @property
     def column_importances_(self) -> Array:
-        """One size for each column of X, even where `coef_` has an entry for each level.
+        """One importance for each column of X, even where `coef_` has an entry for each level.
 
-        It is a number's absolute coefficient, or the range of a category's, summed over the
-        outputs. Give `SelectFromModel` this name as its `importance_getter`.
+        It is a numeric column's absolute coefficient, or the range of a categorical column's,
+        summed over the outputs. Give `SelectFromModel` this name as its `importance_getter`.
         """
         check_is_fitted(self, "coef_")
         return column_importances(self._in_frame_order(self._in_design_order()), self._layout)
@@ -121,7 +131,7 @@ class LinearModel(BaseEstimator):
         return Penalty(strength, l1_ratio, factors, lower=lower, upper=upper)
 
     def _settings(self, single: bool = False) -> Settings:
-        """Return how to solve. A fit to `single`-precision X is float32 if that loses nothing."""
+        """Return the solver's options. If X is `single` precision, so may the result be."""
         solver: str = self.solver
         if solver not in SOLVERS:
             check_choice("solver", solver, [*SOLVERS, *SOLVER_ALIASES])
@@ -135,7 +145,7 @@ class LinearModel(BaseEstimator):
         )
 
     def _keep(self, fit: Fit) -> None:
-        """Store a fit, and report its faults."""
+        """Store a fit, and warn of aliased columns or a failure to converge."""
         self.coef_, self.intercept_ = self._in_frame_order(fit.coef), fit.intercept
         self.converged_, self.gap_, self.history_ = fit.converged, fit.gap, fit.history
         self.aliased_ = self._name_columns(fit.aliased)
@@ -157,11 +167,13 @@ class LinearModel(BaseEstimator):
             )
 
     def _in_frame_order(self, coef: Array) -> Array:
+        """Reorder coefficients from the design's order, numbers first, to the frame's."""
         if self._layout is None:
             return np.ascontiguousarray(coef)
         return coef[..., np.argsort(self._layout.order())]
 
     def _in_design_order(self) -> Array:
+        """Return `coef_` as a dense (outputs, columns) array in the design's order."""
         coef = self.coef_
         if type(coef) is not np.ndarray:
             coef = coef.toarray() if issparse(coef) else np.asarray(coef)  # type: ignore[attr-defined]
@@ -180,7 +192,7 @@ class LinearModel(BaseEstimator):
     def _measure(
         self, metric: Callable[..., float], X: Any, y: Any, weight: Any, offset: Any
     ) -> float:
-        """Give a metric its arguments on the host, wherever X is."""
+        """Apply a metric to the predictions, after moving any device arrays to the host."""
         predictions = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return metric(to_host(y), to_host(predictions), sample_weight=to_host(weight))
 

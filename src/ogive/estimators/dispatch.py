@@ -1,4 +1,4 @@
-"""Where the kinds of X part ways: arrays, sparse matrices, frames, devices and Dask collections.
+"""Dispatch on the kind of X: arrays, sparse matrices, frames, device arrays and Dask collections.
 
 Every fit begins with `as_dataset`, and every prediction is made by `predict`. Both take the
 estimator, since scikit-learn has it remember the number and names of the columns.
@@ -69,7 +69,7 @@ def as_dataset(
 def predict(
     model: Any, X: Any, offset: Any, finish: Callable[[Array], Array], classes: Any = None
 ) -> Any:
-    """Return `finish` of the rows' scores, or the `classes` that it numbers, beside X.
+    """Return `finish(scores)`, or the `classes` that it indexes, on X's device or cluster.
 
     Scores are worked out in double precision, and returned in single if X and `coef_` both are.
     """
@@ -110,7 +110,7 @@ def _predict_lazily(
 def _as_design(X: Any, model: Any, fitting: bool) -> Design:
     """Return X as a design. Its values are checked by the first pass that reads them."""
     state = model.__dict__
-    # scikit-learn's validation takes longer than a small fit, so a plain array goes round it.
+    # scikit-learn's validation takes longer than a small fit, so a plain array skips it.
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         if fitting:
             model.n_features_in_, model._layout = X.shape[1], None

@@ -13,8 +13,8 @@ import numpy as np
 from ogive.design import Array, CodedDesign, DenseDesign, Design
 from ogive.errors import InputError, OgiveWarning, listing
 
-# Whether a text column is meant to hold numbers is judged by this many of its distinct values.
-LABELS_JUDGED = 200
+# A text column is taken for numbers if nine in ten of its first so many distinct values are.
+LABELS_SAMPLED = 200
 # Most columns show all their levels within this many rows, so the rest need no search.
 FIRST_ROWS = 10_000
 FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -115,7 +115,7 @@ def _read_pandas(column: Any, as_factor: bool) -> Array | _Factor:
         return _Factor(column.array.codes, column.array.categories.tolist())
     if as_factor or infer_dtype(column) in ("string", "mixed", "mixed-integer"):
         codes, labels = column.factorize()
-        return _text(column.name, codes, labels.tolist(), as_factor)
+        return _read_text(column.name, codes, labels.tolist(), as_factor)
     if column.dtype.kind in "mMc":
         raise _unusable(column)
     return column.to_numpy(np.float64, na_value=np.nan)
@@ -137,16 +137,19 @@ def _read_polars(column: Any, as_factor: bool) -> Array | _Factor:
         column = column.cast(pl.Enum(labels))
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     labels = column.dtype.categories.to_list()
-    labels = [_value(label) for label in labels] if is_number else labels
-    return _text(column.name, codes, labels, as_factor or not is_text, ordered=True)
+    labels = [_parse(label) for label in labels] if is_number else labels
+    return _read_text(column.name, codes, labels, as_factor or not is_text, ordered=True)
 
 
-def _text(
+def _read_text(
     name: Any, codes: Array, labels: list[Any], as_factor: bool, ordered: bool = False
 ) -> Array | _Factor:
-    """Read text that spells numbers as numbers, as scikit-learn does, and the rest as levels."""
-    if not as_factor and _words(labels[:LABELS_JUDGED]).size <= len(labels[:LABELS_JUDGED]) / 10:
-        if (words := _words(labels)).size:
+    """Convert text that spells numbers, as scikit-learn does, and make any other text a factor."""
+    if (
+        not as_factor
+        and _non_numbers(labels[:LABELS_SAMPLED]).size <= len(labels[:LABELS_SAMPLED]) / 10
+    ):
+        if (words := _non_numbers(labels)).size:
             raise InputError(
                 f"Column {name!r} holds numbers, but also {listing(words)}. Mend those cells, or "
                 "give the column a categorical type."
@@ -159,7 +162,7 @@ def _text(
     return _Factor(_recode(factor, labels), labels)
 
 
-def _words(labels: list[Any]) -> Array:
+def _non_numbers(labels: list[Any]) -> Array:
     """Return the labels that are not numbers."""
     words = []
     for label in labels:
@@ -191,25 +194,25 @@ def _match_across_types(labels: list[Any], levels: list[Any], found: list[int]) 
     A reader picks a column's type from the cells at hand, so the level "1" may come back as 1, or
     as 1.0 if another cell is empty. Two texts, such as "1" and "01", are never taken for the same.
     """
-    spelled = {str(level): place for place, level in enumerate(levels) if level is not None}
-    values = [_value(level) for level in levels]
+    by_text = {str(level): place for place, level in enumerate(levels) if level is not None}
+    values = [_parse(level) for level in levels]
     counts = Counter(values)
-    valued = {value: place for place, value in enumerate(values) if counts[value] == 1}
+    by_value = {value: place for place, value in enumerate(values) if counts[value] == 1}
 
     def match(label: Any) -> int:
-        value = _value(label)
+        value = _parse(label)
         if isinstance(value, float) and value.is_integer() and not isinstance(label, str):
-            label = label if str(label) in spelled else int(value)
-        if (place := spelled.get(str(label))) is not None:
+            label = label if str(label) in by_text else int(value)
+        if (place := by_text.get(str(label))) is not None:
             return place
-        place = valued.get(value, -1)
+        place = by_value.get(value, -1)
         both_text = place >= 0 and isinstance(label, str) and isinstance(levels[place], str)
         return -1 if both_text else place
 
     return [match(label) if at < 0 else at for label, at in zip(labels, found, strict=True)]
 
 
-def _value(label: Any) -> Any:
+def _parse(label: Any) -> Any:
     """Return the number or boolean that a text spells, or else the label itself."""
     if not isinstance(label, str):
         return label

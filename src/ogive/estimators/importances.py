@@ -10,7 +10,7 @@ from ogive.estimators.frames import FrameLayout
 
 
 def column_importances(coef: Array, layout: FrameLayout | None) -> Array:
-    """Return each number's absolute coefficient and each category's range, summed over outputs."""
+    """Return |coef| for a numeric column and its range for a factor, summed over outputs."""
     if layout is None:
         return np.abs(coef).sum(axis=0)
     columns = np.split(coef, np.cumsum(layout.widths())[:-1], axis=1)

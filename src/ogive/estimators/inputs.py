@@ -1,6 +1,6 @@
 """Checks on numbers that are given for each row: targets, weights and offsets.
 
-Clean NumPy input takes a short road. Anything else goes through scikit-learn's own validation,
+Clean NumPy input takes a fast path. Anything else goes through scikit-learn's own validation,
 so that it is converted, or refused, in the usual words.
 """
 
@@ -51,7 +51,7 @@ def read_numbers(name: str, values: Any, rows: int) -> Array:
 def read_weights(sample_weight: Any, rows: int, first: int | None = None) -> Array | None:
     """Return a weight of zero or more for each row, or None for all ones.
 
-    Rows that are only a part of the data, numbered from `first`, may all weigh nothing.
+    `first` is the number of the first row if these are one partition, whose weights may all be 0.
     """
     if sample_weight is None:
         return None

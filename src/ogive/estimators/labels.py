@@ -14,7 +14,7 @@ from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.estimators.inputs import check_rows
 from ogive.sources import Batch
 
-# Whole-number labels within this span are counted, not sorted.
+# Whole-number labels within this range are encoded by counting, which is faster than sorting.
 COUNTABLE_SPAN = 1 << 16
 CONTINUOUS = (
     "Unknown label type: y is continuous. A classifier takes classes, or shares of successes from "
@@ -43,19 +43,19 @@ def check_classes(classes: Array) -> None:
 
 
 def unboxed(y: Array) -> Array:
-    """Give numbers or booleans that are held as Python objects a type of their own."""
+    """Convert an object array of numbers or booleans to a numeric one."""
     if y.dtype.kind == "O" and all(isinstance(label, Real | np.bool_) for label in y.flat):
         return np.array(y.tolist())
     return y
 
 
 def are_shares(y: Array) -> bool:
-    """Say whether y runs from 0 to 1 at most, and has a fraction."""
+    """Say whether y lies in [0, 1], with some value strictly between."""
     return y.dtype.kind == "f" and bool(((y >= 0) & (y <= 1)).all() and ((y > 0) & (y < 1)).any())
 
 
 def _count_labels(y: Array) -> tuple[Array, Array] | None:
-    """Encode whole numbers in a few quick passes, or give up."""
+    """Return the classes and codes of whole numbers in a small range, or None for other labels."""
     if y.dtype.kind not in "biuf":
         return None
     ends = np.array([y[y.argmin()], y[y.argmax()]])
@@ -101,7 +101,10 @@ def class_totals(target: Array, weight: Array | None, count: int) -> Array:
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array, needed: int) -> Array | None:
-    """Return what multiplies each class's weight. At least `needed` must be left with some."""
+    """Return the factor on each class's weight, or None for no `class_weight`.
+
+    A class left with no weight is an error if fewer than `needed` remain, and else a warning.
+    """
     factors = None
     if class_weight is not None:
         if not isinstance(class_weight, dict):
@@ -116,7 +119,7 @@ def class_factors(class_weight: Any, classes: Array, totals: Array, needed: int)
         if not np.all((factors >= 0) & np.isfinite(factors)):
             raise InputError(f"class_weight must be finite and not negative: {class_weight!r}.")
         if class_weight != "balanced" and not factors.all():
-            needed = len(classes)  # Only a resampling of the rows may lose a class by chance.
+            needed = len(classes)  # An explicit zero is an error, unlike a bootstrap's.
         totals = totals * factors
     if not totals.all():
         fault = f"The weights of class {listing(classes[totals == 0].tolist())} add up to zero, so"
@@ -134,7 +137,7 @@ def weigh_classes(batch: Batch, factors: Array | None) -> Batch:
         return batch
     if batch.target.dtype.kind != "f":
         return batch.reweighted(factors[batch.target])
-    # A share stands for successes and failures, which are weighed apart and put together again.
+    # A share's successes and failures are weighted separately, and recombined as a new share.
     successes = factors[1] * batch.target
     both = successes + factors[0] * (1 - batch.target)
     return batch._replace(target=successes / both).reweighted(both)

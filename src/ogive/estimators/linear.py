@@ -29,12 +29,27 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
         Parameters
         ----------
-        X, offset
-            As for `fit`.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            With the columns that `fit` saw.
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+            Added to the scores. An offset given to `fit` is not remembered.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The fitted values.
+
+        Raises
+        ------
+        InputError
+            If X or the offset is not finite, or a column's type is not the one in training.
+        sklearn.exceptions.NotFittedError
+            Before `fit`.
+
+        Warns
+        -----
+        OgiveWarning
+            If a categorical column has levels that training lacked. They add nothing to the score.
         """
         return self._score(X, offset, lambda s: s[0] if np.ndim(self.coef_) == 1 else s.T)
 
@@ -45,13 +60,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
+        X, offset
+            As for `predict`, whose errors and warnings apply too.
+        y, sample_weight
             As for `fit`.
 
         Returns
         -------
         float
-            R².
+            R², averaged over the targets.
         """
         from sklearn.metrics import r2_score
 
@@ -82,7 +99,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
         )
 
     def _reshape(self, data: Dataset, flat: bool) -> None:
-        """Give a kept fit scikit-learn's shapes, with a `flat` row of coefficients if asked."""
+        """Give the fit scikit-learn's shapes. With `flat`, `coef_` is one-dimensional."""
         self.coef_ = self.coef_[0] if flat else self.coef_
         if not self.fit_intercept:
             self.intercept_ = 0.0
@@ -96,6 +113,7 @@ class LinearRegression(Regressor):
     Parameters
     ----------
     fit_intercept : bool
+        Whether to fit an intercept.
     tol : float
         The bound on the relative gap (J − J*) / J*.
     n_jobs : int, optional
@@ -103,7 +121,9 @@ class LinearRegression(Regressor):
     positive : bool
         Allow no negative coefficient, which is a lower bound of zero.
     solver : {"auto", "normal", "gd", "cg", "bfgs", "lbfgs", "newton", "newton-cg"}
+        The method, where "normal" is the normal equation. All reach the same optimum.
     max_iter : int, optional
+        The most iterations that an iterative solver may take.
     learning_rate : float, optional
         With `solver="gd"`, take the textbook's fixed steps from zero, on the raw columns.
     copy_X : bool
@@ -112,14 +132,19 @@ class LinearRegression(Regressor):
     Attributes
     ----------
     coef_ : ndarray of shape (n_coefs,) or (n_targets, n_coefs)
+        A frame's categorical column has one for each level; see `get_coef_names`.
     intercept_ : float or ndarray of shape (n_targets,)
+        Zero if `fit_intercept` is false.
+    n_iter_ : int
+        The number of steps taken on all the rows.
     rank_ : int
-        The rank of the centred X. Only for dense X and the normal equation.
+        The rank of the centred X. It is set if X is dense or has at most 128 columns, and either
+        the normal equation was used or there are more columns than rows.
     singular_ : ndarray
-        Its singular values, each to within 1e-8 of the largest. Likewise.
+        The singular values of the centred X, to within 1e-8 of the largest. Set with `rank_`.
     aliased_ : list of str
         Columns that are combinations of earlier ones.
-    converged_, gap_, history_
+    converged_, gap_, history_, n_features_in_, feature_names_in_
         As for `LogisticRegression`.
     """
 
@@ -157,19 +182,40 @@ class LinearRegression(Regressor):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            A frame's text and categorical columns get a coefficient for each level. Dask arrays
+            and array-API arrays, such as CuPy's, are fitted where they are.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
         sample_weight : array-like of shape (n_samples,), optional
+            Zero or more for each row. A weight of 2 counts the row twice.
         offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             Added to the scores, with no coefficient of its own.
 
         Returns
         -------
-        self
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If a parameter or the data cannot be used. scikit-learn's checks raise `ValueError`.
+
+        Warns
+        -----
+        sklearn.exceptions.ConvergenceWarning
+            If the optimum was not reached.
+        AliasWarning
+            If unpenalised columns are linear combinations of others.
+        OgiveWarning
+            If pandas arguments have the same index in different orders.
         """
         data, problem = self._read(X, y, sample_weight, offset)
         settings = self._settings(data.single)
         with numerics():
             fit = solve(problem, self._penalty(0.0), settings)
+            for name in ("rank_", "singular_"):  # An earlier fit's would describe another X.
+                self.__dict__.pop(name, None)
             known = fit.gram is not None or problem.rows < problem.columns
             if known and (data.dense or problem.columns <= CHEAP_RANK_COLUMNS):
                 self._describe_rank(data, problem, fit)
@@ -210,11 +256,13 @@ class Ridge(Regressor):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_coefs,) or (n_targets, n_coefs)
-    intercept_ : float or ndarray of shape (n_targets,)
+    coef_, intercept_, aliased_
+        As for `LinearRegression`.
     n_iter_ : ndarray of shape (n_targets,)
+        The number of steps taken on all the rows.
     solver_ : str
-    converged_, gap_, history_
+        The `solver` that was given.
+    converged_, gap_, history_, n_features_in_, feature_names_in_
         As for `LogisticRegression`.
     """
 
@@ -263,15 +311,18 @@ class Ridge(Regressor):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight : array-like of shape (n_samples,), optional
-        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
-            Added to the scores, with no coefficient of its own.
+        X, y, sample_weight, offset
+            As for `LinearRegression.fit`, whose warnings apply too.
 
         Returns
         -------
-        self
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If a parameter or the data cannot be used. scikit-learn's checks raise `ValueError`.
         """
         data, problem = self._read(X, y, sample_weight, offset)
         settings, strengths = self._settings(data.single), read_alphas("alpha", self.alpha)

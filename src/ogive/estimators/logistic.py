@@ -7,155 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_matrix, issparse
-from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ogive.design import Array
-from ogive.errors import InputError, OgiveWarning, check_choice
-from ogive.estimators.base import LinearModel
-from ogive.estimators.dataset import Dataset
-from ogive.estimators.labels import are_shares, unboxed
+from ogive.errors import OgiveWarning
+from ogive.estimators.classifier import Classifier
 from ogive.estimators.penalties import strength_of
-from ogive.glm import ABSENT_INTERCEPT, Binomial, Multinomial, OneVsAll, Problem, solve
-
-PENALTIES = ("auto", "deprecated", "l2", "l1", "elasticnet", None)
-_BINARY = Binomial()
-
-
-class Classifier(ClassifierMixin, LinearModel):
-    """What the logistic estimators share: labels in, and predictions out."""
-
-    classes_: Array
-    class_weight: Any
-    multi_class: str
-    penalty: str | None
-    _takes_labels = True
-
-    def decision_function(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Score each row.
-
-        Parameters
-        ----------
-        X, offset
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The log odds of the second class, or with more classes one score for each.
-        """
-        return self._score(X, offset, lambda scores: scores[0] if len(scores) == 1 else scores.T)
-
-    def predict(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Predict the likeliest class of each row.
-
-        Parameters
-        ----------
-        X, offset
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return self._score(X, offset, _likeliest, getattr(self, "classes_", None))
-
-    def predict_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Predict each row's probability of each class.
-
-        Parameters
-        ----------
-        X, offset
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`. After a fit with `class_weight`, even "balanced", they
-            describe the reweighted classes, and overstate how often the favoured ones occur.
-        """
-        return self._score(X, offset, lambda s: self._family(len(s)).probabilities(s))
-
-    def predict_log_proba(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """Predict the logarithms of the probabilities, which are finite however extreme.
-
-        Parameters
-        ----------
-        X, offset
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._score(X, offset, lambda s: self._family(len(s)).log_probabilities(s))
-
-    def score(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, offset: Any = None
-    ) -> float:
-        """Measure the accuracy.
-
-        Parameters
-        ----------
-        X, y, sample_weight, offset
-            As for `fit`.
-
-        Returns
-        -------
-        float
-            The weighted share of the rows, or of the trials behind shares, that is predicted right.
-        """
-        return self._measure(_accuracy, X, y, sample_weight, offset)
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix."""
-        check_is_fitted(self, "coef_")
-        self.coef_ = csr_matrix(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array."""
-        check_is_fitted(self, "coef_")
-        self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_  # type: ignore[attr-defined]
-        return self
-
-    def _family(self, outputs: int) -> Binomial | OneVsAll | Multinomial:
-        if outputs == 1:
-            return _BINARY
-        return OneVsAll(outputs) if self.multi_class == "ovr" else Multinomial(outputs)
-
-    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Dataset, Problem]:
-        check_choice("multi_class", self.multi_class, ("multinomial", "ovr", "auto"))
-        check_choice("penalty", self.penalty, PENALTIES)
-        return super()._read(X, y, sample_weight, offset)
-
-    def _l1_ratio(self, given: float | None) -> float:
-        """Reconcile `penalty` with an l1_ratio. A named penalty wins."""
-        if self.penalty == "elasticnet" and given is None:
-            raise InputError("l1_ratio must be specified when penalty is elasticnet.")
-        implied = {"l1": 1.0, "l2": 0.0, None: 0.0}.get(self.penalty, given or 0.0)
-        if given and given != implied:
-            message = (
-                f"Inconsistent values: penalty={self.penalty} with l1_ratio={given}. "
-                "The l1_ratio is ignored."
-            )
-            warnings.warn(message, OgiveWarning, stacklevel=3)
-        return implied
-
-
-def _accuracy(y: Any, predicted: Any, sample_weight: Any) -> float:
-    from sklearn.metrics import accuracy_score
-
-    y = unboxed(np.asarray(y))
-    if not are_shares(y):
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
-    right = np.where(np.asarray(predicted) == 1, y.ravel(), 1 - y.ravel())
-    return float(np.average(right, weights=sample_weight))
-
-
-def _likeliest(scores: Array) -> Array:
-    return (scores[0] > 0).view(np.uint8) if len(scores) == 1 else scores.argmax(axis=0)
+from ogive.glm import ABSENT_INTERCEPT, Problem, solve
 
 
 class LogisticRegression(Classifier):
@@ -164,7 +21,7 @@ class LogisticRegression(Classifier):
     Parameters
     ----------
     penalty : {"auto", "l2", "l1", "elasticnet", None}
-        By default `l1_ratio` and `C` decide.
+        By default `l1_ratio` and `C` decide. "l2" and "l1" override `l1_ratio`, and None both.
     C : float
         The inverse of the penalty's strength λ. `np.inf` means no penalty.
     l1_ratio : float
@@ -172,7 +29,7 @@ class LogisticRegression(Classifier):
     tol : float
         The bound on the relative gap (J − J*) / J*.
     fit_intercept : bool
-        The intercept is never penalised.
+        Whether to fit an intercept, which is never penalised.
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. This distorts the probabilities: "balanced"
         predicts as if all classes were equally common. To catch more of a rare class and keep
@@ -181,6 +38,7 @@ class LogisticRegression(Classifier):
         scikit-learn's other names choose the nearest of these. With an L1 part in the penalty,
         every name runs proximal Newton.
     max_iter : int
+        The most iterations to take.
     verbose : int
         If not zero, print the gap at each iteration.
     warm_start : bool
@@ -205,6 +63,7 @@ class LogisticRegression(Classifier):
     coef_ : ndarray of shape (1, n_coefs) or (n_classes, n_coefs)
         A frame's categorical column has one for each level; see `get_coef_names`.
     intercept_ : ndarray of shape (1,) or (n_classes,)
+        Zero if `fit_intercept` is false.
     converged_ : bool
         Whether the optimum was reached.
     gap_ : float
@@ -212,8 +71,15 @@ class LogisticRegression(Classifier):
     history_ : ndarray
         The cost J at the start and after each iteration.
     n_iter_ : ndarray of shape (1,)
-    aliased_, separated_ : list of str
-        Unpenalised columns that repeat earlier ones, and those with no finite coefficient.
+        The number of steps taken on all the rows.
+    aliased_ : list of str
+        Unpenalised columns that are combinations of earlier ones.
+    separated_ : list of str
+        Unpenalised columns that separate the classes, and so have no finite coefficient.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X was a frame whose names are strings.
 
     Examples
     --------
@@ -279,15 +145,34 @@ class LogisticRegression(Classifier):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            A frame's text and categorical columns get a coefficient for each level. Dask arrays
+            and array-API arrays, such as CuPy's, are fitted where they are.
         y : array-like of shape (n_samples,)
             Classes, or shares of successes from 0 to 1 with their trials as `sample_weight`.
         sample_weight : array-like of shape (n_samples,), optional
+            Zero or more for each row. A weight of 2 counts the row twice.
         offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             Added to the scores, with no coefficient of its own.
 
         Returns
         -------
-        self
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If a parameter or the data cannot be used. scikit-learn's checks raise `ValueError`.
+
+        Warns
+        -----
+        sklearn.exceptions.ConvergenceWarning
+            If the optimum was not reached, or does not exist because the classes are separated.
+        AliasWarning
+            If unpenalised columns are linear combinations of others.
+        OgiveWarning
+            If `penalty` overrides `C` or `l1_ratio`, a class has no weight, or pandas arguments
+            have the same index in different orders.
         """
         data, problem = self._read(X, y, sample_weight, offset)
         settings, strength = self._settings(data.single), strength_of(self.C)

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from ogive.design import Array
 from ogive.errors import InputError
+from ogive.estimators.classifier import Classifier
 from ogive.estimators.dataset import Dataset
-from ogive.estimators.logistic import Classifier, LogisticRegression
+from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.penalties import strength_of
-from ogive.estimators.search import Metadata, Searcher, knowing_classes, with_offset
+from ogive.estimators.search import Metadata, Searcher, with_labels, with_offset
 from ogive.glm import Fit, Penalty, Problem, numerics, solve, strength_range
 from ogive.glm.selection import (
     Curve,
@@ -25,10 +26,10 @@ from ogive.glm.selection import (
     search,
 )
 
-# A grid first spans this many factors of ten for the lasso, and this many times the number of
-# rows for a ridge, whose useful strengths run from the total curvature down to one row's.
+# A lasso's grid first spans this many decades. A ridge's spans a ratio of this many times the
+# number of rows, since its useful strengths run from the total curvature down to one row's.
 LASSO_DECADES, RIDGE_SPAN_PER_ROW = 4, 100
-# Fits that are only scored may stop this many times further from the optimum, up to this gap.
+# The folds' fits are only scored, so their tol is this many times looser, up to this limit.
 FOLD_SLACK, LOOSEST_FOLD_TOL = 100, 1e-6
 
 
@@ -58,10 +59,14 @@ class LogisticRegressionCV(Searcher, Classifier):
         Whether `scores_` and `coefs_paths_` are dicts by class, as in scikit-learn before 1.10.
     class_weight : dict or "balanced", optional
         As for `LogisticRegression`: it distorts the probabilities towards the heavier classes.
-    penalty, tol, fit_intercept, solver, max_iter, verbose, n_jobs
+    penalty : {"auto", "l2", "l1", "elasticnet"}
+        By default `l1_ratios` decides. "l2" and "l1" override it.
+    tol, fit_intercept, solver, max_iter, verbose, n_jobs, multi_class
         As for `LogisticRegression`.
-    multi_class, penalty_factor, lower_bounds, upper_bounds, dual, intercept_scaling, random_state
-        Likewise.
+    penalty_factor, lower_bounds, upper_bounds
+        As for `LogisticRegression`.
+    dual, intercept_scaling, random_state
+        Accepted, as scikit-learn has them, and without effect.
 
     Attributes
     ----------
@@ -71,8 +76,8 @@ class LogisticRegressionCV(Searcher, Classifier):
         All that were tried.
     scores_, coefs_paths_, n_iter_
         Each fold's results, in scikit-learn's shapes.
-    classes_, coef_, intercept_, converged_, gap_, history_
-        As for `LogisticRegression`.
+    classes_, coef_, intercept_, converged_, gap_, history_, aliased_, separated_
+        As for `LogisticRegression`. Without `refit`, `history_` is a single NaN.
     """
 
     # Their types depend on `use_legacy_attributes`.
@@ -144,13 +149,27 @@ class LogisticRegressionCV(Searcher, Classifier):
         Parameters
         ----------
         X, y, sample_weight, offset
-            As for `LogisticRegression.fit`.
+            As for `LogisticRegression.fit`, whose warnings apply too.
         **params
-            For the splitter and the scorer, as `groups` is.
+            `groups`, for the splitter. With scikit-learn's metadata routing enabled, anything that
+            the splitter or the scorer requests.
 
         Returns
         -------
-        self
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If a parameter or the data cannot be used. scikit-learn's checks raise `ValueError`.
+
+        Warns
+        -----
+        sklearn.exceptions.ConvergenceWarning
+            If the final fit, or any that was compared, did not reach its optimum.
+        OgiveWarning
+            If the score is still improving at the edge of the `Cs` given.
         """
         data, problem = self._read(X, y, sample_weight, offset)
         sample, searched, metadata = self._rows_to_search(data, problem, sample_weight, params)
@@ -184,10 +203,12 @@ class LogisticRegressionCV(Searcher, Classifier):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
+        X, offset
+            As for `predict`, whose errors and warnings apply too.
+        y, sample_weight
             As for `fit`.
         **params
-            For the scorer.
+            For the scorer. They need scikit-learn's metadata routing to be enabled.
 
         Returns
         -------
@@ -200,7 +221,7 @@ class LogisticRegressionCV(Searcher, Classifier):
         return self._scorer()(with_offset(self, offset), X, y, **metadata.score)
 
     def _validator(self, data: Dataset, problem: Problem, metadata: Metadata) -> Validator:
-        """Return the way of scoring a path that `cv` and `scoring` ask for."""
+        """Return the function that scores a path, as `cv` and `scoring` ask."""
         settings, by_row = self._settings(), isinstance(self.cv, str) and self.cv == "loo"
         if self.refit:
             slack = min(FOLD_SLACK * settings.tol, LOOSEST_FOLD_TOL)
@@ -211,14 +232,14 @@ class LogisticRegressionCV(Searcher, Classifier):
         if by_row:
             return leave_one_out(problem, settings)
         target = all_rows(problem).target
-        # Shares have no classes to stratify by, so each fold gets its part of the larger ones.
+        # Shares have no classes, so the folds are stratified by being above the median.
         labels = target > np.median(target) if data.shares else self.classes_[target]
         folds = self._folds(self.cv, problem, data.X, labels, metadata)
         if self.scoring is None or data.shares:
             return cross_validation(folds, settings)
-        scorer = knowing_classes(self._scorer(), self.classes_)
-        stand_in = LogisticRegression(multi_class=self.multi_class, n_jobs=self.n_jobs)
-        judge = self._judge(scorer, stand_in, data.X, labels, metadata)
+        scorer = with_labels(self._scorer(), self.classes_)
+        proxy = LogisticRegression(multi_class=self.multi_class, n_jobs=self.n_jobs)
+        judge = self._judge(scorer, proxy, data.X, labels, metadata)
         return cross_validation(folds, settings, judge)
 
     def _ratios(self) -> list[float]:

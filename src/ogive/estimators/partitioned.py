@@ -30,7 +30,8 @@ from ogive.sources.stream import Meter
 
 # A sparse block's size is not known until it is made, so its rows are taken to be this long.
 SPARSE_ROW_BYTES = 2_000
-# Moving a row costs about as much as thirty passes over it, so a start is found from few.
+# Fetching a row costs as much as thirty passes over it, so a warm start uses a small sample: this
+# share of the rows, or this many for each column if that is more.
 START_SHARE, START_ROWS_PER_COLUMN = 1 / 64, 300
 
 
@@ -44,7 +45,7 @@ class _Rows(NamedTuple):
     first: Any = 0
 
 
-class _Survey(NamedTuple):
+class _Summary(NamedTuple):
     """What one partition has: its sampled rows, its classes and the weight of each."""
 
     sample: _Rows
@@ -57,13 +58,16 @@ class _Survey(NamedTuple):
 def partitioned_dataset(*given: Any, model: Any, labels: bool) -> Dataset:
     """Read X, y, weights and offsets, with one pass to check them and draw a sample."""
     cluster, rows = _distribute(model, _Rows(*given), labels)
-    sample, drawn, surveys = _survey(cluster, rows, labels, model._tunes)
-    totals, shares = join([each.totals for each in surveys]), any(each.shares for each in surveys)
+    sample, drawn, summaries = _summarise(cluster, rows, labels, model._tunes)
+    totals, shares = (
+        join([each.totals for each in summaries]),
+        any(each.shares for each in summaries),
+    )
     if not totals.any():
         raise InputError(NO_WEIGHT)
     classes, factors, shape = None, None, sample.y.shape[1:]
     if labels:
-        classes, codes = read_labels(join([each.classes for each in surveys]), len(totals))
+        classes, codes = read_labels(join([each.classes for each in summaries]), len(totals))
         check_classes(classes)
         if shares and classes.tolist() != [0, 1]:
             raise InputError(CONTINUOUS)
@@ -100,7 +104,7 @@ def map_rows(predict: Callable[[Any, Any], Array], X: Any, offset: Any) -> Any:
     def block(X: Any, offset: Any) -> Array:
         return predict(X, offset) if X.shape[0] else example[:0]
 
-    offset = _beside(X, "offset", offset)
+    offset = _chunked_like(X, "offset", offset)
     return da.blockwise(
         block,
         "ik"[: example.ndim],
@@ -138,8 +142,8 @@ def _sized(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
-def _beside(X: Any, name: str, values: Any) -> Any:
-    """Cut something that is given for each row as X is cut."""
+def _chunked_like(X: Any, name: str, values: Any) -> Any:
+    """Return per-row values as a Dask array with the same row chunks as X."""
     if values is None:
         return None
     if np.isscalar(values):
@@ -154,11 +158,11 @@ def _beside(X: Any, name: str, values: Any) -> Any:
 
 
 def _distribute(model: Any, given: _Rows, labels: bool) -> tuple[Cluster, _Rows]:
-    """Cut everything alike, and keep it on the workers."""
+    """Give y, the weights and the offsets X's row chunks, and persist all on the workers."""
     X = as_matrix(given.X, model, fitting=True, sized=True)
     if not X.shape[0]:
         raise InputError("There are no rows to fit.")
-    y, weight, offset = map(partial(_beside, X), ("y", "sample_weight", "offset"), given[1:])
+    y, weight, offset = map(partial(_chunked_like, X), ("y", "sample_weight", "offset"), given[1:])
     if labels and y.shape[1:] == (1,):
         y = y[:, 0]
     if (labels and y.ndim != 1) or (weight is not None and weight.ndim != 1):
@@ -182,28 +186,28 @@ def _partitions(cluster: Cluster, rows: _Rows) -> Partitions[_Rows | None]:
     return Partitions(cluster, list(zip(firsts, *blocks, strict=True)), make, Meter())
 
 
-def _survey(
+def _summarise(
     cluster: Cluster, rows: _Rows, labels: bool, tunes: bool
-) -> tuple[_Rows, Draw, list[_Survey]]:
-    """Check every partition, and return the sample, how it was drawn, and each one's survey."""
+) -> tuple[_Rows, Draw, list[_Summary]]:
+    """Check every partition, and return the sample, how it was drawn, and their summaries."""
     count, columns = rows.X.shape
     row_bytes = SPARSE_ROW_BYTES if issparse(rows.X._meta) else rows.X.dtype.itemsize * columns
     rate = held_rate(count, columns, row_bytes)
     if not tunes:  # A start needs fewer rows than tuning does.
         rate = min(rate, max(START_SHARE, START_ROWS_PER_COLUMN * (columns + 1) / count))
-    surveys = _partitions(cluster, rows).sweep(
-        lambda part: [] if part is None else [_survey_part(part, rate, labels)]
+    summaries = _partitions(cluster, rows).sweep(
+        lambda part: [] if part is None else [_summarise_part(part, rate, labels)]
     )
-    X, *others, _ = zip(*(survey.sample for survey in surveys), strict=True)
+    X, *others, _ = zip(*(summary.sample for summary in summaries), strict=True)
     sample = _Rows(
         vstack(X, format="csr") if issparse(X[0]) else np.concatenate(X),
         *(None if each[0] is None else np.concatenate(each) for each in others),
     )
-    draws = zip(*(survey.drawn for survey in surveys), strict=True)
-    return sample, Draw(*(join(list(part)) for part in draws)), surveys
+    draws = zip(*(summary.drawn for summary in summaries), strict=True)
+    return sample, Draw(*(join(list(part)) for part in draws)), summaries
 
 
-def _survey_part(part: _Rows, rate: float, labels: bool) -> _Survey:
+def _summarise_part(part: _Rows, rate: float, labels: bool) -> _Summary:
     X, y, weight, offset, first = part
     count = X.shape[0]
     if not (isinstance(X, np.ndarray) or issparse(X)):
@@ -218,7 +222,7 @@ def _survey_part(part: _Rows, rate: float, labels: bool) -> _Survey:
     rows, drawn = draw(first, count, rate, [strata] if labels else [])
     taken = (None if each is None else np.asarray(each)[rows] for each in (y, weight, offset))
     sample = _Rows((X.tocsr() if issparse(X) else X)[rows], *taken)
-    return _Survey(sample, drawn, classes, class_totals(target, weight, len(classes)), shares)
+    return _Summary(sample, drawn, classes, class_totals(target, weight, len(classes)), shares)
 
 
 def _encode(classes: Array, y: Any) -> Array:

@@ -18,7 +18,7 @@ def strength_of(C: Any) -> float:
 
 
 def read_alphas(name: str, alphas: Any, zero: bool = True) -> Array:
-    """Return one or more finite strengths, each above zero or, if that is allowed, `zero`."""
+    """Return one or more finite, positive strengths. With `zero`, they may be zero too."""
     values = np.ravel(alphas)
     if not (values.size and values.dtype.kind in "iuf"):
         raise InputError(f"{name} must be finite numbers of zero or more, not {alphas!r}.")

@@ -21,24 +21,32 @@ from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.penalties import read_alphas
 from ogive.glm import Settings, fit_path, numerics, strength_range
 
-# Whole numbers with more distinct values than this are taken for amounts.
+# Whole numbers with more distinct values than this are taken for a regression target.
 MOST_NUMBERED_CLASSES = 20
 
 
 @dataclass(frozen=True)
 class Path:
-    """Fits under ever weaker penalties.
+    """The result of `path`: one fit for each strength of the penalty.
 
     Attributes
     ----------
     lambdas : ndarray of shape (n_lambdas,)
         Decreasing. Each is 1/C, which is the number of rows times glmnet's lambda.
     coef : ndarray of shape (n_lambdas, n_coefs) or (n_lambdas, n_outputs, n_coefs)
+        The coefficients. The second shape is for over two classes, or several targets.
     intercept : ndarray of shape (n_lambdas,) or (n_lambdas, n_outputs)
-    cost, gap, converged : ndarray of shape (n_lambdas,)
+        The intercepts.
+    cost : ndarray of shape (n_lambdas,)
+        The penalised cost J.
+    gap : ndarray of shape (n_lambdas,)
+        An upper bound on the relative gap (J − J*) / J*.
+    converged : ndarray of shape (n_lambdas,)
+        Whether each optimum was reached.
     names : ndarray of shape (n_coefs,)
+        A name for each coefficient.
     classes : ndarray or None
-        None for a linear model.
+        The sorted labels, or None for a linear model.
     """
 
     lambdas: Array
@@ -79,11 +87,11 @@ def path(
     l1_ratio : float
         From 0 for a ridge to 1 for the lasso.
     n_lambdas : int
-        How many strengths, evenly spaced in their logarithm from one that leaves the model flat.
+        How many strengths, evenly spaced in their logarithm. The first leaves the model flat.
     min_ratio : float, optional
         The last strength over the first: 1e-4, or 1e-2 with more columns than rows.
     lambdas : array-like, optional
-        The strengths themselves, in place of those two.
+        The strengths themselves, in place of `n_lambdas` and `min_ratio`.
     family : {"logistic", "linear"}, optional
         By default linear if `y` has fractions or more than twenty distinct numbers. Shares of
         successes from 0 to 1 need "logistic".
@@ -93,6 +101,17 @@ def path(
     Returns
     -------
     Path
+        The fits, strongest penalty first.
+
+    Raises
+    ------
+    InputError
+        If an option or the data cannot be used.
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If some fit did not reach its optimum. It names the first such strength.
     """
     check_choice("family", family, ("logistic", "linear", None))
     shared: dict[str, Any] = {
@@ -102,7 +121,7 @@ def path(
         "fit_intercept": fit_intercept,
         "n_jobs": n_jobs,
     }
-    linear = family == "linear" or (family is None and _is_amount(y))
+    linear = family == "linear" or (family is None and _is_continuous(y))
     model = Ridge(**shared) if linear else LogisticRegression(multi_class=multi_class, **shared)
     data, problem = model._read(X, y, sample_weight, offset)
     penalty = model._penalty(1.0, l1_ratio)
@@ -135,7 +154,7 @@ def path(
     return Path(lambdas, coef, intercept, cost, gap, converged, names, data.classes)
 
 
-def _is_amount(y: Any) -> bool:
+def _is_continuous(y: Any) -> bool:
     y = unboxed(np.asarray(to_host(y)))
     if y.dtype.kind not in "iuf":
         return False

@@ -66,7 +66,8 @@ class RidgeCV(Searcher, Regressor):
     alpha_, best_score_ : float or ndarray of shape (n_targets,)
         The chosen strength, and its score.
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
-    coef_, intercept_, converged_, gap_
+        Only with `store_cv_results`.
+    coef_, intercept_, converged_, gap_, history_, aliased_
         As for `Ridge`.
     """
 
@@ -109,13 +110,27 @@ class RidgeCV(Searcher, Regressor):
         Parameters
         ----------
         X, y, sample_weight, offset
-            As for `Ridge.fit`.
+            As for `LinearRegression.fit`, whose warnings apply too.
         **params
-            For the splitter and the scorer, as `groups` is.
+            `groups`, for the splitter. With scikit-learn's metadata routing enabled, anything that
+            the splitter or the scorer requests.
 
         Returns
         -------
-        self
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If a parameter or the data cannot be used. scikit-learn's checks raise `ValueError`.
+
+        Warns
+        -----
+        sklearn.exceptions.ConvergenceWarning
+            If the final fit, or any that was compared, did not reach its optimum.
+        OgiveWarning
+            If the score is still improving at the edge of the `alphas` given.
         """
         alphas = read_alphas("alphas", self.alphas, zero=self.cv is not None)
         data, problem = self._read(X, y, sample_weight, offset)
@@ -161,7 +176,7 @@ class RidgeCV(Searcher, Regressor):
         )
         return [
             Curve.single(
-                alphas, [-scorer(_Echo(), each, truth, **metadata.score) for each in tried]
+                alphas, [-scorer(_Identity(), each, truth, **metadata.score) for each in tried]
             )
             for tried, truth in groups
         ]
@@ -198,8 +213,8 @@ class RidgeCV(Searcher, Regressor):
         return curve.take(np.argsort(order))
 
 
-class _Echo(RegressorMixin, BaseEstimator):
-    """Lets a scorer judge predictions that are already made."""
+class _Identity(RegressorMixin, BaseEstimator):
+    """Predicts its input, so that a scorer can be given predictions that are already made."""
 
     def predict(self, X: Array) -> Array:
         return X

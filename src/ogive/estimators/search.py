@@ -47,6 +47,7 @@ class Searcher(LinearModel):
         Returns
         -------
         MetadataRouter
+            The routes that scikit-learn follows when metadata routing is enabled.
         """
         to_scorer = MethodMapping().add(caller="fit", callee="score")
         router = MetadataRouter(owner=self).add_self_request(self)
@@ -63,7 +64,7 @@ class Searcher(LinearModel):
         return check_scoring(self, self.scoring)
 
     def _route(self, method: str, sample_weight: Any, params: dict[str, Any]) -> Metadata:
-        """Sort what was passed to `fit` or `score` by who is to get it."""
+        """Split the keyword arguments of `fit` or `score` between the splitter and scorer."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, method, **weights, **params)
@@ -100,18 +101,18 @@ class Searcher(LinearModel):
         return [Fold(problem, everything[train], everything[test]) for train, test in splits]
 
     def _judge(
-        self, scorer: Any, stand_in: LinearModel, X: Any, y: Array, metadata: Metadata
+        self, scorer: Any, proxy: LinearModel, X: Any, y: Array, metadata: Metadata
     ) -> Judge:
-        """Return a judge that puts each fit into a plain estimator, and runs a scorer on that."""
+        """Return a function that scores a fold's fits, by setting each on a `proxy` model."""
         names = ["feature_names_in_"] if frame_library(X) else []
         for name in ("classes_", "n_features_in_", "_layout", *names):
             if name in self.__dict__:
-                setattr(stand_in, name, getattr(self, name))
+                setattr(proxy, name, getattr(self, name))
         X = X.tocsr() if hasattr(X, "tocsr") else X
 
         def judge(fold: Fold, fits: list[Fit]) -> list[Score]:
             design, _, _, offset = fold.held_out
-            model = with_offset(stand_in, None if offset is None else offset.T)
+            model = with_offset(proxy, None if offset is None else offset.T)
             rows = design.to_dense() if is_device_array(X) else _safe_indexing(X, fold.rows)
             extra = {
                 name: np.asarray(value)[fold.rows] if np.shape(value)[:1] == y.shape[:1] else value
@@ -128,7 +129,7 @@ class Searcher(LinearModel):
         return judge
 
     def _warn_of_search(self, curves: list[Curve], grid: str | None) -> None:
-        """Say if the choice rests on fits that fell short, or on a given `grid` that did."""
+        """Warn of unconverged fits, and of a best value at the edge of the user's `grid`."""
         converged = curves[0].scores["converged"]
         if not converged.all():
             warnings.warn(
@@ -149,14 +150,14 @@ class Searcher(LinearModel):
 
 
 def with_offset(model: Any, offset: Any) -> Any:
-    """Return a model that adds this offset unasked, since scorers pass only X."""
+    """Return a copy of a model that always adds this offset, since scorers pass only X."""
     if offset is not None:
         model = copy(model)
         model._score = lambda X, _, *how: predict(model, X, offset, *how)
     return model
 
 
-def knowing_classes(scorer: Any, classes: Array) -> Any:
+def with_labels(scorer: Any, classes: Array) -> Any:
     """Tell a scorer's metric all the classes, since a fold's held-out rows may lack some."""
     takes = signature(scorer._score_func).parameters if hasattr(scorer, "_score_func") else ()
     if "labels" not in takes:
