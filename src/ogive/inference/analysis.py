@@ -1,4 +1,4 @@
-"""A fitted study: all that the answers to a reader's questions are worked out from."""
+"""A fitted study, from which every table is worked out."""
 
 from typing import NamedTuple, NoReturn
 
@@ -6,16 +6,16 @@ from ogive.errors import InputError
 from ogive.inference.estimate import Estimate
 from ogive.inference.responses import Response, response_of
 from ogive.inference.study import Method, Study
-from ogive.inference.wald import Uncertainty
+from ogive.inference.wald import Covariance
 
 
 class Analysis(NamedTuple):
-    """A study and its method, the estimate, and how far that is to be trusted."""
+    """A study and its method, the estimate (`fit`), and that estimate's covariance (`spread`)."""
 
     study: Study
     method: Method
     fit: Estimate
-    spread: Uncertainty
+    spread: Covariance
 
     @property
     def response(self) -> Response:
@@ -23,7 +23,7 @@ class Analysis(NamedTuple):
         return response_of(self.study.problem.family)
 
     def require_levels(self, what: str) -> None:
-        """Refuse what needs a row's own risk, which a matched study does not estimate."""
+        """Refuse what needs absolute risks, which a matched study does not estimate."""
         if self.study.matching:
             self.refuse(what, "a matched study estimates only odds ratios within its sets")
 

@@ -12,8 +12,8 @@ from ogive.glm import Problem
 from ogive.inference.analysis import Analysis
 from ogive.inference.distinct import distinct
 from ogive.inference.firth import firth_cost
-from ogive.inference.study import with_ones
-from ogive.inference.wald import Uncertainty, frame
+from ogive.inference.study import weights_of, with_ones
+from ogive.inference.wald import Covariance, frame
 from ogive.inference.whitened import refit
 from ogive.kernels import compiled
 from ogive.sources import Batch, MemorySource
@@ -24,7 +24,7 @@ TIED = 1e-11
 # By default there are as many resamples as draw about this many rows in all, within these bounds.
 # The optimism of a longer table is smaller, and so is the noise in it.
 ROWS_DRAWN, RESAMPLES = 2_000_000, (100, 1_000)
-# A resample is fitted to within this log-likelihood. Its own optimism is about one for each column.
+# A resample is fitted to within this log-likelihood, far below its optimism of about 1 a column.
 REFIT_GAP = 1e-4
 # The seconds that compiled passes save on each entry of a resample.
 SAVED_AN_ENTRY = 2e-8
@@ -50,10 +50,10 @@ def _outcomes(analysis: Analysis, what: str, independent: bool = True) -> Outcom
         analysis.refuse(what, "that takes rows as independent, and these are clustered")
     if not study.problem.in_memory:
         analysis.refuse(what, "that needs the rows in memory, so raise memory=")
-    design, target, weight, _ = batch = study.problem.source.held
-    scores = batch._replace(design=with_ones(design, False)).scores(analysis.fit.finite)[0]
-    weight = np.ones(len(target)) if weight is None else weight
-    return Outcomes(scores, weight * target, weight * (1 - target))
+    batch = study.problem.source.held
+    scores = batch._replace(design=with_ones(batch.design, False)).scores(analysis.fit.finite)[0]
+    weight = weights_of(batch)
+    return Outcomes(scores, weight * batch.target, weight * (1 - batch.target))
 
 
 def _ranks(scores: Array) -> Array:
@@ -74,7 +74,7 @@ def auc(analysis: Analysis, against: Analysis | None) -> pl.DataFrame:
     scores, events, others = _outcomes(analysis, "AUC with DeLong's interval")
 
     def placements(scores: Array) -> Array:
-        """Return the share of the other class that a row beats: as an event, and as none."""
+        """Return the share of the non-events below each row, and of the events above it."""
         ranks = _ranks(scores)
         return np.array([_below(ranks, others), 1 - _below(ranks, events)])
 
@@ -97,7 +97,7 @@ def auc(analysis: Analysis, against: Analysis | None) -> pl.DataFrame:
     error = np.sqrt(
         np.sum(np.vecdot(both, (own - area) ** 2) / (sizes * (sizes - 1)), keepdims=True)
     )
-    columns |= Uncertainty(np.empty(0), np.inf, analysis.method.level).columns(area, error)
+    columns |= Covariance(np.empty(0), np.inf, analysis.method.level).columns(area, error)
     if against is None:
         columns = {
             name: each.clip(0, 1)
@@ -113,14 +113,15 @@ def hosmer_lemeshow(analysis: Analysis, groups: int) -> pl.DataFrame:
         raise InputError(f"groups must be a whole number from 3 to 10,000, not {groups!r}.")
     scores, events, others = _outcomes(analysis, "Hosmer and Lemeshow's test")
     ranks, weight = _ranks(scores), events + others
-    # A quantile lies at or just above one observation, whose group it closes.
+    # Each group ends with the last observation that is at or below its quantile.
     closing = np.floor((weight.sum() - 1) * np.arange(1, groups) / groups + 1e-9)
     edges = np.searchsorted(np.cumsum(np.bincount(ranks, weight)), closing, "right")
     group = distinct(np.searchsorted(edges, ranks))[1]
-    seen, said, size = (np.bincount(group, w) for w in (events, weight * expit(scores), weight))
+    observed, size = np.bincount(group, events), np.bincount(group, weight)
+    expected = np.bincount(group, weight * expit(scores))
     if len(size) < 3:
         analysis.refuse("Hosmer and Lemeshow's test", "its risks fall in fewer than three groups")
-    statistic = np.nansum((seen - said) ** 2 / (said * (1 - said / size)))
+    statistic = np.nansum((observed - expected) ** 2 / (expected * (1 - expected / size)))
     df = len(size) - 2
     return frame({"statistic": [statistic], "df": [df], "p_value": [chdtrc(df, statistic)]})
 
@@ -128,8 +129,7 @@ def hosmer_lemeshow(analysis: Analysis, groups: int) -> pl.DataFrame:
 def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFrame:
     """Correct each measure for optimism, by the bootstrap (Harrell, Lee and Mark 1996).
 
-    A model that is fitted to a resample does better there than on the real rows, by about as much
-    as the real model's apparent quality flatters it.
+    Optimism is how much better a model of a resample does on that resample than on the real rows.
     """
     study, fit = analysis.study, analysis.fit
     found = _outcomes(analysis, "validation", independent=False)
@@ -137,11 +137,8 @@ def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFra
         analysis.refuse("validation", "it is separated, so use Firth's estimator")
     if study.clusters is not None and len(study.clusters) > 1:
         analysis.refuse("validation", "clusters that cross cannot be resampled")
-    resamples = (
-        int(np.clip(ROWS_DRAWN // len(found.scores), *RESAMPLES))
-        if resamples is None
-        else resamples
-    )
+    if resamples is None:
+        resamples = int(np.clip(ROWS_DRAWN // len(found.scores), *RESAMPLES))
     for name, value, least in (("resamples", resamples, 1), ("seed", seed, 0)):
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
@@ -155,10 +152,7 @@ def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFra
         drawn = _resample(real, study.clusters, random)
         if not drawn.sum(axis=1).all():
             continue
-        weight = drawn.sum(axis=0)
-        rows = whole._replace(target=drawn[0] / np.where(weight > 0, weight, 1), weight=weight)
-        again = Problem(MemorySource(rows, problem.source.threads), problem.family, False)
-        again.small = False  # Its rows are laid out already.
+        again = _with_counts(problem, whole, drawn)
         cost = firth_cost(again) if fit.firth else None
         scores = whole.scores(refit(again, cost, fit.coef, fit.root, REFIT_GAP).coef)[0]
         ranks = _ranks(scores)
@@ -181,6 +175,15 @@ def _resample(both: Array, clusters: Array | None, random: np.random.Generator) 
     return both * np.bincount(random.integers(count, size=count), minlength=count)[units]
 
 
+def _with_counts(problem: Problem, rows: Batch, both: Array) -> Problem:
+    """Return a problem of rows that have their intercept, with these events and others in each."""
+    weight = both.sum(axis=0)
+    rows = rows._replace(target=both[0] / np.where(weight > 0, weight, 1), weight=weight)
+    counted = Problem(MemorySource(rows, problem.source.threads), problem.family, False)
+    counted.small = False  # Its rows are laid out already.
+    return counted
+
+
 def _accuracy(scores: Array, ranks: Array, both: Array) -> tuple[float, float]:
     """Return the AUC and the Brier score."""
     (events, others), risk = both, expit(scores)
@@ -190,10 +193,7 @@ def _accuracy(scores: Array, ranks: Array, both: Array) -> tuple[float, float]:
 
 def _calibration(problem: Problem, scores: Array, both: Array) -> tuple[float, float]:
     """Return the slope and the intercept of the logistic regression of the outcomes on scores."""
-    weight = both.sum(axis=0)
     design = DenseDesign(np.array([scores, np.ones(len(scores))]).T)
-    rows = Batch(design, both[0] / np.where(weight > 0, weight, 1), weight)
-    line = Problem(MemorySource(rows, problem.source.threads), problem.family, False)
-    line.small = False
+    line = _with_counts(problem, Batch(design, both[0]), both)
     slope, intercept = refit(line, None, np.array([[1.0, 0.0]]), None, REFIT_GAP).coef[0]
     return slope, intercept

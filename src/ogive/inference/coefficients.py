@@ -16,7 +16,7 @@ from ogive.model.frames import INTERCEPT, cut_names
 
 
 class Listed(NamedTuple):
-    """For each row of the table: its output, its reported column, its sign, and its name."""
+    """Each table row's output, reported column, sign and name. A cut is minus an intercept."""
 
     outputs: Array
     columns: Array
@@ -32,10 +32,8 @@ def listed(analysis: Analysis) -> Listed:
         outputs, columns = np.array([[*range(cuts), *[0] * len(slopes)], [0] * cuts + slopes])
         labels = [*cut_names(study.outcome.classes), *(names[at] for at in slopes)]
         return Listed(outputs, columns, np.where(columns > 0, 1.0, -1.0), labels)
-    own, fitted = (
-        [0] * study.problem.intercept + slopes,
-        np.flatnonzero(analysis.fit.fitted.any(axis=1)),
-    )
+    own = [0] * study.problem.intercept + slopes
+    fitted = np.flatnonzero(analysis.fit.fitted.any(axis=1))
     outputs, columns = np.repeat(fitted, len(own)), np.tile(own, len(fitted))
     return Listed(outputs, columns, np.ones(len(columns)), [names[at] for at in columns])
 
@@ -45,9 +43,9 @@ def coefficient_table(analysis: Analysis, rows: Listed, ratio: str | None) -> pl
     study, method, fit, spread = analysis
     values = np.where(fit.fitted, fit.values, np.nan)
     if fit.separation is not None:
-        values[fit.infinite] = np.copysign(np.inf, fit.escape[fit.infinite])
-    values = rows.signs * values[rows[:2]]
-    errors = np.linalg.norm(spread.root[:, *rows[:2]], axis=0)
+        values[fit.infinite] = np.copysign(np.inf, fit.separating_direction[fit.infinite])
+    values = rows.signs * values[rows.outputs, rows.columns]
+    errors = np.linalg.norm(spread.root[:, rows.outputs, rows.columns], axis=0)
     columns: dict[str, Any] = {}
     if study.problem.coupled:
         columns["class"] = np.take(study.outcome.classes, rows.outputs)
@@ -56,7 +54,8 @@ def coefficient_table(analysis: Analysis, rows: Listed, ratio: str | None) -> pl
     if ratio:
         # A linear model's t intervals are already those of its profile.
         columns |= _profiles(analysis, rows) if method.intervals == "profile" else {}
-        stem, cuts = ratio.replace(" ", "_"), np.where(rows.signs < 0, np.nan, 1)
+        stem = ratio.replace(" ", "_")
+        cuts = np.where(rows.signs < 0, np.nan, 1)  # A cut has no ratio.
         sources = {stem: "estimate", f"{stem}_low": "conf_low", f"{stem}_high": "conf_high"}
         columns |= {name: np.exp(columns[source] * cuts) for name, source in sources.items()}
     notes = [
@@ -66,6 +65,7 @@ def coefficient_table(analysis: Analysis, rows: Listed, ratio: str | None) -> pl
 
 
 def _profiles(analysis: Analysis, rows: Listed) -> dict[str, Array]:
+    """Return each coefficient's profile interval, and its likelihood ratio p-value."""
     fit, found = analysis.fit, np.full((3, len(rows.names)), np.nan)
     for at, place in enumerate(zip(rows.outputs, rows.columns, strict=True)):
         if fit.fitted[place]:

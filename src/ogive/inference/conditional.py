@@ -1,10 +1,10 @@
 """The conditional likelihood of matched sets: that of their cases, given how many each has.
 
-It is exact for any number of cases. Add to a set's scores whatever makes its probabilities add up
-to about that number. The likelihood is then the ordinary one, over the chance of that total. The
-chance is a Fourier sum of the total's characteristic function (Fernández and Williams 2010), of
-which at most about thirty terms are above rounding, however large the set. So the time is linear
-in the rows, where the usual recursion takes rows times cases, and nothing overflows.
+For a set with m cases, it is Π pᵢ^yᵢ (1 − pᵢ)^(1 − yᵢ) / P(Σ y = m), whatever constant is added to
+the set's scores. That constant is chosen to make Σ pᵢ about m. P is then a discrete Fourier sum of
+the total's characteristic function (Fernández and Williams 2010), with at most about thirty terms
+above rounding, however large the set. So the result is exact and cannot overflow, and its time is
+linear in the rows, where the usual recursion takes rows times cases.
 """
 
 from __future__ import annotations
@@ -30,13 +30,13 @@ from ogive.sources.threads import thread_count
 NEGLIGIBLE = 40.0
 # Sets are taken together in runs of about this many rows, so that temporaries stay in the cache.
 RUN_ROWS = 1 << 13
-# The probabilities must add up to the cases within this share of their spread.
+# Σ p must be within this many standard deviations of m, after at most so many steps.
 BALANCED, MOST_BALANCINGS = 0.3, 100
 # A curvature that is this share of the columns' own is rounding.
 FLAT = 1e-13
 
 # The loss, each row's residual, and a way to get the Hessian.
-Found = tuple[float, Array, Callable[[], Array]]
+Evaluated = tuple[float, Array, Callable[[], Array]]
 
 
 class Sets:
@@ -64,13 +64,14 @@ class Sets:
         matrix = weights.ravel(), np.tile(np.arange(rows), count), starts
         return np.asarray(csr_array(matrix, (len(starts) - 1, rows)) @ self.x)
 
-    def evaluate(self, coef: Array) -> Found:
+    def evaluate(self, coef: Array) -> Evaluated:
+        """Return the loss, the residuals E[y | m] − y, and a function that gives the Hessian."""
         scores = self.batch.scores(coef)[0]
         if not np.isfinite(scores).all():
             return np.inf, np.zeros(len(scores)), lambda: np.zeros((coef.size, coef.size))
         return self._one_case(scores) if self.cases.max() == 1 else self._any_cases(scores)
 
-    def _one_case(self, scores: Array) -> Found:
+    def _one_case(self, scores: Array) -> Evaluated:
         """Take the softmax of each set, with the controls apart so that nothing cancels."""
         behind = scores - self.by_row(np.maximum.reduceat(scores, self.starts))
         odds = np.exp(behind)
@@ -85,12 +86,16 @@ class Sets:
 
         return float(np.sum(np.log1p(rest + (own - 1)) - behind[self.case])), residual, hessian
 
-    def _any_cases(self, scores: Array) -> Found:
-        """Sum over frequencies. At each, a row's chance of being a case is p·turn / factor."""
+    def _any_cases(self, scores: Array) -> Evaluated:
+        """Sum T · P(Σ y = m) = Σₖ ω^(−km) Πᵢ (qᵢ + pᵢ ωᵏ), with ω = exp(2πi / T).
+
+        T is the `period`, ωᵏ is `turn`, each bracket is a `factor`, and the sum is `total`. The
+        term for k = 0 is one. The rest are `waves`, doubled to stand for their conjugates too.
+        """
         scores = self._balanced(scores)
         p, q = expit(scores), expit(-scores)
         variance = self.total(p * q) + 1e-30
-        # By Bernstein's inequality, totals this far from the cases are too rare to alias with them.
+        # The sum also counts totals of m ± T. Bernstein's inequality makes those negligible.
         reach = 1 + NEGLIGIBLE / 3 + np.sqrt((NEGLIGIBLE / 3) ** 2 + 2 * NEGLIGIBLE * variance)
         reach += BALANCED * np.sqrt(variance)
         period = np.minimum(self.sizes + 1, reach).astype(np.int64) | 1
@@ -110,13 +115,14 @@ class Sets:
         def over_frequencies(weights: Array, terms: Array) -> Array:
             return np.einsum("kn,kn->n", self.by_row(weights), terms).real
 
-        shift = p * q * over_frequencies(waves * (turn - 1), inverse)
+        shift = p * q * over_frequencies(waves * (turn - 1), inverse)  # E[y | m] − p
 
         def hessian() -> Array:
-            bend = p * q * (self.by_row(1 / total) + over_frequencies(waves * turn, inverse**2))
+            """Return the covariance of Σ y·x given m."""
+            diagonal = p * q * (self.by_row(1 / total) + over_frequencies(waves * turn, inverse**2))
             tilt = self.by_row(np.sqrt(waves) * (turn - 1)) * inverse * (p * q)
             plus, minus = self.moments(tilt.real), self.moments(np.vstack([tilt.imag, shift]))
-            return (self.x.T * bend) @ self.x + plus.T @ plus - minus.T @ minus
+            return (self.x.T * diagonal) @ self.x + plus.T @ plus - minus.T @ minus
 
         loss = (
             np.logaddexp(0, np.where(self.case, -scores, scores)).sum()
@@ -125,9 +131,10 @@ class Sets:
         return float(loss), np.where(self.case, -q, p) + shift, hessian
 
     def _balanced(self, scores: Array) -> Array:
-        """Shift each set until its controls' chances of being cases about match its cases' of not.
+        """Shift each set's scores until Σ p is about m.
 
-        This is Newton's method on the log of their ratio, kept within a bracket.
+        That is when Σ p over its controls (`over`) matches Σ (1 − p) over its cases (`under`). This
+        is Newton's method on the log of their ratio, kept within a bracket.
         """
         margin, side = np.log(self.sizes) + 1, np.where(self.case, -1.0, 1.0)
         low = -np.maximum.reduceat(scores, self.starts) - margin
@@ -136,26 +143,28 @@ class Sets:
         kinds = 2 * self.owner + self.case
         for _ in range(MOST_BALANCINGS):
             wrong = expit(side * (scores + shift[self.owner]))
-            (over, under), bends = (
+            (over, under), variances = (
                 np.bincount(kinds, each).reshape(-1, 2).T for each in (wrong, wrong * (1 - wrong))
             )
-            spread = np.minimum(over + under, 1 + np.sqrt(bends.sum(axis=0)))
+            spread = np.minimum(over + under, 1 + np.sqrt(variances.sum(axis=0)))
             if not (off := np.abs(over - under) > BALANCED * spread).any():
                 break
             low, high = np.where(over < under, shift, low), np.where(over > under, shift, high)
-            ahead = shift - np.log(over / under) / (bends[0] / over + bends[1] / under)
+            ahead = shift - np.log(over / under) / (variances[0] / over + variances[1] / under)
             shift[off] = np.where((low < ahead) & (ahead < high), ahead, (low + high) / 2)[off]
         return scores + shift[self.owner]
 
 
 def _starts(labels: Array) -> Array:
+    """Return where each run of equal labels starts."""
     return np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))[: len(labels)]
 
 
 def within_sets(batch: Batch, labels: Array) -> tuple[Batch, Array]:
     """Return the sets that have both cases and controls, each measured from its own first row.
 
-    A set of mostly cases is turned about, which keeps its likelihood. Like sets come together.
+    In a set of mostly cases, y becomes 1 − y and x becomes −x, which keeps the likelihood. Sets
+    with one case come first and then the others, each in order of size.
     """
     sizes, cases = np.bincount(labels), np.bincount(labels, batch.target)
     fewer = np.minimum(cases, sizes - cases)
@@ -163,16 +172,16 @@ def within_sets(batch: Batch, labels: Array) -> tuple[Batch, Array]:
     rows = np.flatnonzero(fewer[labels] > 0)
     rows = rows[np.argsort(places[labels[rows]], kind="stable")]
     some, labels = batch.take(rows), labels[rows]
-    starts, turned = _starts(labels), (fewer < cases)[labels]
-    values, sign = np.ascontiguousarray(some.design.to_dense()), 1.0 - 2 * turned
+    starts, flipped = _starts(labels), (fewer < cases)[labels]
+    values, sign = np.ascontiguousarray(some.design.to_dense()), 1.0 - 2 * flipped
     values -= np.repeat(values[starts], sizes[labels[starts]], axis=0)
-    values[turned] *= -1
+    values[flipped] *= -1
     offset = None if some.offset is None else some.offset * sign
-    return Batch(DenseDesign(values), np.abs(turned - some.target), None, offset), labels
+    return Batch(DenseDesign(values), np.abs(flipped - some.target), None, offset), labels
 
 
 class Conditional(Problem):
-    """A problem of rows from `within_sets`, with their `labels`. Only those `kept` may count."""
+    """The conditional likelihood of rows from `within_sets`, or of only those that are `kept`."""
 
     def __init__(self, problem: Problem, labels: Array, kept: Array | None = None) -> None:
         super().__init__(problem.source, problem.family, False, problem.name_column)
@@ -237,13 +246,13 @@ class Conditional(Problem):
 
 
 class SetSeparation(Separation):
-    """A separation within matched sets. No single row is won, since the sets have no intercepts."""
+    """A separation within matched sets. It decides pairs of rows, and never a single row."""
 
     def won(self, batch: Batch) -> Array:
         return np.zeros((1, len(batch.target)), bool)
 
     def limit(self, problem: Problem) -> Problem:
-        """Return the problem of the rows that still have a rival, infinitely far along."""
+        """Return the problem of the rows that the separation leaves tied with a rival."""
         assert isinstance(problem, Conditional)
         sets = Sets(problem.source.held, problem.labels)
         rivals = _closest_rivals(sets, sets.batch.design.apply(self.direction)[0])

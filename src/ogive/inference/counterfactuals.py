@@ -1,6 +1,6 @@
-"""Totals of what the model predicts for the fitted rows, with some of their columns set by hand."""
+"""Average predictions for the fitted rows, as if some of their columns had chosen values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import product
 from math import prod
@@ -15,7 +15,7 @@ from ogive.glm.separation import NO_PART
 from ogive.inference.analysis import Analysis
 from ogive.inference.derivatives import derivative
 from ogive.inference.estimable import in_empty_cell, off_the_span
-from ogive.inference.study import Rows, Study, with_ones
+from ogive.inference.study import Rows, Study, weights_of, with_ones
 from ogive.sources import Blocks
 from ogive.tables import Encoder, Table
 from ogive.tables.columns import Category, Date, as_factor, as_times
@@ -26,38 +26,45 @@ from ogive.tables.table import Names
 # A number's default grid has this many points, and any grid at most that many.
 GRID_POINTS, MOST_POINTS = 21, 10_000
 
-# Why the fitted rows may not determine a supposed one.
-DOUBTS = ("separated", "empty cell", "aliased")
+# Why a row with such values may have no estimable prediction.
+REASONS = ("separated", "empty cell", "aliased")
 
 # For each of some columns, a number or a category's code.
 Setting = Mapping[str, float]
 
 
 class Average(NamedTuple):
-    """Weighted totals over the rows, for each class.
+    """A weighted average over the rows, or one block's part of it.
 
     Attributes
     ----------
+    value : ndarray of shape (classes,)
     gradient : ndarray of shape (classes, outputs, reported columns)
+        Its derivatives in the coefficients, for the delta method.
     unknown : ndarray
-        How many rows have each of the `DOUBTS`.
+        How many rows have no estimable prediction, for each of the `REASONS`.
     """
 
     value: Array
     gradient: Array
     unknown: Array
 
-    def less(self, other: "Average") -> "Average":
-        """Return the change from other totals to these."""
+    def minus(self, other: "Average") -> "Average":
+        """Return this average less another."""
         return Average(
             self.value - other.value, self.gradient - other.gradient, self.unknown + other.unknown
         )
 
+    @property
+    def note(self) -> str | None:
+        """Why the rows cannot estimate this average, if they cannot."""
+        return next((word for word, n in zip(REASONS, self.unknown, strict=True) if n), None)
+
 
 class Scored(NamedTuple):
-    """A block of rows, with what all suppositions share. Its weights are shares of the whole.
+    """A block of the fitted rows with their scores. Weights add up to one over all the blocks.
 
-    For one supposition, `seen` may hold the design of its terms and the offset, as they really are.
+    `seen` caches a `Counterfactual`'s own design and offset, at the rows' real values.
     """
 
     rows: Rows
@@ -70,21 +77,21 @@ class Scored(NamedTuple):
 def scored_rows(analysis: Analysis) -> Blocks[Scored]:
     """Return the fitted rows with their scores."""
     study, coef, dense = analysis.study, analysis.fit.finite, analysis.study.problem.dense
-    total = study.rows.sweep(lambda rows: float(_weights(rows).sum()))
+    total = study.rows.sweep(lambda rows: float(weights_of(rows.batch).sum()))
 
     def score(rows: Rows) -> Scored:
         batch = rows.batch._replace(design=with_ones(rows.batch.design, dense))
-        return Scored(rows, batch.design, _weights(rows) / total, batch.scores(coef))
+        return Scored(rows, batch.design, weights_of(batch) / total, batch.scores(coef))
 
     return study.rows.map(score)
 
 
-def _weights(rows: Rows) -> Array:
-    return np.ones(len(rows.batch.target)) if rows.batch.weight is None else rows.batch.weight
-
-
 class Counterfactual:
-    """Some of the table's columns, and the part of the model that reads them."""
+    """The terms that read some of the table's columns, to be encoded again under any setting.
+
+    `places` are those terms' reported columns. `mean`, `slope` and `change` each return one
+    block's part of an average, and `averaged` adds the parts up.
+    """
 
     def __init__(self, analysis: Analysis, names: Collection[str]) -> None:
         study, fit, whole = analysis.study, analysis.fit, analysis.study.encoder
@@ -95,28 +102,24 @@ class Counterfactual:
         columns = [whole.by_name[each] for each in needed]
         self.encoder = Encoder(columns, [term for term, _ in own], whole.offset, fills=False)
         self.places = 1 + np.sort(np.r_[slice(0), *(span for _, span in own)]).astype(np.intp)
-        self.coef, self.loose = fit.finite[:, self.places], fit.loose
+        self.coef, self.undetermined = fit.finite[:, self.places], fit.undetermined
         self.response, self.dense = analysis.response, study.problem.dense
         self.references, self.aliases = study.references, fit.aliases[:, self.places]
 
     def prepared(self, block: Scored) -> Scored:
-        """Return a block that is ready for many settings."""
+        """Cache the block's real design, for use with many settings."""
         return block._replace(seen=self._encode({}, block)[:2])
 
-    def doubt(self, found: Average) -> str | None:
-        """Say why the rows cannot estimate a total, if they cannot."""
-        return next((word for word, n in zip(DOUBTS, found.unknown, strict=True) if n), None)
-
     def mean(self, setting: Setting, block: Scored) -> Average:
-        """Total the predictions under a setting."""
+        """Average the predictions under a setting."""
         scores, design, unknown = self._moved(setting, block)
         mean, slopes = self.response.at(scores)
-        return Average(mean @ block.weight, self._pull(slopes, design, block), unknown)
+        return Average(mean @ block.weight, self._chain(slopes, design, block), unknown)
 
     def slope(
         self, setting: Setting, name: str, levels: tuple[float, float] | None, block: Scored
     ) -> Average:
-        """Total the derivatives of the predictions: in a number, or from one level to another."""
+        """Average the predictions' derivatives, in a number or along a change between `levels`."""
         scores, design, unknown = (
             self._moved(setting, block) if setting else (block.scores, None, 0)
         )
@@ -126,43 +129,46 @@ class Counterfactual:
             start, end = ({**setting, name: each} for each in levels)
             rates, offset_rate, empty = self._step(start, end, block)
         rate, slopes = rates.apply(self.coef) + offset_rate, self.response.at(scores)[1]
-        gradient = self._pull(self.response.bends(scores, rate), design, block)
-        pulls = (slopes * block.weight).reshape(-1, len(block.weight))
-        gradient[..., self.places] += rates.adjoint(pulls).reshape(*slopes.shape[:2], -1)
+        gradient = self._chain(self.response.second_derivative(scores, rate), design, block)
+        weighted = (slopes * block.weight).reshape(-1, len(block.weight))
+        gradient[..., self.places] += rates.adjoint(weighted).reshape(*slopes.shape[:2], -1)
         effect = np.einsum("mkn,kn->mn", slopes, rate) @ block.weight
-        return Average(effect, gradient, unknown + self._doubts(rates, empty))
+        return Average(effect, gradient, unknown + self._count_unknown(rates, empty))
 
     def change(self, start: Setting, end: Setting, block: Scored) -> Average:
-        """Total the change in the first score from one setting to another."""
+        """Average the change in the first score from one setting to another."""
         step, offset_step, empty = self._step(start, end, block)
         gradient = np.zeros((1, len(self.coef), block.design.shape[1]))
         gradient[0, 0, self.places] = step.adjoint(block.weight[None])[0]
         value = (step.apply(self.coef[:1]) + offset_step) @ block.weight
-        return Average(value, gradient, self._doubts(step, empty))
+        return Average(value, gradient, self._count_unknown(step, empty))
 
-    def _doubts(self, change: Design, empty: int) -> Array:
-        """Count the rows with each doubt, given a change in their design."""
-        relations = self.loose[:, self.places], self.aliases
+    def _count_unknown(self, change: Design, empty: int) -> Array:
+        """Count the rows for which a change in the design is not estimable, for each reason."""
+        relations = self.undetermined[:, self.places], self.aliases
         separated, aliased = (off_the_span(each, change).sum() for each in relations)
         return np.array([separated, empty, aliased])
 
-    def _pull(self, slopes: Array, design: Design | None, block: Scored) -> Array:
-        """Chain slopes in the scores with the rows, whose own terms may have another `design`."""
-        pulls = (slopes * block.weight).reshape(-1, len(block.weight))
-        gradient = block.design.adjoint(pulls)
+    def _chain(self, slopes: Array, design: Design | None, block: Scored) -> Array:
+        """Turn derivatives in the scores into the average's derivatives in the coefficients.
+
+        A `design` replaces the block's own in the columns at `places`.
+        """
+        weighted = (slopes * block.weight).reshape(-1, len(block.weight))
+        gradient = block.design.adjoint(weighted)
         if design is not None:
-            gradient[:, self.places] = design.adjoint(pulls)
+            gradient[:, self.places] = design.adjoint(weighted)
         return gradient.reshape(*slopes.shape[:2], -1)
 
     def _moved(self, setting: Setting, block: Scored) -> tuple[Array, Design, Array]:
-        """Return the scores under a setting, the design of its terms, and the rows unknown."""
+        """Return the scores under a setting, the design of its terms, and the `unknown` counts."""
         seen, was = block.seen or self._encode({}, block)[:2]
         design, now, empty = self._encode(setting, block)
         change = design.apply(self.coef) - seen.apply(self.coef) + (now - was)
-        # A row that is moved along a separation is unknown, unless that brings it out of there.
-        separated = off_the_span(own := self.loose[:, self.places], design, seen)
+        # A move along a separation is not estimable, unless it ends where no infinite term acts.
+        separated = off_the_span(own := self.undetermined[:, self.places], design, seen)
         if separated.any():
-            along = block.design.apply(self.loose) + design.apply(own) - seen.apply(own)
+            along = block.design.apply(self.undetermined) + design.apply(own) - seen.apply(own)
             separated &= np.abs(along).max(axis=0) > NO_PART
         aliased = off_the_span(self.aliases, design, seen)
         return block.scores + change, design, np.array([separated.sum(), empty, aliased.sum()])
@@ -175,6 +181,7 @@ class Counterfactual:
         }
 
     def _encode(self, setting: Setting, block: Scored) -> tuple[Design, Any, int]:
+        """Return the terms' design and the offset, and how many rows fall in an empty cell."""
         values = self._values(setting, block)
         cells = {name: pl.Series(each) for name, each in values.items()}
         encoded = self.encoder.encode(Table(cells, np.arange(len(block.weight))), values)
@@ -183,6 +190,7 @@ class Counterfactual:
         return design, 0.0 if encoded.offset is None else encoded.offset, empty
 
     def _rates(self, setting: Setting, name: str, block: Scored) -> tuple[Design, Any, int]:
+        """Return what `_encode` does, differentiated in one numeric column."""
         values, offset = self._values(setting, block), self.encoder.offset
         rates = np.zeros((len(block.weight), len(self.places)), order="F")
         for column, feature in zip(rates.T, self.encoder.features, strict=False):
@@ -190,13 +198,14 @@ class Counterfactual:
         return DenseDesign(rates), derivative(offset, name, values) if offset else 0.0, 0
 
     def _step(self, start: Setting, end: Setting, block: Scored) -> tuple[Design, Any, int]:
+        """Return what `_encode` does, as the change from one setting to another."""
         (before, was, empty), (after, now, more) = (self._encode(s, block) for s in (start, end))
         return DenseDesign(after.to_dense() - before.to_dense()), now - was, empty + more
 
 
-def averaged(blocks: Blocks[Scored], total: Any, *arguments: Any) -> Average:
-    """Add up one of a supposition's totals over all the rows."""
-    return Average(*blocks.sweep(partial(total, *arguments)))
+def averaged(blocks: Blocks[Scored], part: Callable[..., Average], *arguments: Any) -> Average:
+    """Add up the blocks' parts of an average, as a method of `Counterfactual` gives them."""
+    return Average(*blocks.sweep(partial(part, *arguments)))
 
 
 class Grid(NamedTuple):
@@ -209,8 +218,9 @@ class Grid(NamedTuple):
 
 def read_grid(study: Study, at: Any) -> Grid:
     """Read columns with a value or a list for each. One with none gets its levels, or its range."""
-    at = {} if at is None else {at: None} if isinstance(at, str) else at
-    if isinstance(at, list | tuple) and all(isinstance(each, str) for each in at):
+    if at is None or isinstance(at, str):
+        at = {} if at is None else {at: None}
+    elif isinstance(at, list | tuple) and all(isinstance(each, str) for each in at):
         at = dict.fromkeys(at)
     if not isinstance(at, Mapping):
         raise InputError(
@@ -237,6 +247,7 @@ def _column(study: Study, key: object) -> str:
 
 
 def _axis(study: Study, name: str, given: Any) -> list[Any]:
+    """Return one column's values in a grid: numbers, or a category's codes."""
     column = study.encoder.by_name[name]
     if given is None:
         if factor := as_factor(column):

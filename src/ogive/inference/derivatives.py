@@ -18,6 +18,7 @@ from ogive.tables.expressions import (
     leaves,
 )
 
+# A column's jumps, and whether it has a slope too. See `steps`.
 Steps = tuple[set[tuple[float, bool] | None], bool]
 
 # Each operator's partial derivatives, as functions of its arguments. A comparison is flat.
@@ -85,13 +86,14 @@ def _steps_of(node: Expression, column: str) -> Steps:
     cuts, smooth = _steps_among(node.arguments, column)
     if node.operator in (*_PARTIALS, "if") or not smooth:
         return cuts, smooth
+    # This operator is flat between jumps, which can be placed only for `column` against a constant.
     fixed, *own = sorted(map(_unguarded, node.arguments), key=lambda each: any(leaves(each)))
     plain = node.operator in COMPARISONS and isinstance(own[0], Variable) and not any(leaves(fixed))
     return {(float(fixed.evaluate({})), node.operator in ("==", "!=")) if plain else None}, False
 
 
 def _unguarded(node: Expression) -> Expression:
-    """Leave out a choice between a value and none, which bounds a column but is no jump in it."""
+    """Unwrap ``if(condition, value, NA)``, which limits a column's range but makes no jump."""
     while isinstance(node, Call) and node.operator == "if" and NOT_AVAILABLE in node.arguments[1:]:
         node = node.arguments[2 if node.arguments[1] == NOT_AVAILABLE else 1]
     return node

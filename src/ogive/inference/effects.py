@@ -39,12 +39,9 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
         counterfactual = Counterfactual(analysis, [name, *grid.names])
         stepped = None in steps(counterfactual.encoder, name)[0]
         for point, setting in enumerate(grid.settings):
-            for contrast, total in _changes(
-                analysis, counterfactual, setting, name, blocks, discrete
-            ):
-                note = counterfactual.doubt(total) or (
-                    "has a step" if contrast == "slope" and stepped else None
-                )
+            changes = _changes(analysis, counterfactual, setting, name, blocks, discrete)
+            for contrast, total in changes:
+                note = total.note or ("has a step" if contrast == "slope" and stepped else None)
                 figures = np.array([total.value, spread.errors(total.gradient)])
                 label = study.labels.get(name, name)
                 found.append((label, contrast, point, figures * (np.nan if note else 1), note))
@@ -64,30 +61,28 @@ def _changes(
     blocks: Blocks[Scored],
     discrete: bool,
 ) -> Iterator[tuple[str, Average]]:
-    """Yield each change that is reported for a column, with its totals."""
+    """Yield each change that is reported for a column, with its average."""
 
     def at(value: float) -> Average:
         return averaged(blocks, counterfactual.mean, {**setting, name: value})
 
-    def others(block: Scored) -> int:
+    def not_binary(block: Scored) -> int:
         values = block.rows.values(name)
         return int(np.count_nonzero((values != 0) & (values != 1)))
 
-    column, (cuts, smooth) = (
-        analysis.study.encoder.by_name[name],
-        steps(counterfactual.encoder, name),
-    )
+    column = analysis.study.encoder.by_name[name]
+    cuts, smooth = steps(counterfactual.encoder, name)
     values: Any
     if factor := as_factor(column):
         levels, values = factor.levels, getattr(column, "values", range(len(factor.levels)))
-    elif (discrete or cuts) and not blocks.sweep(others):
+    elif (discrete or cuts) and not blocks.sweep(not_binary):
         levels, values = ["0", "1"], [0.0, 1.0]
     else:
         if smooth or None in cuts:
             yield "slope", averaged(blocks, counterfactual.slope, setting, name, None)
         for cut, exact in sorted(filter(None, cuts)):
             below, above = np.nextafter(cut, -np.inf), cut if exact else np.nextafter(cut, np.inf)
-            yield f"{'at' if exact else 'across'} {cut:.15g}", at(above).less(at(below))
+            yield f"{'at' if exact else 'across'} {cut:.15g}", at(above).minus(at(below))
         return
     reference = analysis.study.references.get(name, 0)
     base = at(values[reference]) if discrete else None
@@ -95,7 +90,7 @@ def _changes(
         if place != reference:
             pair = values[reference], values[place]
             change = (
-                at(pair[1]).less(base)
+                at(pair[1]).minus(base)
                 if base
                 else averaged(blocks, counterfactual.slope, setting, name, pair)
             )

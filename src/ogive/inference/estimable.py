@@ -1,4 +1,4 @@
-"""Which rows, real or supposed, have a score that the fitted rows determine."""
+"""Which rows, real or counterfactual, have a score that the fitted rows determine."""
 
 from collections.abc import Mapping
 
@@ -19,9 +19,8 @@ def in_empty_cell(
     for factor, codes in zip(encoder.factors, encoded.codes.T, strict=True):
         own = codes == NO_CELL
         if factor.base:
-            empty |= own & (
-                np.transpose([values[name] for name in factor.columns]) != factor.base
-            ).any(axis=1)
+            levels_by_row = np.transpose([values[name] for name in factor.columns])
+            empty |= own & (levels_by_row != factor.base).any(axis=1)
             continue
         for name, levels in zip(factor.columns, factor.levels, strict=True):
             if (reference := references.get(name, 0)) not in levels:
@@ -31,9 +30,13 @@ def in_empty_cell(
 
 
 def off_the_span(aliases: Array, design: Design, other: Design | None = None) -> Array:
-    """Find the rows, less those of any `other` design, that break a relation among the columns."""
+    """Find the rows x of `design`, less `other` if given, with a·x ≠ 0 for some alias a.
+
+    Such a row is outside the span of the fitted rows, so its score is not estimable.
+    """
     broken = np.zeros(design.shape[0], bool)
     for alias in aliases[aliases.any(axis=1)]:
+        # Keep the terms of a·x apart, to judge their sum against their sizes.
         apart = alias * (np.flatnonzero(alias)[:, None] == np.arange(len(alias)))
         terms = [each.apply(apart).T for each in (design, other) if each]
         signed = terms[0] if other is None else terms[0] - terms[1]

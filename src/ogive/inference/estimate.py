@@ -1,4 +1,4 @@
-"""The estimate, at rounding level: without aliased columns, and in the limit if it is separated."""
+"""The maximum likelihood estimate, to rounding level, allowing for aliasing and separation."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ from ogive.inference.conditional import Conditional
 from ogive.inference.firth import firth_cost
 from ogive.inference.restarts import lower_minimum
 from ogive.inference.study import Lift
-from ogive.inference.whitened import Cost, WhitenedPoint, likelihood, settle
+from ogive.inference.whitened import Cost, WhitenedPoint, minimise
 from ogive.kernels import compiled
 from ogive.sources import Batch
 
@@ -47,8 +47,8 @@ MOST_COEFFICIENTS = 5_000
 FITS_WORTH = 2
 # At this relative gap only rounding is left.
 ROUNDING_GAP = 1e-18
-# A row's curvature changes by no larger a share than its log odds move, and a standard error by
-# half of that. The gap cannot see this, because a rare level adds next to nothing to the cost.
+# Take the Hessian again if the last step moves a score by more than this, since a row's curvature
+# changes by up to that share. The gap would miss a rare level, which adds little to the cost.
 STILL_SCORES = 2e-8
 # A last step that moves no score by this much is far too short to be following a separation.
 SETTLED_SCORES = 1e-4
@@ -56,9 +56,9 @@ SETTLED_SCORES = 1e-4
 UNFINISHED_GAP = 1e-8
 # A smaller model is fitted to within this log-likelihood, for a test.
 TESTED_GAP = 1e-11
-# Plain steps are far cheaper than Firth's, and the first few go the same way.
+# Firth's fit starts with so many plain steps, which are far cheaper and go the same way.
 FIRTH_HEAD_START = 4
-# In a model that must be finite, separated pairs are won by these log odds: certainty, rounded.
+# Where coefficients must be finite, separated rows get these log odds, which round to certainty.
 SURE_MARGIN = 40.0
 # A combination counts as zero if it is this share of its terms.
 ESTIMABLE = 1e-8
@@ -71,19 +71,17 @@ class Estimate:
     Attributes
     ----------
     problem : Problem
-        Without the aliased columns. For an ordinal or matched study it is the lifted one.
+        Without the aliased columns, and with the likelihood that was maximised.
     places : ndarray of int
         Where each of its columns stands among the `width` reported ones.
     coef : ndarray
-        Under separation, the limit of all that has one.
+        Under separation, the estimate from the rows that are not predicted perfectly.
     root : ndarray
         Directions whose outer products add up to the inverse of the Hessian.
     loss, value : float
         The problem's loss, and what was minimised. They differ by Firth's penalty.
     exact : ndarray or None
         Coefficients of the columns as given, where those have more digits than `coef` can hold.
-    whole : Problem or None
-        With the aliased columns.
     aliases : ndarray of shape (aliased columns, width)
         Combinations of the reported columns that are zero in every row. The rows can estimate only
         what is orthogonal to these (Searle 1971, section 5.4).
@@ -100,8 +98,7 @@ class Estimate:
     exact: Array | None = None
     places: Array = field(default_factory=lambda: np.empty(0, np.intp))
     width: int = 0
-    reference: int = 0
-    whole: Problem | None = None
+    reference: int = 0  # The class that a multinomial model compares the others with.
     aliases: Array = field(default_factory=lambda: np.empty((0, 0)))
 
     def report(self, coef: Array) -> Array:
@@ -110,6 +107,7 @@ class Estimate:
         return self._place(np.concatenate([intercept[..., None], slopes], axis=-1))
 
     def _place(self, given: Array) -> Array:
+        """Lay out (intercept, slopes) as reported coefficients, with zeros for the aliased."""
         placed, own = np.zeros((*given.shape[:-1], self.width)), len(self.places)
         given = given[..., int(not self.problem.intercept) :]
         placed[..., self.places] = given[..., :own]
@@ -128,8 +126,9 @@ class Estimate:
         """Which reported coefficients are parameters, rather than aliased or a reference."""
         fitted = np.zeros(self.values.shape, bool)
         fitted[:, self.places] = True
-        fitted[self.reference] &= not self.problem.coupled
-        fitted[self.problem.outputs :, 1:] = False
+        if self.problem.coupled:
+            fitted[self.reference] = False
+        fitted[self.problem.outputs :, 1:] = False  # Further cuts only repeat the first's slopes.
         return fitted
 
     @cached_property
@@ -138,12 +137,13 @@ class Estimate:
         if self.separation is None:
             return np.zeros(self.values.shape, bool)
         if self.separation.free is None:
-            return self.fitted | (self.fitted[0] & (len(self.fitted) > self.problem.outputs))
+            ordinal = len(self.fitted) > self.problem.outputs
+            return self.fitted | self.fitted[0] if ordinal else self.fitted
         return np.abs(self.report(self.separation.free)).max(axis=0) * self.sizes > NO_PART
 
     @cached_property
-    def loose(self) -> Array:
-        """Directions, one output at a time, along which separation leaves the estimate free."""
+    def undetermined(self) -> Array:
+        """The reported directions that separation leaves undetermined, one output at a time."""
         if self.separation is None or self.separation.free is None:
             return np.eye(self.width)[self.infinite.any(axis=0)] / self.sizes
         return (self.report(self.separation.free) * self.infinite).reshape(-1, self.width)
@@ -156,14 +156,14 @@ class Estimate:
         return sizes
 
     @cached_property
-    def escape(self) -> Array:
+    def separating_direction(self) -> Array:
         """The reported direction in which the infinite coefficients run off."""
         assert self.separation is not None
         return self.report(self.separation.direction) * self.infinite
 
     @cached_property
     def finite(self) -> Array:
-        """Reported coefficients that are all finite, and predict as the limit does."""
+        """Reported coefficients, with the infinite ones just large enough to predict surely."""
         if (separation := self.separation) is None:
             return self.values
         coef = self.coef
@@ -171,18 +171,15 @@ class Estimate:
         def visit(batch: Batch) -> list[float]:
             gain = margins(batch, batch.design.apply(separation.direction))
             won = separation.won(batch)
-            return [
-                ((SURE_MARGIN - margins(batch, batch.scores(coef))[won]) / gain[won]).max(initial=0)
-            ]
+            shortfall = SURE_MARGIN - margins(batch, batch.scores(coef))[won]
+            return [(shortfall / gain[won]).max(initial=0)]
 
-        return self.values + max(self.problem.blocks.sweep(visit)) * self.escape
+        return self.values + max(self.problem.blocks.sweep(visit)) * self.separating_direction
 
     @cached_property
-    def cost(self) -> Cost:
-        """What was minimised."""
-        if self.separation is not None:
-            return likelihood(self.separation.limit(self.problem))
-        return (firth_cost if self.firth else likelihood)(self.problem)
+    def penalised_cost(self) -> Cost | None:
+        """Firth's cost, or None if it was the plain loss that was minimised."""
+        return firth_cost(self.problem) if self.firth else None
 
 
 def estimate(
@@ -197,7 +194,12 @@ def estimate(
     compiled.consider(FITS_WORTH * Costs(problem).compiled_saving())
     columns, linear = np.arange(problem.width), not problem.family.concordance
     aliases = np.empty((0, problem.columns + 1))
-    found = _linear(problem, True) if linear else None if firth or lift else _plain(problem)
+    # Most problems have no aliasing or separation, and a first fit can show that cheaply.
+    found = None
+    if linear:
+        found = _linear(problem, only_regular=True)
+    elif not (firth or lift):
+        found = _if_regular(problem)
     if found is None:
         if not np.isfinite(column_squares(problem)).all():
             problem.refuse_values()
@@ -209,12 +211,13 @@ def estimate(
         narrow = problem if len(columns) == problem.width else problem.select(columns)
         if lift:
             found = lifted_estimate(lift(narrow))
+        elif linear:
+            found = _linear(narrow)
         else:
-            found = _linear(narrow) if linear else _firth(narrow) if firth else _careful(narrow)
+            found = _firth(narrow) if firth else _maybe_separated(narrow)
     assert found is not None
-    places = columns + (not problem.intercept)
-    found = replace(found, places=places, width=problem.columns + 1, reference=reference)
-    return replace(found, whole=problem, aliases=aliases)
+    places, width = columns + (not problem.intercept), problem.columns + 1
+    return replace(found, places=places, width=width, reference=reference, aliases=aliases)
 
 
 def _reported(problem: Problem, relations: Array) -> Array:
@@ -232,7 +235,7 @@ def lowest_loss(problem: Problem, columns: Array, lift: Lift | None = None) -> f
     narrow = problem.select(columns)
     if lift:
         narrow = lift(narrow)
-        point = settle(narrow, None, narrow.null_start(), TESTED_GAP)
+        point = minimise(narrow, None, narrow.null_start(), TESTED_GAP)
         return point.value - point.gap
     if not problem.family.concordance:
         fit = solve(narrow, Penalty())
@@ -240,11 +243,11 @@ def lowest_loss(problem: Problem, columns: Array, lift: Lift | None = None) -> f
     return _approach(narrow, Settings(tol=1e-14, max_iter=10 * FIRST_LOOK)).value
 
 
-def _linear(problem: Problem, plainly: bool = False) -> Estimate | None:
-    """Solve least squares. If asked to do so `plainly`, give up on delicate columns."""
+def _linear(problem: Problem, only_regular: bool = False) -> Estimate | None:
+    """Solve least squares. With `only_regular`, give up if the columns are nearly collinear."""
     moments = measure_moments(problem)
     inverse = invert_plainly(problem, moments.gram)
-    if plainly and inverse is None:
+    if only_regular and inverse is None:
         return None
     fit = least_squares(problem, Terms(np.zeros(problem.width)), Settings(), moments)
     loss, _, rows = problem.evaluate(coef := fit.coef)
@@ -254,7 +257,7 @@ def _linear(problem: Problem, plainly: bool = False) -> Estimate | None:
     return Estimate(problem, coef, root, loss[0], loss[0], exact=exact)
 
 
-def _plain(problem: Problem) -> Estimate | None:
+def _if_regular(problem: Problem) -> Estimate | None:
     """Maximise the likelihood, unless there is any sign of aliasing or separation."""
     if problem.rows <= problem.width:
         return None
@@ -281,7 +284,7 @@ def _largest_move(problem: Problem, step: Array) -> float:
     return max(problem.blocks.sweep(lambda b: [np.abs(b.design.apply(step)).max(initial=0)]))
 
 
-def _careful(problem: Problem) -> Estimate:
+def _maybe_separated(problem: Problem) -> Estimate:
     """Maximise the likelihood of independent columns, which may separate the classes."""
     near = _approach(problem, Settings(max_iter=FIRST_LOOK))
     if (separation := separation_of(problem, near.coef)) is None:
@@ -290,10 +293,13 @@ def _careful(problem: Problem) -> Estimate:
 
 
 def lifted_estimate(problem: Problem) -> Estimate:
-    """Maximise a likelihood that is no sum over single rows, and so is not for the engine."""
+    """Maximise a conditional or cumulative likelihood, which the engine's solvers cannot take."""
     size = float(problem.rows)
-    point = settle(problem, None, problem.null_start(), ROUNDING_GAP * size)
-    found, step = _settled(problem, point, size), np.tensordot(point.descent, point.frame.root, 1)
+    point = minimise(problem, None, problem.null_start(), ROUNDING_GAP * size)
+    found, step = (
+        _settled(problem, point, size),
+        np.tensordot(point.descent, point.coordinates.root, 1),
+    )
     # Along a separating direction, either the curvature is lost or Newton's steps never shorten.
     if len(found.root) == problem.width and _largest_move(problem, step) < SETTLED_SCORES:
         return found
@@ -311,15 +317,16 @@ def separation_of(problem: Problem, coef: Array) -> Separation | None:
 
 
 def _in_the_limit(problem: Problem, separation: Separation, size: float) -> Estimate:
+    """Fit the rows that a separation leaves in doubt. The others add no loss in the limit."""
     limit = _finish(separation.limit(problem), problem.null_start(), size)
     return replace(limit, problem=problem, separation=separation)
 
 
 def _firth(problem: Problem) -> Estimate:
-    """Minimise Firth's cost, from near the plain estimate unless that has begun to run off."""
+    """Minimise Firth's cost, from a few plain steps or from the null model if that is lower."""
     cost, near = firth_cost(problem), _approach(problem, Settings(max_iter=FIRTH_HEAD_START))
     start = min(problem.null_start(), near.coef, key=lambda coef: cost(coef)[0])
-    point = settle(problem, cost, start, ROUNDING_GAP * (size := near.value + 1))
+    point = minimise(problem, cost, start, ROUNDING_GAP * (size := near.value + 1))
     found = _settled(problem, point, size)
     if (other := lower_minimum(problem, cost, point, found.root)) is not point:
         found = _finish(problem, other.coef, size, cost)
@@ -332,11 +339,12 @@ def _approach(problem: Problem, settings: Settings) -> Point:
 
 def _finish(problem: Problem, coef: Array, size: float, cost: Cost | None = None) -> Estimate:
     """Go on to rounding level, for a cost of about this `size`, and take the Hessian there."""
-    return _settled(problem, settle(problem, cost, coef, ROUNDING_GAP * size), size)
+    return _settled(problem, minimise(problem, cost, coef, ROUNDING_GAP * size), size)
 
 
 def _settled(problem: Problem, point: WhitenedPoint, size: float) -> Estimate:
+    """Take one last Newton step from a point, if that is near enough to count as converged."""
     converged = point.gap <= UNFINISHED_GAP * max(size, 1)
-    root = point.frame.root
+    root = point.coordinates.root
     coef = point.coef + np.tensordot(point.descent * converged, root, 1)
     return Estimate(problem, coef, root, point.value, point.value, converged)

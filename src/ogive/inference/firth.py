@@ -1,4 +1,4 @@
-"""Firth's cost: the loss less half the log determinant of the Fisher information."""
+"""Firth's (1993) cost: the loss less half the log determinant of the Fisher information."""
 
 from math import inf
 
@@ -20,17 +20,19 @@ def firth_cost(problem: Problem) -> Cost:
         root, null = invert(problem, rows) if np.isfinite(loss[0]) else (coef, coef)
         if len(null):  # A trial step so long that the information vanishes. Its search backs off.
             return inf, gradient
-        pull = problem.blocks.sweep(lambda batch: _pull(batch, coef, root))
-        return float(loss[0] + np.linalg.slogdet(root[:, 0])[1]), gradient + pull
+        penalty = np.linalg.slogdet(root[:, 0])[1]  # The root's determinant is |information|^−½.
+        slope = problem.blocks.sweep(lambda batch: _penalty_gradient(batch, coef, root))
+        return float(loss[0] + penalty), gradient + slope
 
     return cost
 
 
-def _pull(batch: Batch, coef: Array, root: Array) -> Array:
+def _penalty_gradient(batch: Batch, coef: Array, root: Array) -> Array:
     """Return the penalty's gradient, Σ h (p − ½) x, where h is a row's leverage."""
     scores = batch.scores(coef)
     odds = np.exp(-np.abs(scores))
-    pull = np.tanh(scores / 2) / 2 * odds / (1 + odds) ** 2
+    # This is (p − ½) p (1 − p), and h is w p (1 − p) times the whitened row's squared length.
+    by_row = np.tanh(scores / 2) / 2 * odds / (1 + odds) ** 2
     for part, whitened in along(batch.design, root):
-        pull[:, part] *= np.einsum("dkn,dkn->n", whitened, whitened)
-    return batch.design.adjoint(pull if batch.weight is None else pull * batch.weight)
+        by_row[:, part] *= np.einsum("dkn,dkn->n", whitened, whitened)
+    return batch.design.adjoint(by_row if batch.weight is None else by_row * batch.weight)

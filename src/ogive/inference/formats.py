@@ -57,13 +57,9 @@ def p_value(value: float | None) -> str:
     """Write a p-value to the digits that matter."""
     if value is None:
         return ""
-    return (
-        f"<{SMALLEST_P}"
-        if value < SMALLEST_P
-        else f"{value:.1e}"
-        if value < 1e-4
-        else f"{value:.4f}"
-    )
+    if value < SMALLEST_P:
+        return f"<{SMALLEST_P}"
+    return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
 
 
 def visible(text: object) -> str:
@@ -72,7 +68,7 @@ def visible(text: object) -> str:
 
 
 def check_form(form: str | None, json: bool) -> None:
-    """Refuse a form that there is not, or one beside JSON."""
+    """Refuse an unknown format, or any format together with JSON."""
     check_choice("format", form or "text", FORMS)
     if json and form:
         raise InputError("Choose one of --json and --format.")
@@ -115,6 +111,7 @@ def _text(rows: Sequence[Sequence[str]], numeric: list[bool]) -> str:
 
 
 def _markdown(rows: Sequence[Sequence[str]], numeric: list[bool]) -> str:
+    # Escape what is always markup, a [ that could open a link, and a _ that is not inside a word.
     marks = r"[\\`*|<>&~$]|\[(?=.*\][(\[])|(?<![^\W_])_|_(?![^\W_])"
     head, *body = [[re.sub(marks, r"\\\g<0>", cell) for cell in row] for row in rows]
     rule = ["---:" if right else "---" for right in numeric]

@@ -14,7 +14,7 @@ from ogive.glm import Family
 from ogive.glm.information import invert
 from ogive.inference.distinct import distinct
 from ogive.inference.estimate import Estimate, lowest_loss
-from ogive.inference.study import Matching, Rows, Study, with_ones
+from ogive.inference.study import Matching, Rows, Study, weights_of, with_ones
 from ogive.tables import Outcome
 
 
@@ -23,32 +23,41 @@ class Statistics(Struct, frozen=True, kw_only=True):
 
     Attributes
     ----------
-    rows, observations
-        The rows that were used, and the sum of their frequency weights.
-    parameters, df_residual
-        The coefficients that are not aliased, and the observations less those.
-    log_likelihood, deviance, aic, bic
-        With trials, the likelihood has its binomial coefficients. A linear model's deviance is its
-        residual sum of squares, and its AIC and BIC count the variance as a parameter. A survey of
-        strata or clusters has no likelihood.
-    null_log_likelihood, null_deviance
-        Of the model with only the intercept and the offset.
-    mcfadden_r2, nagelkerke_r2, penalised_log_likelihood
-        For logistic models; the last for Firth's.
-    r_squared, adjusted_r_squared, sigma
-        For linear models. With no intercept, R² is not centred.
-    statistic, df, p_value
+    rows : int
+        The rows that were used.
+    observations : float
+        The sum of their frequency weights.
+    parameters : int
+        The coefficients that are not aliased.
+    df_residual : float
+        The observations less the parameters. For a survey, 1 + `design_df` − `parameters`.
+    log_likelihood, aic, bic : float or None
+        With trials, the likelihood has its binomial coefficients. A linear model's AIC and BIC
+        count the variance as a parameter. A survey of strata or clusters has no likelihood.
+    deviance : float
+        For a linear model, the residual sum of squares.
+    null_log_likelihood, null_deviance : float or None
+        Those of the model with only the intercept and the offset.
+    mcfadden_r2, nagelkerke_r2 : float or None
+        Pseudo-R² of logistic models. A Poisson model has only McFadden's.
+    penalised_log_likelihood : float or None
+        For Firth's estimator, what was maximised.
+    r_squared, adjusted_r_squared, sigma : float or None
+        For a linear model: R², which is not centred if there is no intercept, and the residual SD.
+    statistic, p_value : float or None
         The test that all the slopes are zero, as `Inference.tests` would make it.
-    clusters
+    df : int
+        That test's degrees of freedom, or 0 if there is no test.
+    clusters : int or None
         How many there are, if errors are clustered. Of two ways, it is the fewer.
-    strata, design_df
-        For a survey: its strata, and its units less those. `df_residual` is then
-        1 + `design_df` − `parameters`.
-    dispersion
-        Pearson's χ² over `df_residual`, for counts. It is about 1 if they vary as the model says.
-    sets, informative_sets, informative_rows
-        For a matched study: all the sets, and those with both cases and controls.
-    score_statistic, wald_statistic
+    strata, design_df : int or None
+        For a survey: its strata, and its units less those.
+    dispersion : float or None
+        Pearson's χ² over `df_residual`, for a Poisson or quasi model. It is about 1 if the outcome
+        varies as much as the likelihood says.
+    sets, informative_sets, informative_rows : int or None
+        For a matched study: all the sets, those with both cases and controls, and their rows.
+    score_statistic, wald_statistic : float or None
         For a matched study, the other two tests that all the slopes are zero.
     """
 
@@ -100,11 +109,11 @@ def measure_fit(study: Study, fit: Estimate, quasi: bool) -> Statistics:
     unexplained = float(losses[0] / losses[1])
     if study.linear:
         likelihoods = constant - size / 2 * (np.log(4 * pi * losses / size) + 1)
-        spare = np.float64(size - rank or np.nan)
+        df = np.float64(size - rank or np.nan)
         own: dict[str, Any] = {
             "r_squared": 1 - unexplained,
-            "adjusted_r_squared": float(1 - unexplained * (size - problem.intercept) / spare),
-            "sigma": float(np.sqrt(2 * fit.loss / spare)),
+            "adjusted_r_squared": float(1 - unexplained * (size - problem.intercept) / df),
+            "sigma": float(np.sqrt(2 * fit.loss / df)),
         }
     else:
         likelihoods = constant - losses
@@ -115,15 +124,14 @@ def measure_fit(study: Study, fit: Estimate, quasi: bool) -> Statistics:
     if poisson:  # Its loss is measured from the saturated model, and McFadden's ratio is not.
         own = {"mcfadden_r2": float(1 - likelihoods[0] / likelihoods[1])}
     if (poisson or quasi) and size > rank:
-        own["dispersion"] = study.rows.sweep(partial(_pearson, problem.family, fit.finite)) / (
-            size - rank
-        )
+        pearson = study.rows.sweep(partial(_pearson, problem.family, fit.finite))
+        own["dispersion"] = pearson / (size - rank)
     if study.matching:
         own |= _of_sets(study.matching, fit)
     if fit.firth:
         own["penalised_log_likelihood"] = constant - fit.value
     likelihood, counted = float(likelihoods[0]), rank + study.linear
-    # As in R, a matched study is as large as its cases are many.
+    # As in R, the n in a matched study's BIC is its number of cases.
     evidence = study.rows.sweep(lambda rows: rows.batch.target.sum()) if study.matching else size
     return Statistics(
         rows=rows,
@@ -162,7 +170,7 @@ def _of_sets(matching: Matching, fit: Estimate) -> dict[str, Any]:
 def _null_loss(study: Study, fit: Estimate, weight: float) -> float:
     """Return the loss with no slopes. For classes with no offset, that is their entropy."""
     problem, loss = study.problem, study.problem.family
-    if study.outcome.family == "poisson" or study.matching:  # These start there exactly.
+    if study.outcome.family == "poisson" or study.matching:  # Their start is the null model.
         return float(fit.problem.evaluate(fit.problem.null_start())[0][0])
     if not loss.classifies or not problem.intercept or problem.source.held.offset is not None:
         return lowest_loss(problem, np.arange(int(problem.intercept)), study.lift)
@@ -172,10 +180,9 @@ def _null_loss(study: Study, fit: Estimate, weight: float) -> float:
 
 
 def _totals(outcome: Outcome, rows: Rows) -> tuple[float, float, float, float]:
-    """Return the observations, their weight, their least loss, and the likelihood's constant."""
-    share, ones = rows.batch.target, np.ones(len(rows.batch.target))
-    weight = ones if rows.batch.weight is None else rows.batch.weight
-    copies = ones if rows.copies is None else rows.copies
+    """Return the observations, their weight, the saturated loss, and the likelihood's constant."""
+    share, weight = rows.batch.target, weights_of(rows.batch)
+    copies = np.ones(len(share)) if rows.copies is None else rows.copies
     each, saturated, constant = weight / copies, 0.0, 0.0
     if outcome.family == "linear":
         constant = float(copies @ np.log(each)) / 2

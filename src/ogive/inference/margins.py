@@ -34,28 +34,25 @@ _SCALES: dict[str, type[Response]] = {
     "difference": Response,
 }
 _BOUNDED = ("estimate", "conf_low", "conf_high")
-_CERTAIN = 1e-15
+_CERTAIN = 1e-15  # A risk this close to 0 or 1 comes from separation.
 
 
 def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
     """Return the average prediction at each point of a grid."""
     analysis.require_levels("margins")
     grid, blocks = read_grid(analysis.study, at), scored_rows(analysis)
-    counterfactual, response, spread = (
-        Counterfactual(analysis, grid.names),
-        analysis.response,
-        analysis.spread,
-    )
+    counterfactual = Counterfactual(analysis, grid.names)
+    response, spread = analysis.response, analysis.spread
     blocks = blocks.map(counterfactual.prepared)
     found = [averaged(blocks, counterfactual.mean, setting) for setting in grid.settings]
-    notes = [counterfactual.doubt(each) for each in found]
+    notes = [each.note for each in found]
     known = [np.nan if note else 1 for note in notes]
     mean = np.transpose([each.value for each in found]) * known
     error = np.transpose([spread.errors(each.gradient) for each in found]) * known
     linked, rate = response.link(mean)
     ends = spread.columns(linked, error / rate)
     columns = {"estimate": mean, "std_error": error}
-    columns |= {name: response.back(ends[name]) for name in _BOUNDED[1:]}
+    columns |= {name: response.inverse_link(ends[name]) for name in _BOUNDED[1:]}
     return by_class(analysis, {}, grid.shown, columns, notes)
 
 
@@ -74,11 +71,11 @@ def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFr
         gradient = (
             one.gradient / top_rate[:, None, None] - other.gradient / bottom_rate[:, None, None]
         )
-        value, change = top - bottom, one.less(other)
+        value, change = top - bottom, one.minus(other)
         if scale.endswith("ratio") and min(top_rate.min(), bottom_rate.min()) < _CERTAIN:
-            # Risks that separation has made certain have no ratio, though it moves both alike.
+            # Such risks have no finite ratio, so count the contrast as "separated".
             change = change._replace(unknown=np.add(change.unknown, (1, 0, 0)))
-    known = np.nan if (note := counterfactual.doubt(change)) else 1
+    known = np.nan if (note := change.note) else 1
     columns = spread.columns(value[:, None] * known, spread.errors(gradient)[:, None] * known)
     if scale.endswith("ratio"):
         columns |= {name: np.exp(columns[name]) for name in _BOUNDED}
@@ -88,11 +85,14 @@ def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFr
 
 def scale_of(analysis: Analysis, asked: str | None) -> str:
     """Return the scale that was asked for, if the model has it, or else its usual one."""
-    study, names = analysis.study, list(_SCALES)
-    scales = names[:3] if study.outcome.classes else [*names[3:], *names[1:3]]
-    scales = ["difference"] if study.linear else list(dict.fromkeys([str(ratio(study)), *scales]))
+    study = analysis.study
+    if study.linear:
+        scales = ["difference"]
+    else:
+        others = [] if study.outcome.classes else ["rate ratio", "rate difference", "difference"]
+        scales = list(dict.fromkeys([str(ratio(study)), *others, "risk ratio", "risk difference"]))
     scale = scales[0] if asked is None else str(asked).replace("_", " ").replace("-", " ")
-    if scale in names[1:]:
+    if scale in _SCALES and scale != "odds ratio":
         analysis.require_levels(scale)
     check_choice("scale", scale, scales)
     return scale

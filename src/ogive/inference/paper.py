@@ -12,8 +12,10 @@ import polars as pl
 from ogive.errors import InputError, listing, suggestion
 from ogive.inference.formats import ENDINGS, render
 from ogive.inference.result import Inference
+from ogive.inference.study import Rows, weights_of
 from ogive.inference.wording import initials
 from ogive.model.frames import INTERCEPT
+from ogive.tables.encoder import Term
 from ogive.tables.writing import PathLike, replacing
 
 REFERENCE, MOST_DIGITS = "Reference", 6
@@ -26,12 +28,12 @@ Key = tuple[str, str]
 
 
 class PaperTable:
-    """A table of text. It prints as it is, and a notebook shows it as HTML.
+    """A table of text, from `ogive.table`. It prints as it is, and a notebook shows it as HTML.
 
-    Attributes
+    Parameters
     ----------
     frame : polars.DataFrame
-        ``Variable``, ``Level``, and a column for each model.
+        ``Variable``, ``Level``, and a column for each model. It is kept as the attribute `frame`.
     """
 
     def __init__(self, frame: pl.DataFrame) -> None:
@@ -44,37 +46,63 @@ class PaperTable:
         return self.to_html()
 
     def format(self, form: str) -> str:
-        """Write it as text, markdown, latex, html or csv. Only CSV repeats a variable's name."""
+        """Write the table in any of its formats.
+
+        Parameters
+        ----------
+        form : {"text", "markdown", "latex", "html", "csv"}
+            Only CSV repeats a variable's name on each of its rows.
+
+        Returns
+        -------
+        str
+
+        Raises
+        ------
+        InputError
+            If there is no such format.
+        """
         names = self.frame["Variable"]
         once = names.set((names == names.shift()).fill_null(False), "")
         return render(self.frame if form == "csv" else self.frame.with_columns(once), form)
 
     def to_text(self) -> str:
-        """Write it with aligned columns."""
+        """Return the table as text, with aligned columns."""
         return self.format("text")
 
     def to_markdown(self) -> str:
-        """Write it as Markdown."""
+        """Return the table as Markdown."""
         return self.format("markdown")
 
     def to_latex(self) -> str:
-        """Write it as a LaTeX tabular that needs no package."""
+        """Return the table as a LaTeX tabular that needs no package."""
         return self.format("latex")
 
     def to_html(self) -> str:
-        """Write it as an HTML table, which a word processor opens."""
+        """Return the table as HTML, which a word processor opens."""
         return self.format("html")
 
     def to_csv(self) -> str:
-        """Write it as CSV."""
+        """Return the table as CSV."""
         return self.format("csv")
 
     def to_dict(self) -> dict[str, Any]:
-        """Return its headings and its rows, as lists of text."""
+        """Return the headings under "columns" and the rows under "rows", as lists of text."""
         return {"columns": self.frame.columns, "rows": [list(row) for row in self.frame.rows()]}
 
     def save(self, path: PathLike) -> None:
-        """Write a file, in the form that its name ends in: .txt, .md, .tex, .html or .csv."""
+        """Write the table to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            Its ending chooses the format: .txt, .md, .tex, .html or .csv.
+
+        Raises
+        ------
+        InputError
+            If it has another ending, or the file cannot be written.
+        """
         if (form := ENDINGS.get(Path(path).suffix.lower())) is None:
             raise InputError(f"The name {path} must end in one of {listing(ENDINGS)}.")
         with replacing(path) as file:
@@ -96,7 +124,8 @@ def table(
 
     Parameters
     ----------
-    results : list of results of `ogive.infer`, or a dict of them by name
+    results : Inference, list of Inference, or dict of str to Inference
+        Results of `ogive.infer`. A dict's keys are the default headings.
     names : list of str, optional
         A heading for each, by default "Model 1" and so on.
     labels : dict of str to str, optional
@@ -114,7 +143,8 @@ def table(
     Raises
     ------
     InputError
-        If something is not a result, or the names do not match the results.
+        If something is not a result, `names` are not one distinct heading for each, `labels` has
+        an unknown variable, or `digits` is not from 0 to 6.
     """
     if isinstance(results, Mapping):
         names, results = names or list(results), list(results.values())
@@ -143,15 +173,16 @@ def table(
             if "class" in part.columns:
                 base = model.classes[model.analysis.fit.reference]
                 heading = f"{name}: {part['class'][0]} vs {base}"
-            columns[heading], chances = _cells(model, part, spellings, steps, digits)
-            columns |= {f"p ({heading})": chances} if p_values else {}
+            columns[heading], p_cells = _cells(model, part, spellings, steps, digits)
+            columns |= {f"p ({heading})": p_cells} if p_values else {}
     body = _merged([list(each) for each in columns.values()])
     footer = list(dict.fromkeys(key for model in models for key in _sizes(model)))
     keys = [key for key in body if key not in footer] + footer
     variables = {part for key in keys for part in _factors(key[0])} | {key[0] for key in keys}
     variables.update(*(model.analysis.study.encoder.by_name for model in models))
     shown = {name: str(text) for name, text in (labels or {}).items()}
-    for name in shown.keys() - variables:
+    if unknown := shown.keys() - variables:
+        name = min(unknown)
         raise InputError(f"The table has no variable {name!r}.{suggestion(name, variables)}")
     text = {
         "Variable": [_labelled(name, shown).strip() for name, _ in keys],
@@ -174,6 +205,7 @@ def _factors(name: str) -> list[str]:
 
 
 def _unordered(key: Key) -> Any:
+    """Return what a key has in common with any other order of its interaction's factors."""
     return tuple(frozenset(_factors(each)) for each in key)
 
 
@@ -200,15 +232,22 @@ def _keys(model: Inference, spellings: Mapping[Any, Key]) -> Iterator[tuple[Key,
     if model.ratio is None and INTERCEPT in model.table["term"]:
         yield ("Intercept ", ""), INTERCEPT  # The space keeps it apart from any column's name.
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
-        for name in [term.reference] * bool(term.reference) + encoder.names[span]:
-            stems = (s for s in (term.name, term.variables[0]) if str(name).startswith(f"{s}["))
-            stem = None if ":" in term.name and not term.reference else next(stems, None)
-            whole = stem is None or (stem != term.name and len(term.variables) > 1)
-            key = (
-                (term.name, str(name)) if whole else (str(stem), str(name)[len(str(stem)) + 1 : -1])
-            )
-            key = (term.name, "") if name == term.name else key
+        reference = [term.reference] if term.reference else []
+        for name in reference + encoder.names[span]:
+            key = _key(term, name)
             yield spellings.get(_unordered(key), key), None if name is term.reference else name
+
+
+def _key(term: Term, name: str) -> Key:
+    """Split a name such as ``sex[male]`` into its variable and level. An interaction's is kept."""
+    if name == term.name:
+        return term.name, ""
+    stems = [term.name] if term.variables[1:] else [term.name, term.variables[0]]
+    if term.reference or ":" not in term.name:
+        for stem in stems:
+            if name.startswith(f"{stem}["):
+                return stem, name[len(stem) + 1 : -1]
+    return term.name, name
 
 
 def _steps(models: list[Inference], spellings: Mapping[Any, Key]) -> dict[Key, float]:
@@ -244,7 +283,7 @@ def _cells(
 ) -> tuple[dict[Key, str], dict[Key, str]]:
     """Return a column of estimates, between its measure and its sizes, and one of p-values."""
     measure = initials(model.ratio) if model.ratio else "Coefficient"
-    cells, chances = {("", ""): f"{measure} ({100 * model.method.level:.10g}% CI)"}, {}
+    cells, p_cells = {("", ""): f"{measure} ({100 * model.method.level:.10g}% CI)"}, {}
     rows = {row["term"]: row for row in part.iter_rows(named=True)}
     for key, name in _keys(model, spellings):
         if name is None or (row := rows[name])["estimate"] is None:
@@ -259,9 +298,9 @@ def _cells(
         if row["note"] and np.isnan(figures[1:]).all():
             cells[key] = "Separated"
         # A profile interval goes with the likelihood ratio's p-value.
-        if (chance := row.get("lr_p_value", row["p_value"])) is not None:
-            chances[key] = f"<{SMALLEST_P}" if chance < SMALLEST_P else f"{chance:.3f}"
-    return cells | _sizes(model), chances
+        if (p := row.get("lr_p_value", row["p_value"])) is not None:
+            p_cells[key] = f"<{SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
+    return cells | _sizes(model), p_cells
 
 
 def _estimate(figures: Any, digits: int, ratios: bool) -> str:
@@ -281,17 +320,19 @@ def _estimate(figures: Any, digits: int, ratios: bool) -> str:
 def _level(key: Key, step: float | None) -> str:
     """Shorten the name of an interaction's coefficient to its levels, and name any step."""
     levels = re.findall(r"\[(.*?)\](?=:|$)", key[1]) if ":" in key[0] + key[1] else []
-    return ", ".join(filter(None, (":".join(levels) or key[1], step and f"per {step:,.0f}")))  # type: ignore[arg-type]
+    per = f"per {step:,.0f}" if step else ""
+    return ", ".join(filter(None, (":".join(levels) or key[1], per)))
 
 
 def _sizes(model: Inference) -> dict[Key, str]:
+    """Return the last rows of a model's column. A space keeps their names from any term's."""
     found, study = model.statistics, model.analysis.study
     sizes = {
         "N": found.observations,
         "Matched sets": found.sets,
-        "Informative sets": None
-        if found.informative_sets == found.sets
-        else found.informative_sets,
+        "Informative sets": found.informative_sets
+        if found.informative_sets != found.sets
+        else None,
         "Clusters": found.clusters,
     }
     if (study.outcome.positive is not None or model.ratio == "risk ratio") and not study.sampled:
@@ -300,7 +341,6 @@ def _sizes(model: Inference) -> dict[Key, str]:
     return {(f"{name} ", ""): f"{size:,.10g}" for name, size in sizes.items() if size is not None}
 
 
-def _events(rows: Any) -> tuple[float, float]:
-    _, target, weight, _ = rows.batch
-    weight = np.ones(len(target)) if weight is None else weight
-    return weight @ target, weight.sum()
+def _events(rows: Rows) -> tuple[float, float]:
+    weight = weights_of(rows.batch)
+    return float(weight @ rows.batch.target), weight.sum()

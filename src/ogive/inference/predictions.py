@@ -22,34 +22,35 @@ from ogive.tables.table import count
 
 def predict(analysis: Analysis, model: Model, table: Table, noise: float = 0.0) -> pl.DataFrame:
     """Return each row's mean or probabilities. `noise` widens a linear model's intervals."""
-    (study, _, fit, spread), response = analysis, analysis.response
+    study, _, fit, spread = analysis
+    response = analysis.response
     encoder, classes, cuts = model.record.encoder, study.outcome.classes, model.record.cuts
     scores, values = model.scorer.score(table) - np.c_[cuts or [0.0]], encoder.read(table)
     encoded = encoder.encode(table, values)
     design = with_ones(encoded.design(), study.problem.dense)
-    odds, errors = np.empty((2, len(classes) if len(classes) > 2 else 1, len(table)))
+    linked, errors = np.empty((2, len(classes) if len(classes) > 2 else 1, len(table)))
     for part, whitened in along(design, spread.root):
-        for place in range(len(odds)):
-            odds[place, part], slopes = response.linked(scores[:, part], place)
+        for place in range(len(linked)):
+            linked[place, part], slopes = response.linked(scores[:, part], place)
             errors[place, part] = np.linalg.norm(np.einsum("dkn,kn->dn", whitened, slopes), axis=0)
-    unknown = np.isnan(scores[0]) | _unsettled(fit, design)
+    unknown = np.isnan(scores[0]) | _separated(fit, design)
     for name, column in encoder.by_name.items():
         unknown |= isinstance(column, Category) and values[name] < 0
-    beyond = in_empty_cell(study.references, encoder, values, encoded) | off_the_span(
-        fit.aliases, design
-    )
+    beyond = in_empty_cell(study.references, encoder, values, encoded)
+    beyond |= off_the_span(fit.aliases, design)
     if (beyond := beyond & ~unknown).any():
-        odds[:, beyond] = np.nan
+        linked[:, beyond] = np.nan
         rows = f"{count(int(beyond.sum()), 'row')}, from {table.where(int(beyond.argmax()))}"
         cause = "no fitted rows have such a combination of values"
         warnings.warn(f"No prediction for {rows}: {cause}.", OgiveWarning, stacklevel=3)
     errors[:, unknown | beyond] = np.nan
-    mean, error = odds.ravel("F"), np.hypot(errors.ravel("F"), noise)
+    mean, error = linked.ravel("F"), np.hypot(errors.ravel("F"), noise)
     low, high = mean - spread.critical * error, mean + spread.critical * error
-    mean, low, high = map(response.back, (mean, low, high))
-    error *= mean * response.back(-odds.ravel("F")) if classes else response.link(mean)[1]
+    mean, low, high = map(response.inverse_link, (mean, low, high))
+    # The delta method, back to the mean's scale. For a probability, 1 − p comes from the log odds.
+    error *= mean * response.inverse_link(-linked.ravel("F")) if classes else response.link(mean)[1]
     columns: dict[str, Any] = {}
-    if len(odds) > 1:
+    if len(linked) > 1:
         columns["row"] = np.repeat(np.arange(len(table)), len(classes))
         columns["class"] = np.tile(classes, len(table))
     return frame(
@@ -57,10 +58,10 @@ def predict(analysis: Analysis, model: Model, table: Table, noise: float = 0.0) 
     )
 
 
-def _unsettled(fit: Estimate, design: Design) -> Array:
+def _separated(fit: Estimate, design: Design) -> Array:
     """Say which rows have a score that depends on the infinite coefficients."""
-    unsettled = np.full(design.shape[0], fit.separation is not None)
+    separated = np.full(design.shape[0], fit.separation is not None)
     if fit.separation is not None and fit.separation.free is not None:
         for part, moves in along(design, fit.report(fit.separation.free)):
-            unsettled[part] = np.abs(moves).max(axis=(0, 1)) > NO_PART
-    return unsettled
+            separated[part] = np.abs(moves).max(axis=(0, 1)) > NO_PART
+    return separated

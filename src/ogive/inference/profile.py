@@ -11,23 +11,23 @@ from ogive.glm.information import invert
 from ogive.inference.estimate import Estimate
 from ogive.inference.restarts import lower_minimum, start_count
 from ogive.inference.wald import Hypothesis
-from ogive.inference.whitened import Fixed, WhitenedPoint, refit, settle
+from ogive.inference.whitened import Fixed, WhitenedPoint, minimise, refit
 
 # A constrained fit is this close to its optimum, in log-likelihood.
 INNER_GAP = 1e-11
 # Newton's method leaves about the square of its last step, here in standard errors.
 LAST_STEP = 1e-4
 MOST_STEPS = 100
-# An end that differs from Wald's by this share shows a profile far from quadratic.
+# If an end differs from Wald's by this share, the profile is far from quadratic.
 FAR_FROM_WALD = 0.1
 # An end may move on to another of Firth's minima so many times.
 MOST_BRANCHES = 10
-# A constraint that costs less log-likelihood than this costs none: the fit escapes around it.
+# A rise in the loss, or a gap to the constrained minimum, counts as zero below this.
 NO_COST = 1e-7
 
 
 def profile_interval(fit: Estimate, place: tuple[int, int], critical: float) -> tuple[float, float]:
-    """Return where the root of a coefficient's profile deviance reaches a critical value."""
+    """Return the two values at which a coefficient's profile deviance is `critical` squared."""
 
     def fixed(directions: Array) -> Array:
         return fit.report(directions)[:, place[0], place[1], None]
@@ -48,29 +48,30 @@ def deviance_at_zero(fit: Estimate, zero: Hypothesis) -> float:
     def fixed(directions: Array) -> Array:
         return zero(fit.report(directions))
 
-    origin, root = (fit.coef, fit.root) if fit.separation is None else _afresh(fit)
+    origin, root = (fit.coef, fit.root) if fit.separation is None else _at_null(fit)
     move = np.linalg.lstsq(*_scaled(fixed(root).T, -fixed(origin)))[0]
-    cost = fit.cost if fit.firth else None
+    cost = fit.penalised_cost
     start, base = origin + np.tensordot(move, root, 1), None if fit.firth else root
-    point = settle(fit.problem, cost, start, INNER_GAP, fixed, base)
+    point = minimise(fit.problem, cost, start, INNER_GAP, fixed, base)
     if cost:
         point = lower_minimum(fit.problem, cost, point, fit.root, fixed)
     return max(2 * (point.value - point.gap - fit.value), 0.0) if point.gap < NO_COST else nan
 
 
 def _scaled(equations: Array, right: Array) -> tuple[Array, Array]:
+    """Scale each of some linear equations to unit length."""
     sizes = np.linalg.norm(equations, axis=1)
     return equations / sizes[:, None], right / sizes
 
 
-def _afresh(fit: Estimate) -> tuple[Array, Array]:
-    """Return a place and its coordinates where, unlike in the limit, every row has curvature."""
+def _at_null(fit: Estimate) -> tuple[Array, Array]:
+    """Return the null model and its root, where unlike in the limit every row has curvature."""
     origin = fit.problem.null_start()
     return origin, invert(fit.problem, fit.problem.evaluate(origin)[2]).root
 
 
 def _path(root: Array, fixed: Fixed) -> tuple[Array, float]:
-    """Return the cheapest way to raise a coefficient by its standard error, and that error."""
+    """Return the cheapest move that raises a coefficient by one standard error, and that error."""
     moves = fixed(root)[:, 0]
     error = float(np.linalg.norm(moves))
     return np.tensordot(moves / error, root, 1), error
@@ -79,23 +80,27 @@ def _path(root: Array, fixed: Fixed) -> tuple[Array, float]:
 def _finite_end(fit: Estimate, path: Array, fixed: Fixed, critical: float) -> float:
     """Return how many standard errors along a path the interval ends."""
     problem = fit.separation.limit(fit.problem) if fit.separation else fit.problem
-    bearing, cost, searched = path, fit.cost if fit.firth else None, start_count(problem)
+    cost, searched = fit.penalised_cost, start_count(problem)
+    bearing = path  # The direction of the last constrained fit, in which the next one starts.
     last: Any = None
 
     def visit(distance: float) -> WhitenedPoint:
         nonlocal bearing, last
         # Far from quadratic, a table that is too large to search for minima gets a second start.
         doubtful = fit.firth and abs(distance / critical - 1) > FAR_FROM_WALD and not searched
-        starts = (fit.coef + distance * each for each in [bearing, path][: 1 + doubtful])
+        directions = [bearing, path] if doubtful else [bearing]
+        starts = (fit.coef + distance * each for each in directions)
         points = (refit(problem, cost, start, fit.root, INNER_GAP, fixed) for start in starts)
         last = min(points, key=lambda each: each.value)
         bearing = (last.coef - fit.coef) / distance
         return last
 
     end = _crossing(visit, path, fit.value, critical, critical, inside=0.0)
-    for _ in range(MOST_BRANCHES if fit.firth and isfinite(end) else 0):
+    if cost is None or not isfinite(end):
+        return end
+    for _ in range(MOST_BRANCHES):
         # If another minimum is lower here, the interval goes on as far as that one takes it.
-        if (other := lower_minimum(problem, fit.cost, last, fit.root, fixed)) is last:
+        if (other := lower_minimum(problem, cost, last, fit.root, fixed)) is last:
             break
         reached = float((fixed(np.array([other.coef - fit.coef])) / fixed(path[None])).item())
         bearing = (other.coef - fit.coef) / reached
@@ -107,13 +112,13 @@ def _open_interval(
     fit: Estimate, place: tuple[int, int], fixed: Fixed, critical: float
 ) -> tuple[float, float]:
     """Return the interval of an infinite coefficient, which has at most one finite end."""
-    origin, root = _afresh(fit)
-    inward = copysign(1, fit.escape[place])
+    origin, root = _at_null(fit)
+    inward = copysign(1, fit.separating_direction[place])
     path, error = _path(root, fixed)
     path *= -inward
 
     def visit(distance: float) -> WhitenedPoint:
-        return settle(fit.problem, None, origin + distance * path, INNER_GAP, fixed, root)
+        return minimise(fit.problem, None, origin + distance * path, INNER_GAP, fixed, root)
 
     if visit(0.0).value - fit.value < NO_COST:
         return -inf, inf
@@ -130,10 +135,11 @@ def _crossing(
     distance: float,
     inside: float,
 ) -> float:
-    """Solve √deviance = critical by Newton's method, kept within a bracket.
+    """Find the distance along a path where √deviance = critical, or else return NaN.
 
-    The root of the deviance is nearly straight, and by the envelope theorem the deviance has the
-    slope of the cost along any path that moves the coefficient. NaN means that no root was found.
+    This is Newton's method from `distance`, kept within a bracket that begins at `inside`. The
+    square root is nearly linear. By the envelope theorem, the profile has the slope of the cost
+    along any path that moves the coefficient.
     """
     outside = inf
     for _ in range(MOST_STEPS):

@@ -30,20 +30,20 @@ def proportional_odds(analysis: Analysis) -> pl.DataFrame:
     every = study.encoder.terms
     groups = {t.name: [t, *(part for part in every if terms.contains(t, part))] for t in every}
     groups |= {ALL_TERMS: every} if every[1:] else {}
-    found = [_loosened(analysis, terms.columns_of(study, each)) for each in groups.values()]
+    found = [_test_by_cut(analysis, terms.columns_of(study, each)) for each in groups.values()]
     sizes, rises = np.reshape([each[:2] for each in found], (-1, 2)).T
-    chances = [analysis.spread.refer(rise, size)[1] for size, rise, _ in found]
+    p_values = [analysis.spread.refer(rise, size)[1] for size, rise, _ in found]
     columns = {
         "df": sizes.astype(int),
         "statistic": rises,
-        "p_value": pl.Series(chances, dtype=pl.Float64),
+        "p_value": pl.Series(p_values, dtype=pl.Float64),
     }
     notes = pl.Series([each[2] for each in found], dtype=pl.String)
     return frame({"term": list(groups)} | columns | {"note": notes})
 
 
-def _loosened(analysis: Analysis, columns: Array) -> tuple[int, float, str | None]:
-    """Return the degrees of freedom, the fall in deviance, and why there is none if so."""
+def _test_by_cut(analysis: Analysis, columns: Array) -> tuple[int, float, str | None]:
+    """Give some columns a slope for each cut. Return the df, the fall in deviance and any note."""
     fit, whole = analysis.fit, analysis.study.problem
     narrow, loose = whole.select(fit.places), np.flatnonzero(columns[fit.places[1:]])
     size = len(loose) * (len(whole.family.cuts) - 1)

@@ -1,7 +1,7 @@
 """What reported scores predict, with the derivatives that the delta method needs.
 
-Scores are (outputs, rows), means are (classes, rows), and slopes are (classes, outputs, rows). An
-ordinal model has an output for each cut: the log odds of being above it.
+Scores are (outputs, rows), means are (classes, rows), and slopes ∂mean/∂score are (classes,
+outputs, rows). An ordinal model has an output for each cut: the log odds of being above it.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from ogive.glm.curvature import Curvature
 
 
 class Response:
-    """A number that is its own score. The other responses build on this one."""
+    """The identity link, by which the mean is the score. The other responses build on this one."""
 
     def __init__(self, family: Family) -> None:
         self.family = family
@@ -22,19 +22,19 @@ class Response:
         """Return the means, and their slopes."""
         return scores, np.ones((1, *scores.shape))
 
-    def bends(self, scores: Array, rate: Array) -> Array:
-        """Return how fast the slopes change, as the scores move at some rate."""
+    def second_derivative(self, scores: Array, rate: Array) -> Array:
+        """Return the derivative of the slopes, as the scores move in the direction `rate`."""
         return np.zeros((1, *scores.shape))
 
     def link(self, mean: Array) -> tuple[Array, Array]:
-        """Return means on the scale where intervals are built, and the rate of change back."""
+        """Return g(mean) for the link g on which intervals are built, and 1 / g′(mean)."""
         return mean, np.ones(mean.shape)
 
     def linked(self, scores: Array, place: int) -> tuple[Array, Array]:
-        """Return one mean on that scale and its slopes, with no loss however sure it is."""
+        """Return g of one class's mean and its slopes, from the scores so as to lose no digits."""
         return scores[0], np.ones(scores.shape)
 
-    def back(self, linked: Array) -> Array:
+    def inverse_link(self, linked: Array) -> Array:
         """Undo `link`."""
         return linked
 
@@ -51,13 +51,13 @@ class Rate(Response):
     def at(self, scores: Array) -> tuple[Array, Array]:
         return (mean := np.exp(scores)), mean[None]
 
-    def bends(self, scores: Array, rate: Array) -> Array:
+    def second_derivative(self, scores: Array, rate: Array) -> Array:
         return (np.exp(scores) * rate)[None]
 
     def link(self, mean: Array) -> tuple[Array, Array]:
         return np.log(mean), mean
 
-    def back(self, linked: Array) -> Array:
+    def inverse_link(self, linked: Array) -> Array:
         return np.exp(linked)
 
 
@@ -68,7 +68,7 @@ class Probability(Response):
         mean = np.ascontiguousarray(self.family.mean(scores))
         return mean, mean[:, None] * (np.eye(len(mean))[:, :, None] - mean)
 
-    def bends(self, scores: Array, rate: Array) -> Array:
+    def second_derivative(self, scores: Array, rate: Array) -> Array:
         mean, slopes = self.at(scores)
         lead = rate - (mean * rate).sum(axis=0)
         return slopes * lead[:, None] - mean[:, None] * (mean * lead)
@@ -85,7 +85,7 @@ class Probability(Response):
         slopes[place] = 1
         return scores[place] - logsumexp(rivals, axis=0), slopes
 
-    def back(self, linked: Array) -> Array:
+    def inverse_link(self, linked: Array) -> Array:
         return expit(linked)
 
 
@@ -95,7 +95,7 @@ class OrderedProbability(Probability):
     def at(self, scores: Array) -> tuple[Array, Array]:
         return np.exp(self._logs(scores)[0]), _between_cuts(expit(scores) * expit(-scores))
 
-    def bends(self, scores: Array, rate: Array) -> Array:
+    def second_derivative(self, scores: Array, rate: Array) -> Array:
         return _between_cuts(-expit(scores) * expit(-scores) * np.tanh(scores / 2) * rate)
 
     def linked(self, scores: Array, place: int) -> tuple[Array, Array]:

@@ -1,27 +1,30 @@
-"""The search for Firth's other local minima, which nearly separated rows can have.
+"""The search for other local minima of Firth's cost, which nearly separated rows can have.
 
-By the Cauchy–Binet formula the determinant of the information is a sum over subsets of the rows,
-one row for each coefficient. So the penalised likelihood is a mixture, with a hump for each subset
-that can hold the boundary in place. Many starts are followed at once, each led at first by a random
-subset. Each step is Newton's for the rows with their leverages added as half successes and half
-failures (Heinze and Schemper 2002).
+By the Cauchy–Binet formula, the determinant of the information is a sum over subsets of the rows,
+with one row for each coefficient. So the penalised likelihood is like a mixture, and may have a
+mode for each subset. Many starts are followed at once, each led at first by a random subset. Each
+step is Newton's for the rows with their leverages added as half successes and half failures
+(Heinze and Schemper 2002).
 """
 
 import numpy as np
 
 from ogive.design import Array
 from ogive.glm import Problem
-from ogive.inference.whitened import Cost, Fixed, WhitenedPoint, holding, settle
+from ogive.inference.study import weights_of
+from ogive.inference.whitened import Cost, Fixed, WhitenedPoint, holding, minimise
 
-# There are up to so many starts, as far as this many products in a Hessian for them all allow.
+# The number of starts is within these bounds, and their Hessians take at most so many products.
 MOST_STARTS, FEWEST_STARTS, PRODUCTS = 96, 8, 4_000_000
+# Each start takes so many steps with its subset's weights as leverages, then with the true ones.
 LED_STEPS, FREE_STEPS = 10, 25
-# The share of a subset's weight that stays with the present leverages, which keeps a start finite.
-ANCHOR = 0.02
-# Where no row has this leverage, the humps overlap too much to be told apart.
+# A subset's weights are mixed with this share of the true leverages, which keeps a start finite.
+TRUE_SHARE = 0.02
+# Where no row has this leverage, the modes overlap too much to be told apart.
 HIGH_LEVERAGE = 0.4
-# A start is followed to its end if it is this many errors away, and within this of the best cost.
-ELSEWHERE, PROMISING = 0.2, 0.05
+# The best start is finished if it ends so many standard errors away, and within this of the cost.
+FAR_ENOUGH, PROMISING = 0.2, 0.05
+# It is finished to within SETTLED, and must then be CLEARLY_LOWER, both in log-likelihood.
 CLEARLY_LOWER, SETTLED = 1e-7, 1e-11
 
 
@@ -41,7 +44,7 @@ def lower_minimum(
     value, start = _search(problem, point.coef, root, holding(root, fixed))
     if not value < point.value + PROMISING:
         return point
-    other = settle(problem, cost, start, SETTLED, fixed)
+    other = minimise(problem, cost, start, SETTLED, fixed)
     return other if other.value < point.value - point.gap - CLEARLY_LOWER else point
 
 
@@ -50,30 +53,32 @@ def _search(problem: Problem, coef: Array, root: Array, free: Array) -> tuple[fl
     if not (starts := start_count(problem)) or not len(free):
         return np.inf, coef
     batch = problem.layout.prepare(problem.source.held)
-    weight = np.ones(problem.rows) if batch.weight is None else batch.weight
+    weight = weights_of(batch)
     columns, moving = batch.design.apply(root[:, 0]), batch.design.apply(free[:, 0])
     origin, shift = batch.scores(coef), np.linalg.slogdet(root[:, 0])[1]
 
     def measure(places: Array, led: Array | None) -> tuple[Array, Array, Array]:
-        """Return each place's cost, its leverages or those that lead it, and its Newton step."""
+        """Return each place's cost, leverages and Newton step. `led` replaces the leverages."""
         scores = origin + places @ moving
         softplus, odds = np.logaddexp(0, scores), np.exp(-np.abs(scores))
-        bend, risk = odds / (1 + odds) ** 2, np.exp(scores - softplus)
+        curvature, risk = odds / (1 + odds) ** 2, np.exp(scores - softplus)
         cost, leverage = (softplus - batch.target * scores) @ weight, led
         if leverage is None:
-            information = _grams(columns, weight * bend)
+            information = _grams(columns, weight * curvature)
             cost += shift - np.linalg.slogdet(information)[1] / 2
             leverage = (
-                weight * bend * np.sum(np.linalg.inv(information) @ columns * columns, axis=1)
+                weight * curvature * np.sum(np.linalg.inv(information) @ columns * columns, axis=1)
             )
         else:
             cost += np.vecdot(leverage, softplus - scores / 2)
         slope = (weight * (risk - batch.target) + leverage * (risk - 0.5)) @ moving.T
-        step = np.linalg.solve(_grams(moving, (weight + leverage) * bend), -slope[:, :, None])
+        step = np.linalg.solve(_grams(moving, (weight + leverage) * curvature), -slope[:, :, None])
         return cost, leverage, step[:, :, 0]
 
     def descend(places: Array, led: Array | None, steps: int) -> tuple[Array, Array]:
-        (cost, _, step), share = measure(places, led), np.ones((starts, 1))
+        """Take Newton's steps from all the places, shortening each that does not lower its cost."""
+        cost, _, step = measure(places, led)
+        share = np.ones((starts, 1))
         for _ in range(steps):
             there, _, ahead = measure(trial := places + share * step, led)
             lower = (there < cost)[:, None]
@@ -86,7 +91,7 @@ def _search(problem: Problem, coef: Array, root: Array, free: Array) -> tuple[fl
         return np.inf, coef
     led = _subsets(leverage, starts, len(root))
     cost, places = descend(descend(here, led, LED_STEPS)[1], None, FREE_STEPS)
-    cost = np.where((np.linalg.norm(places, axis=1) > ELSEWHERE) & (cost == cost), cost, np.inf)
+    cost = np.where((np.linalg.norm(places, axis=1) > FAR_ENOUGH) & ~np.isnan(cost), cost, np.inf)
     best = cost.argmin()
     return float(cost[best]), coef + np.tensordot(places[best], free, 1)
 
@@ -99,9 +104,10 @@ def _grams(columns: Array, weights: Array) -> Array:
 
 
 def _subsets(leverage: Array, count: int, size: int) -> Array:
-    """Draw subsets as rows of weights. Some favour the rows that matter now, and some hardly do."""
+    """Draw subsets as rows of weights. A row's chance grows as a power of its leverage."""
     random = np.random.default_rng(0)
     favour = np.linspace(0.05, 0.5, count)[:, None] * np.log(leverage.clip(1e-300))
+    # The largest keys, with Gumbel noise added, are a weighted sample without replacement.
     keys = favour + random.gumbel(size=(count, len(leverage)))
     chosen = keys >= np.sort(keys, axis=1)[:, [-min(size, len(leverage))]]
-    return (1 - ANCHOR) * chosen + ANCHOR * leverage
+    return (1 - TRUE_SHARE) * chosen + TRUE_SHARE * leverage

@@ -15,12 +15,20 @@ from ogive.inference.proportional import proportional_odds
 
 
 class Inference(Findings):
-    """An unpenalised model with its uncertainty. Tables are polars frames, null where undefined.
+    """An unpenalised model with its uncertainty, as `ogive.infer` returns it.
+
+    Tables are polars frames, and are null where a figure is not defined.
 
     Attributes
     ----------
     title : str
         What is modelled.
+    classes : list
+        The outcome's classes. It is empty for a number or a count.
+    rows_read : int
+        The rows in the data, of which ``statistics.rows`` were used.
+    converged : bool
+        Whether the fit reached its optimum, or under separation its limit.
     table : polars.DataFrame
         A row for each coefficient: ``class`` (with three or more), ``term``, ``estimate``,
         ``std_error``, ``statistic``, ``p_value``, ``conf_low``, ``conf_high``; ``lr_p_value`` with
@@ -48,7 +56,7 @@ class Inference(Findings):
 
         Parameters
         ----------
-        type : {None, 2}
+        type : {None, 2}, default None
             By default, drop each term that is part of no interaction, as R's ``drop1`` does. With
             2, test every term, in the model without those that contain it, as ``car::Anova`` does.
 
@@ -56,6 +64,11 @@ class Inference(Findings):
         -------
         polars.DataFrame
             ``term``, ``df``, ``statistic`` and ``p_value``.
+
+        Raises
+        ------
+        InputError
+            For any other `type`.
         """
         if type not in (None, 2, "2", "II"):
             raise InputError(
@@ -71,7 +84,23 @@ class Inference(Findings):
             )
 
     def test(self, *names: str) -> pl.DataFrame:
-        """Test some terms together. A column's name stands for every term that reads it."""
+        """Test some terms together, by the same statistic as `tests`.
+
+        Parameters
+        ----------
+        *names : str
+            Terms or columns. A column stands for every term that reads it.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row of ``term``, ``df``, ``statistic`` and ``p_value``.
+
+        Raises
+        ------
+        InputError
+            If no name is given, or the model has no such term or column.
+        """
         group = {" + ".join(map(str, names)): terms.named(self.analysis.study, names)}
         with numerics():
             return terms.test_terms(self.analysis, group, False, self._scale)
@@ -84,6 +113,12 @@ class Inference(Findings):
         polars.DataFrame
             ``term``, ``df``, the likelihood ratio ``statistic``, ``p_value`` and ``note``, as R's
             ``ordinal::nominal_test`` has them. A last row, ``(all)``, tests all the terms at once.
+
+        Raises
+        ------
+        InputError
+            If the model is not ordinal, its errors are robust, clustered or those of a survey, or
+            its rows are not in memory.
         """
         with numerics():
             return proportional_odds(self.analysis)
@@ -102,13 +137,20 @@ class Inference(Findings):
             A value for each of some columns, such as ``{"sex": "male", "age": 30}``.
         scale : str, optional
             "odds ratio", "risk ratio" or "risk difference" for classes; "rate ratio" or "rate
-            difference" for counts; "difference" for a linear model. By default the first of these.
+            difference" for counts; "difference" for a linear model. By default it is `ratio`,
+            or "difference" if there is none.
 
         Returns
         -------
         polars.DataFrame
             ``estimate`` of `a` against `b`, ``std_error``, ``conf_low``, ``conf_high``, ``p_value``
             and ``note``, after ``class`` if each has its own. A ratio's error is that of its log.
+
+        Raises
+        ------
+        InputError
+            If a column or a level is unknown, a column has other than one value, or the model has
+            no such scale. A matched study has only odds ratios.
         """
         with numerics():
             return margins.contrast(self.analysis, a, b, scale)
@@ -127,6 +169,12 @@ class Inference(Findings):
         polars.DataFrame
             ``class`` (with three or more), the columns of `at`, ``estimate``, ``std_error``,
             ``conf_low``, ``conf_high`` and ``note``.
+
+        Raises
+        ------
+        InputError
+            If the study is matched, a column or a level is unknown, or the grid has more than
+            10,000 points.
         """
         with numerics():
             return margins.predictive_margins(self.analysis, at)
@@ -145,9 +193,14 @@ class Inference(Findings):
         Returns
         -------
         polars.DataFrame
-            ``class`` (with three or more), ``term``, ``contrast``, and ``estimate`` to
-            ``conf_high`` and ``note`` as in `table`. An effect that the rows cannot estimate is
-            null, and its note says why. A comparison such as ``I(age >= 65)`` gets its jump.
+            ``class`` (with three or more), ``term``, ``contrast``, the columns of `at`, and
+            ``estimate`` to ``conf_high`` and ``note`` as in `table`. An effect that the rows cannot
+            estimate is null, and its note says why. A term such as ``I(age >= 65)`` gets its jump.
+
+        Raises
+        ------
+        InputError
+            As for `margins`, or if no column is left to vary.
         """
         with numerics():
             return marginal_effects(self.analysis, discrete, at)
@@ -168,10 +221,12 @@ class Inference(Findings):
 
         Parameters
         ----------
-        data
-            As for `Model.predict`, with the same options for reading a file.
-        interval : {"confidence", "prediction"}
+        data : data frame or path
+            The new rows, as for `Model.predict`.
+        interval : {"confidence", "prediction"}, default "confidence"
             For the mean, or in a linear model for one new observation of weight one.
+        **reading
+            Options for reading a file, as for `Model.predict`.
 
         Returns
         -------
@@ -179,10 +234,15 @@ class Inference(Findings):
             ``estimate``, ``std_error``, ``conf_low`` and ``conf_high`` for each row. With three
             or more classes there is a line for each ``row`` and ``class``. A row unlike any
             that was fitted, as in an empty cell of an interaction, is null, with a warning.
+
+        Raises
+        ------
+        InputError
+            If the study is matched, the data cannot be read or lacks a column, or a prediction
+            interval is asked of a model that is not linear.
         """
-        check_choice(
-            "interval", interval, ("confidence", "prediction")[: 1 + self.analysis.study.linear]
-        )
+        kinds = ("confidence", "prediction") if self.analysis.study.linear else ("confidence",)
+        check_choice("interval", interval, kinds)
         noise = self.statistics.sigma if interval == "prediction" else None
         with numerics():
             table = self.model.read(data, **reading)
@@ -200,7 +260,15 @@ class Inference(Findings):
         -------
         polars.DataFrame
             ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``. Against another model these
-            are of the difference, after both AUCs and with its ``statistic`` and ``p_value``.
+            are of the difference, after ``auc`` and ``against``, and with its ``statistic`` and
+            ``p_value``.
+
+        Raises
+        ------
+        InputError
+            Unless the model is a logistic one of two classes, on rows that are in memory and have
+            no sampling weights, survey design, clusters or matching. Also if the two models have
+            different rows or outcomes.
         """
         if not isinstance(against, Inference | None):
             raise InputError(f"against must be a result of infer, not {type(against).__name__}.")
@@ -208,7 +276,23 @@ class Inference(Findings):
             return assessment.auc(self.analysis, against.analysis if against else None)
 
     def hosmer_lemeshow(self, groups: int = 10) -> pl.DataFrame:
-        """Test the fit in `groups` of fitted risk: ``statistic``, ``df`` and ``p_value``."""
+        """Test the fit by Hosmer and Lemeshow's χ², on groups of rows of like fitted risk.
+
+        Parameters
+        ----------
+        groups : int, default 10
+            From 3 to 10,000. They are cut at quantiles of the risk, so ties may leave fewer.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row of ``statistic``, ``df`` and ``p_value``.
+
+        Raises
+        ------
+        InputError
+            For the models that `auc` refuses, or if there would be fewer than three groups.
+        """
         with numerics():
             return assessment.hosmer_lemeshow(self.analysis, groups)
 
@@ -218,14 +302,22 @@ class Inference(Findings):
         Parameters
         ----------
         resamples : int, optional
-            By default 1,000, and from 2,000 rows fewer, down to 100. Clusters are drawn whole.
+            By default 1,000 for up to 2,000 rows, falling to 100 for 20,000 rows or more. Clusters
+            are drawn whole.
         seed : int, default 0
+            For the random draws.
 
         Returns
         -------
         polars.DataFrame
             ``measure``, ``apparent`` and ``corrected``, for ``auc``, ``brier``, and the ``slope``
             and ``intercept`` of the calibration line.
+
+        Raises
+        ------
+        InputError
+            If the model is separated, or is one that `auc` refuses. One way of clustering is
+            allowed here, but not two.
         """
         with numerics():
             return assessment.validate(self.analysis, resamples, seed)

@@ -1,6 +1,8 @@
 """The scores that robust, clustered and survey covariances are made of.
 
-Each row's score is taken in coordinates where the Hessian is the identity, so the bread is too.
+Here a score is the gradient of one row's loss. The covariance is H⁻¹ M H⁻¹, where the meat M adds
+up outer products of scores. They are taken along the directions of a root of H⁻¹, in which H is the
+identity, so that M alone is the covariance.
 """
 
 from functools import partial
@@ -27,7 +29,7 @@ FEW_TOTALS = 1 << 18
 
 
 class ClusterSums:
-    """Pieces of (clusters, their totals), merged as they add up so as to grow with the clusters."""
+    """Totals by cluster, in pieces that are merged so that memory grows only with the clusters."""
 
     def __init__(self, pieces: list[tuple[Array, Array]]) -> None:
         self.pieces = pieces
@@ -90,8 +92,8 @@ def _scores(
         if kind in POWERS:
             assert curvature is not None
             some = np.arange(len(copies))[part]
-            bends = curvature.take(some, np.ones(len(some)), np.float64)
-            own, slack = _corrected(own, bends, whitened, POWERS[kind])
+            curvatures = curvature.take(some, np.ones(len(some)), np.float64)
+            own, slack = _corrected(own, curvatures, whitened, POWERS[kind])
             exact += int((slack < EXACT_FIT).sum())
         if rows.clusters is None:
             whole = np.einsum("dkn,kn->dn", whitened, own * np.sqrt(copies[part]))
@@ -105,7 +107,7 @@ def _scores(
 def _corrected(
     residual: Array, curvature: Curvature, whitened: Array, power: float
 ) -> tuple[Array, Array]:
-    """Return residuals over a power of 1 − leverage, and 1 − leverage itself.
+    """Return the residuals divided by a power of 1 − leverage, and 1 − leverage itself.
 
     With several classes a row's leverage is the matrix Lᵀ X H⁻¹ Xᵀ L, where L Lᵀ is its curvature.
     """

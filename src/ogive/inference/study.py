@@ -50,14 +50,14 @@ class Rows(NamedTuple):
 
 
 class Matching(NamedTuple):
-    """The set of each of the problem's rows, how many sets there were, and each one's cluster."""
+    """Each row's matched set, the number of sets in all, and each set's cluster."""
 
     labels: Array
     sets: int
     clusters: Array | None
 
 
-# From a problem to the likelihood that is really maximised with its columns.
+# From a plain problem to one with the same rows and columns, but the study's real likelihood.
 Lift = Callable[[Problem], Problem]
 
 
@@ -83,6 +83,8 @@ class Study:
         The columns that are the "cluster", "strata", "fpc" and "matched" of the study.
     clusters : ndarray or None
         As in `Rows`, for all of them if they are in memory.
+    design, matching
+        The survey design and the matched sets, where the study has them.
     """
 
     problem: Problem
@@ -103,7 +105,7 @@ class Study:
 
     @property
     def lift(self) -> Lift | None:
-        """The way to the likelihood, unless that is the problem's own."""
+        """What makes a plain problem conditional (if matched) or cumulative (if ordinal)."""
         if self.matching:
             return partial(Conditional, labels=self.matching.labels)
         return Cumulative if self.problem.family.cuts else None
@@ -168,11 +170,16 @@ class Method:
         return self.robust is not None or self.cluster is not None or self.survey
 
 
+def weights_of(batch: Batch) -> Array:
+    """Return the weight of each row, which is one if there are no weights."""
+    return np.ones(len(batch.target)) if batch.weight is None else batch.weight
+
+
 def with_ones(design: Design, dense: bool) -> Design:
-    """Return the matrix of the reported coefficients, written out if the solvers' is."""
-    return WithIntercept(
-        DenseDesign(design.to_dense()) if dense and not design.dense else design, None
-    )
+    """Put a column of ones before a design, as reported coefficients need."""
+    if dense and not design.dense:
+        design = DenseDesign(design.to_dense())
+    return WithIntercept(design, None)
 
 
 def along(design: Design, directions: Array) -> Iterator[tuple[slice, Array]]:

@@ -34,9 +34,10 @@ class SurveyDesign(NamedTuple):
     lonely: str | None = None
 
     def variance(self, codes: Array, totals: Array) -> tuple[Array, int, int]:
-        """Return the variance of a sum, from its totals in some units, as (directions, units).
+        """Return the variance of a sum, the design's degrees of freedom, and the strata in use.
 
-        Return too the design's degrees of freedom among those units, and their strata.
+        `totals` are (directions, units), for the units with these `codes`. A stratum of n units,
+        with a sampling fraction f, adds (1 − f) n / (n − 1) times their centred sum of squares.
         """
         strata = np.zeros(len(codes), np.intp) if self.strata is None else self.strata[codes]
         present = np.bincount(strata, minlength=len(self.units))

@@ -1,4 +1,4 @@
-"""Whole terms: whether they matter, how far they repeat each other, and which of them separate."""
+"""Whole terms: their tests, their variance inflation, and which of them cause a separation."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -58,9 +58,9 @@ def coefficients_of(study: Study, fit: Estimate, terms: Iterable[Term]) -> Array
 
 
 def hypothesis(fit: Estimate, columns: Array) -> Hypothesis:
-    """Return what must be zero for some columns to add nothing to the others.
+    """Return the hypothesis that some columns add nothing to the others.
 
-    If others can stand in for some of them, that is fewer combinations than there are columns.
+    If some are aliased with the others, only their estimable combinations are tested.
     """
     aliases = fit.aliases[:, columns][fit.aliases[:, columns].any(axis=1)]
     if not len(aliases):
@@ -78,30 +78,26 @@ def test_terms(
     analysis: Analysis, groups: Mapping[str, Sequence[Term]], nested: bool, scale: float
 ) -> pl.DataFrame:
     """Test each group of terms. If `nested`, do so in the model without what contains them."""
-    study, rises = (
-        analysis.study,
-        cache(lambda mask: rise(analysis, np.frombuffer(mask, bool), scale)),
-    )
+    study = analysis.study
+    # Terms often share their outer model. An array cannot be a cache's key, but its bytes can.
+    rises = cache(lambda mask: rise(analysis, np.frombuffer(mask, bool), scale))
     products, found = [term for term in study.encoder.terms if ":" in term.name], []
     for own in groups.values():
         outer = [term for term in products if nested and any(contains(term, t) for t in own)]
-        (size, squares), (less, fewer) = (
-            rises(columns_of(study, each).tobytes()) for each in ([*own, *outer], outer)
-        )
-        gain = squares - fewer
-        found.append(
-            (size - less, *analysis.spread.refer(0.0 if gain < NO_RISE else gain, size - less))
-        )
-    sizes, statistic, chance = np.reshape(found, (-1, 3)).T
+        df_both, rise_both = rises(columns_of(study, [*own, *outer]).tobytes())
+        df_outer, rise_outer = rises(columns_of(study, outer).tobytes())
+        df, gain = df_both - df_outer, rise_both - rise_outer
+        found.append((df, *analysis.spread.refer(0.0 if gain < NO_RISE else gain, df)))
+    sizes, statistic, p_value = np.reshape(found, (-1, 3)).T
     return frame(
-        {"term": list(groups), "df": sizes.astype(int), "statistic": statistic, "p_value": chance}
+        {"term": list(groups), "df": sizes.astype(int), "statistic": statistic, "p_value": p_value}
     )
 
 
 def rise(analysis: Analysis, columns: Array, scale: float = 1.0) -> tuple[int, float]:
-    """Return the degrees of freedom of some columns, and what it costs to do without them.
+    """Return the degrees of freedom and the χ² statistic for dropping some columns.
 
-    That is Wald's sum of squares, or the rise in deviance over its `scale`.
+    The statistic is Wald's, or the rise in deviance divided by `scale`.
     """
     study, method, fit, spread = analysis
     zero = hypothesis(fit, columns)
@@ -116,7 +112,11 @@ def rise(analysis: Analysis, columns: Array, scale: float = 1.0) -> tuple[int, f
 
 
 def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
-    """Return Fox and Monette's generalised variance inflation of each term."""
+    """Return each term's generalised variance inflation (Fox and Monette 1992).
+
+    For the slopes' correlation matrix R, it is the determinant of the term's block of R times that
+    of its block of R⁻¹.
+    """
     terms = study.encoder.terms
     slopes = coefficients_of(study, fit, terms) & ~fit.infinite
     root = fit.report(fit.root)[:, slopes]
@@ -136,8 +136,8 @@ def inflation(study: Study, fit: Estimate) -> pl.DataFrame:
 
 
 def culprits(study: Study, fit: Estimate) -> list[str]:
-    """Return a few terms that separate completely without the others, if the strongest do."""
-    strength = np.abs(fit.escape) * fit.sizes
+    """Return the fewest of the strongest terms that separate completely alone, if a few do."""
+    strength = np.abs(fit.separating_direction) * fit.sizes
     masks = {t.name: coefficients_of(study, fit, [t]) for t in study.encoder.terms}
     ranked = sorted(masks, key=lambda name: -strength[masks[name]].max(initial=0))
 

@@ -11,7 +11,7 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.goodness import Statistics
 from ogive.inference.sandwich import Scores, gather_scores
 from ogive.inference.study import Method, Study
-from ogive.inference.wald import Uncertainty
+from ogive.inference.wald import Covariance
 
 # An eigenvalue that is negative by this share of the greatest is more than rounding.
 NEGATIVE = 1e-9
@@ -23,12 +23,13 @@ REPAIRED = (
 
 def measure_uncertainty(
     study: Study, method: Method, fit: Estimate, found: Statistics
-) -> tuple[Uncertainty, Statistics, list[str]]:
-    """Return the uncertainty, the statistics with what it adds to them, and any cautions."""
-    root, df = fit.report(fit.root), found.df_residual if study.linear or method.quasi else inf
+) -> tuple[Covariance, Statistics, list[str]]:
+    """Return the covariance, the statistics with what it adds to them, and any cautions."""
+    root = fit.report(fit.root)
+    df = found.df_residual if study.linear or method.quasi else inf
     if not (method.sandwich and df > 0):
         scale = sqrt(found.dispersion or np.nan) if method.quasi else found.sigma
-        return Uncertainty(root * (1.0 if scale is None else scale), df, method.level), found, []
+        return Covariance(root * (1.0 if scale is None else scale), df, method.level), found, []
     kind = method.robust or ("HC1" if study.linear and not method.survey else "HC0")
     scores = gather_scores(study, fit, root, kind)
     counts = [len(codes) for codes, _ in scores.ways[:2]]
@@ -41,15 +42,15 @@ def measure_uncertainty(
     else:
         meat = _by_clusters(scores) if counts else scores.squares
         df = min(counts) - 1 if study.linear and counts else df
-    if kind == "HC1":
+    if kind == "HC1":  # Scale by n / (n − k), or with clusters by (n − 1) / (n − k).
         size = scores.size or found.observations
         meat = meat * (size - bool(counts)) / max(size - found.parameters, 1)
     values, vectors = np.linalg.eigh(meat)
     if values.min(initial=0) < -NEGATIVE * values.max(initial=0):
-        return Uncertainty(_repaired(meat, root), df, method.level), found, [REPAIRED]
+        return Covariance(_repaired(meat, root), df, method.level), found, [REPAIRED]
     values[values < len(values) * np.finfo(float).eps * values.max(initial=0)] = 0
     root = np.tensordot((vectors * np.sqrt(values)).T, root, 1)
-    return Uncertainty(root, df, method.level), found, []
+    return Covariance(root, df, method.level), found, []
 
 
 def _by_clusters(scores: Scores) -> Array:
@@ -62,17 +63,18 @@ def _by_clusters(scores: Scores) -> Array:
 
 
 def _by_design(study: Study, scores: Scores, found: Statistics) -> tuple[Array, Statistics]:
+    """Return a survey's meat, and the statistics with the design's degrees of freedom."""
     design = study.design
     assert design is not None
     if scores.ways:
-        meat, spare, strata = design.variance(*scores.ways[0])
+        meat, df, strata = design.variance(*scores.ways[0])
         # Weighted rows in clusters have no likelihood, though its formula gives the estimates.
         lost = dict.fromkeys(("log_likelihood", "null_log_likelihood", "aic", "bic"))
         found = replace(found, strata=None if design.strata is None else strata, **lost)
     else:
         units = int(design.units[0])
-        meat, spare = scores.squares * units / max(units - 1, 1), found.rows - 1
-    return meat, replace(found, design_df=spare, df_residual=spare + 1 - found.parameters)
+        meat, df = scores.squares * units / max(units - 1, 1), found.rows - 1
+    return meat, replace(found, design_df=df, df_residual=df + 1 - found.parameters)
 
 
 def _repaired(meat: Array, root: Array) -> Array:

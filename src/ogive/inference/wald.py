@@ -10,17 +10,17 @@ from scipy import special
 
 from ogive.design import Array
 
-# From reported coefficients, or a stack of them, to the quantities that are said to be zero.
+# The linear map L of a hypothesis Lβ = 0. It takes reported coefficients, or a stack of them.
 Hypothesis = Callable[[Array], Array]
 
 
-class Uncertainty(NamedTuple):
-    """How far reported coefficients are to be trusted.
+class Covariance(NamedTuple):
+    """The covariance of the reported coefficients, and the distribution for their tests.
 
     Attributes
     ----------
-    root : ndarray
-        A stack of directions whose outer products add up to their covariance.
+    root : ndarray of shape (directions, outputs, reported columns)
+        Directions whose outer products add up to the covariance.
     df : float
         The degrees of freedom of t and F, or infinity for z and χ².
     level : float
@@ -38,7 +38,7 @@ class Uncertainty(NamedTuple):
         return float(special.ndtri(tail) if self.df == inf else special.stdtrit(self.df, tail))
 
     def errors(self, gradients: Array) -> Array:
-        """Return the errors of functions of the coefficients, from a stack of their gradients."""
+        """Return the delta method's standard error √(gᵀVg), for each of a stack of gradients g."""
         return np.linalg.norm(np.tensordot(gradients, self.root, ([1, 2], [1, 2])), axis=1)
 
     def columns(self, estimate: Array, error: Array) -> dict[str, Array]:
@@ -57,7 +57,7 @@ class Uncertainty(NamedTuple):
         }
 
     def squares(self, values: Array, zero: Hypothesis) -> float:
-        """Return Wald's sum of squares for a hypothesis."""
+        """Return Wald's statistic (Lβ)ᵀ(L V Lᵀ)⁻¹(Lβ), for the hypothesis that Lβ is zero."""
         root, size = zero(self.root).T, len(zero(values))
         errors = np.linalg.norm(root, axis=1)
         if not (errors > 0).all():
@@ -67,7 +67,7 @@ class Uncertainty(NamedTuple):
         return float(move @ move) if rank == size else np.nan
 
     def refer(self, squares: float, size: int) -> tuple[float, float]:
-        """Return a sum of `size` squares as χ² or F, with its p-value."""
+        """Return a statistic on `size` degrees of freedom as χ² or as F, with its p-value."""
         if not size:
             return np.nan, np.nan
         if self.df == inf:

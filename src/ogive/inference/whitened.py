@@ -1,7 +1,8 @@
-"""Minimising a cost in coordinates where its Hessian is nearly the identity, with some held fixed.
+"""Small refits near a known estimate, with some combinations of the coefficients held fixed.
 
-Inference makes many small fits close to one whose Hessian it knows. There a solver needs few steps,
-and half the squared gradient is the gap, in units of log-likelihood.
+They work in whitened coordinates x: coef = origin + x · root, where `root` is a square root of the
+inverse Hessian. There the Hessian is nearly the identity, so L-BFGS needs few steps, and half the
+squared gradient estimates the gap to the minimum, in log-likelihood.
 """
 
 from __future__ import annotations
@@ -20,17 +21,16 @@ from ogive.sources import Blocks
 
 # From coefficients to a cost and its gradient.
 Cost: TypeAlias = Callable[[Array], tuple[float, Array]]
-# From a stack of directions to how far each moves the quantities that must stay as they are.
+# From a stack of directions to the change that each makes in the quantities that are held fixed.
 Fixed: TypeAlias = Callable[[Array], Array]
 
-# After so many steps the coordinates are stale, and after so many changes of them only rounding
-# is left to chase.
+# The coordinates are renewed from a fresh Hessian after so many steps, and at most so many times.
 STEPS_A_ROUND, MOST_ROUNDS = 8, 40
 # The least curvature that a direction is given, as a share of the most.
 DAMPING = 1e-13
 
 
-class Frame(NamedTuple):
+class Coordinates(NamedTuple):
     """A cost as a function of x, at origin + x · root."""
 
     cost: Cost
@@ -39,23 +39,27 @@ class Frame(NamedTuple):
 
 
 class WhitenedPoint:
-    """A frame's cost seen from one place, by default its origin."""
+    """A point for the solver, by default at x = 0. `gradient` is in x, and `slope` in `coef`."""
 
     def __init__(
-        self, frame: Frame, x: Vector | None = None, known: tuple[float, Array] | None = None
+        self,
+        coordinates: Coordinates,
+        x: Vector | None = None,
+        known: tuple[float, Array] | None = None,
     ) -> None:
-        self.frame, self.x = frame, np.zeros(len(frame.root)) if x is None else x
-        self.coef: Array = frame.origin + np.tensordot(self.x, frame.root, 1)
-        self.value, self.slope = known or frame.cost(self.coef)
-        self.gradient: Vector = np.tensordot(frame.root, self.slope)
+        self.coordinates = coordinates
+        self.x = np.zeros(len(coordinates.root)) if x is None else x
+        self.coef: Array = coordinates.origin + np.tensordot(self.x, coordinates.root, 1)
+        self.value, self.slope = known or coordinates.cost(self.coef)
+        self.gradient: Vector = np.tensordot(coordinates.root, self.slope)
         self.descent, self.preconditioner = -self.gradient, np.copy
         self.gap = float(self.gradient @ self.gradient) / 2
 
     def at(self, x: Vector) -> WhitenedPoint:
-        return WhitenedPoint(self.frame, x)
+        return WhitenedPoint(self.coordinates, x)
 
 
-def likelihood(problem: Problem) -> Cost:
+def _loss_of(problem: Problem) -> Cost:
     """Return a problem's loss, which is minus its log-likelihood."""
 
     def cost(coef: Array) -> tuple[float, Array]:
@@ -66,7 +70,7 @@ def likelihood(problem: Problem) -> Cost:
 
 
 def holding(root: Array, fixed: Fixed | None) -> Array:
-    """Return fewer directions, which span all that leave the fixed quantities as they are."""
+    """Return the combinations of a root's directions that leave the `fixed` quantities alone."""
     if fixed is None:
         return root
     moves = fixed(root)
@@ -81,18 +85,18 @@ def refit(
     tol: float,
     fixed: Fixed | None = None,
 ) -> WhitenedPoint:
-    """Do as `settle` does, but first try the coordinates of a fit nearby, if there is one."""
+    """Do as `minimise` does, but first try the `root` of a nearby fit, to save a Hessian."""
     if root is not None:
-        frame = Frame(cost or likelihood(problem), coef, holding(root, fixed))
-        point = _descend(WhitenedPoint(frame), tol)
+        coordinates = Coordinates(cost or _loss_of(problem), coef, holding(root, fixed))
+        point = _descend(WhitenedPoint(coordinates), tol)
         if point.gap <= tol or not np.isfinite(point.value):
             return point
         coef = point.coef
-    # Firth's cost is finite only where the Hessian is whole, so it needs no damping.
-    return settle(problem, cost, coef, tol, fixed, None if cost else root)
+    # Firth's cost is finite only where the Hessian is regular, so it needs no damping.
+    return minimise(problem, cost, coef, tol, fixed, None if cost else root)
 
 
-def settle(
+def minimise(
     problem: Problem,
     cost: Cost | None,
     coef: Array,
@@ -100,12 +104,13 @@ def settle(
     fixed: Fixed | None = None,
     base: Array | None = None,
 ) -> WhitenedPoint:
-    """Minimise a cost, by default the problem's, in coordinates that follow the problem's Hessian.
+    """Minimise a cost, by default the problem's loss, renewing the coordinates as it goes.
 
-    Separated rows lose their curvature on the way. Given `base`, the root of a place where they
-    have some, no direction is given up for that.
+    On the way to a separation the Hessian becomes singular, and its flat directions would be lost.
+    Given `base`, the root at a point where it is regular, they are kept, and damped.
     """
-    last, base = None, None if base is None else holding(base, fixed)
+    last = None
+    base = None if base is None else holding(base, fixed)
     for _ in range(MOST_ROUNDS):
         value, gradient, rows = problem.evaluate(coef)
         if base is None:
@@ -113,14 +118,16 @@ def settle(
         else:
             root = _damped_root(problem, rows, base)
         known = None if cost else (float(value[0]), gradient)
-        point = WhitenedPoint(Frame(cost or likelihood(problem), coef, root), known=known)
-        if point.gap <= tol or (last and last.value <= point.value and last.gap <= 2 * point.gap):
+        point = WhitenedPoint(Coordinates(cost or _loss_of(problem), coef, root), known=known)
+        stalled = last and last.value <= point.value and last.gap <= 2 * point.gap
+        if point.gap <= tol or stalled:
             break
         last, coef = point, _descend(point, tol / 100).coef
     return point
 
 
 def _damped_root(problem: Problem, rows: Blocks[Curved], base: Array) -> Array:
+    """Return a root of the inverse Hessian within the span of `base`, with no direction flat."""
     moving = base[:, int(problem.coupled) :]
     flat = moving.reshape(len(base), moving.shape[1] * problem.width)
     values, vectors = np.linalg.eigh(flat @ whole_hessian(problem, rows) @ flat.T)

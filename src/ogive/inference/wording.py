@@ -41,9 +41,8 @@ def title(study: Study, method: Method) -> str:
         reference = outcome.classes[study.reference_class]
         return f"Multinomial logistic regression of {outcome.name}, against {reference}"
     kind = "Firth " * method.firth + "conditional " * bool(study.matching) + "quasi-" * method.quasi
-    kind += {"ordinal": "ordinal logistic", "poisson": "Poisson"}.get(
-        outcome.family, outcome.family
-    )
+    names = {"ordinal": "ordinal logistic", "poisson": "Poisson"}
+    kind += names.get(outcome.family, outcome.family)
     return f"{kind[0].upper()}{kind[1:]} regression of {outcome.describe()}"
 
 
@@ -86,7 +85,7 @@ def separation(result: Result, complete: bool, culprits: list[str]) -> str:
 
 
 def cautions(result: Result) -> Iterator[str]:
-    """Yield what else makes the figures less than they seem."""
+    """Yield the other warnings: no convergence, no degrees of freedom, or overdispersion."""
     statistics = result.statistics
     if not result.converged:
         yield "The fit stopped short of its optimum, so these figures are not final."
@@ -97,9 +96,9 @@ def cautions(result: Result) -> Iterator[str]:
         )
     elif (statistics.sigma is not None or result.method.quasi) and statistics.df_residual <= 0:
         yield "There are as many coefficients as rows, which leaves nothing to measure errors by."
-    dispersion, spare = statistics.dispersion or 0, statistics.df_residual
+    dispersion, df = statistics.dispersion or 0, statistics.df_residual
     trusted = not (result.method.sandwich or result.method.quasi)
-    if trusted and dispersion > OVERDISPERSED and chdtrc(spare, dispersion * spare) < BEYOND_CHANCE:
+    if trusted and dispersion > OVERDISPERSED and chdtrc(df, dispersion * df) < BEYOND_CHANCE:
         yield (
             f"The counts are overdispersed: they vary {dispersion:.3g} times as much as a Poisson "
             "model allows, so these errors are too small. Use --robust HC3, or "
@@ -128,23 +127,22 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
         yield "matched", f"by {method.matched}: {found.sets:,} sets, {used}"
     kind = "penalised profile" if method.firth else "profile"
     kind = f"{kind} likelihood" if method.intervals == "profile" and result.ratio else "Wald"
-    spare = f"on {max(found.df_residual, 0):,.10g} df"
+    on_df = f"on {max(found.df_residual, 0):,.10g} df"
     yield "errors", _errors(result)
-    yield "intervals", f"{100 * method.level:.10g}%, {kind}" + f", t {spare}" * method.survey
+    yield "intervals", f"{100 * method.level:.10g}%, {kind}" + f", t {on_df}" * method.survey
     if not (method.survey or method.quasi):
         yield (
             "likelihood",
             f"log {found.log_likelihood:.2f}, AIC {found.aic:.2f}, BIC {found.bic:.2f}",
         )
     if found.sigma is not None:
-        yield from [("residual SD", f"{number(found.sigma)} {spare}")] * (not method.survey)
-        yield (
-            "R²",
-            f"{found.r_squared:.4f}"
-            + f", adjusted {found.adjusted_r_squared:.4f}" * (not method.survey),
-        )
+        if method.survey:
+            yield "R²", f"{found.r_squared:.4f}"
+        else:
+            yield "residual SD", f"{number(found.sigma)} {on_df}"
+            yield "R²", f"{found.r_squared:.4f}, adjusted {found.adjusted_r_squared:.4f}"
     elif not (method.survey or method.matched):
-        yield "deviance", f"{found.deviance:.2f} {spare}; null {found.null_deviance:.2f}"
+        yield "deviance", f"{found.deviance:.2f} {on_df}; null {found.null_deviance:.2f}"
         if found.dispersion is not None:
             yield "dispersion", f"{number(found.dispersion)}, by Pearson's χ²"
         else:
@@ -154,9 +152,9 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
                 ", ".join(f"{name} {r:.4f}" for name, r in shown.items() if r is not None),
             )
     if found.p_value is not None:
-        chance = p_value(found.p_value).replace("<", "< ")
+        p = p_value(found.p_value).replace("<", "< ")
         test = f"{result.test_name} = {number(found.statistic)} on {found.df} df"
-        yield "all slopes", f"{test}, p {'' if '<' in chance else '= '}{chance}"
+        yield "all slopes", f"{test}, p {'' if '<' in p else '= '}{p}"
 
 
 def _errors(result: Result) -> str:
@@ -178,14 +176,13 @@ def headings(result: Result, table: pl.DataFrame) -> dict[str, str]:
     """Return a short heading for the columns of one of a result's tables."""
     tail, method, name = 50 * (1 - result.method.level), result.method, result.ratio or ""
     low, high, stem = f"{tail:.10g}%", f"{100 - tail:.10g}%", name.replace(" ", "_")
-    ratio = "z" if name and not (method.survey or method.quasi) else "t"
+    if "std_error" in table.columns:
+        statistic = "z" if name and not (method.survey or method.quasi) else "t"
+    else:
+        statistic = result.test_name if "term" in table.columns else "χ²"
     return {
         "std_error": "std. error",
-        "statistic": ratio
-        if "std_error" in table.columns
-        else result.test_name
-        if "term" in table.columns
-        else "χ²",
+        "statistic": statistic,
         "p_value": "p",
         "lr_p_value": "p (LR)",
         "conf_low": low,

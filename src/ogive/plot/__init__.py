@@ -1,7 +1,7 @@
 """Figures for estimators and Models alike.
 
-Each takes a fitted model and its data: ``(estimator, X, y)`` or ``(model, data)``. Each draws on
-the Matplotlib axes `ax`, or on new ones, and returns them.
+Most take a fitted model and its data: ``(estimator, X, y)`` or ``(model, data)``. They draw on the
+Matplotlib axes `ax`, or on new ones, and return them.
 """
 
 from ogive.plot.curves import learning_curve, path, validation_curve

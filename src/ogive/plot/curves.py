@@ -17,7 +17,9 @@ from ogive.plot.style import GREY
 from ogive.plot.subject import Refit, Rows, Subject
 from ogive.tables.table import Floats
 
+# The points along a learning curve, a validation curve and a path.
 _SIZES, _STRENGTHS, _PATH_STRENGTHS = 10, 17, 40
+# So many coefficients' paths are named, and so many drawn.
 _NAMED_PATHS, _MOST_PATHS = 7, 200
 
 
@@ -32,15 +34,27 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
     model : estimator, pipeline or Model
         Copies of it are fitted, at its own λ. An additive model chooses its penalties anew.
     X, y : optional
-        An estimator's X and y, or a Model's data. With none, a Model uses its training rows.
+        An estimator's X and y, or as X alone a Model's data. By default a Model's training rows.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there are fewer than 10 rows, or the model cannot be fitted again, as a scorecard or a
+        plain function cannot.
     """
     subject = subject_of(model, X, y)
     splits, remark = folds.split(subject)
     most = min(len(train) for train, _ in splits)
-    # Each class gets a row at the least, which in too few rows would be far more than its share.
+    # Each class gets at least one row, which in too few rows would be far more than its share.
     rarest = np.unique(subject.strata, return_counts=True)[1].min() / len(subject.strata)
-    fewest = min(max(5, most // 200, min(2 / rarest, most / 4), len(subject.outcome.classes)), most)
+    two_of_each = min(2 / rarest, most / 4)
+    fewest = min(max(5, most // 200, two_of_each, len(subject.outcome.classes)), most)
     sizes = np.unique(np.geomspace(fewest, most, _SIZES).round().astype(int))
     losses = [
         [_losses(subject, next(subject.refit(train[:size])), train[:size], test) for size in sizes]
@@ -65,17 +79,32 @@ def validation_curve(
 
     Parameters
     ----------
-    model, X, y, ax
-        As for `learning_curve`. A Model that was loaded from a file, and is given no data, shows
+    model : estimator, pipeline or Model
+        Copies of it are fitted. A Model that was loaded from a file, and is given no data, shows
         the held-out losses by which it was tuned.
+    X, y : optional
+        An estimator's X and y, or as X alone a Model's data. By default a Model's training rows.
     lambdas : array-like, optional
-        The strengths to try.
+        The strengths to try. By default they run from a flat model to a nearly unpenalised one.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the model has no one λ to vary, as an additive one has not; if any of `lambdas` is not
+        positive; or if there are fewer than 10 rows.
     """
     found = table_model(model)
     if found and X is None and lambdas is None and found.training_rows is None:
         return tuning_curve(found.summary, found.family, ax=ax)
     subject = subject_of(model, X, y)
-    strengths, (splits, remark) = _strengths(subject, lambdas, _STRENGTHS), folds.split(subject)
+    strengths = _strengths(subject, lambdas, _STRENGTHS)
+    splits, remark = folds.split(subject)
     losses = np.array(
         [
             [_losses(subject, each, train, test) for each in subject.refit(train, strengths)]
@@ -95,13 +124,8 @@ def tuning_curve(summary: Summary, family: str, *, ax: Axes | None = None) -> Ax
     if not summary.lambdas:
         raise InputError("This figure needs data, because the model's λ was not tuned.")
     ax, losses = style.axes(ax), np.array(summary.losses, float)
-    line = ax.plot(
-        summary.lambdas,
-        np.sqrt(losses) if family == "linear" else losses,
-        "o-",
-        color=style.ORANGE,
-        markersize=4,
-    )[0]
+    losses = np.sqrt(losses) if family == "linear" else losses
+    line = ax.plot(summary.lambdas, losses, "o-", color=style.ORANGE, markersize=4)[0]
     style.logarithmic(ax.xaxis)
     return _finish_validation(
         ax, [(line, "held-out rows")], ("chosen", summary.lam), family, "the search for λ"
@@ -143,7 +167,7 @@ def _draw_losses(ax: Axes, subject: Subject, places: Any, losses: Floats) -> lis
         entries.append((ax.plot(places, means[at], look, color=colour, markersize=4)[0], name))
         band = means[at] - errors[at], means[at] + errors[at]
         ax.fill_between(places, *band, color=colour, alpha=0.15, linewidth=0)
-    flat = _flat_loss(subject)
+    flat = _null_loss(subject)
     entries.append((ax.axhline(flat, color=GREY, linewidth=1, linestyle=":"), "no predictors"))
     # A loss far above that of no model at all would flatten the part that matters.
     top = min(max(flat, (means + errors).max()), max(2 * flat, 1.5 * means[1].min()))
@@ -152,7 +176,7 @@ def _draw_losses(ax: Axes, subject: Subject, places: Any, losses: Floats) -> lis
     return entries
 
 
-def _flat_loss(subject: Subject) -> float:
+def _null_loss(subject: Subject) -> float:
     """Return the loss of giving every row the average outcome."""
     rows, size = np.arange(len(subject.target)), len(subject.outcome.classes)
     mean: Any = np.average(subject.target, weights=subject.weight)
@@ -180,8 +204,23 @@ def path(
     ----------
     model : the result of `ogive.path`, an estimator, a pipeline or a Model
         A Model's coefficients are shown for one standard deviation of each term.
-    X, y, lambdas, ax
-        As for `validation_curve`. The result of `ogive.path` needs no data.
+        The result of `ogive.path` needs no data, and is drawn at its own strengths.
+    X, y : optional
+        An estimator's X and y, or as X alone a Model's data. By default a Model's training rows.
+    lambdas : array-like, optional
+        The strengths to fit. By default they run from a flat model to a nearly unpenalised one.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the model has no one λ to vary, as an additive one has not, or any of `lambdas` is not
+        positive.
     """
     unit, remark, chosen = "Coefficient", "", None
     if hasattr(model, "lambdas"):
@@ -189,10 +228,8 @@ def path(
         coef = model.coef.reshape(len(strengths), -1, len(names))
     else:
         subject = subject_of(model, X, y)
-        strengths, (names, deviations) = (
-            _strengths(subject, lambdas, _PATH_STRENGTHS),
-            subject.terms(),
-        )
+        strengths = _strengths(subject, lambdas, _PATH_STRENGTHS)
+        names, deviations = subject.terms()
         total, classes = len(subject.target), subject.outcome.classes
         rows = folds.sample(subject)
         # λ is weighed against a sum over rows, so a sample needs less of it for the same effect.

@@ -23,19 +23,27 @@ def convergence(
     ----------
     runs : one run, a dict of names to runs, or the result of `ogive.compare`
         A run is a fitted estimator, a Model, the result of `ogive.minimize`, or a list of costs.
-    by : {"iteration", "evaluation"}
+    by : {"iteration", "evaluation"}, default "iteration"
         What to count. Only `ogive.compare` records evaluations.
     optimum : float, optional
         The least cost. If it is known, the distance above it is drawn on a log scale, which
         shows each method's rate. `ogive.compare` supplies it.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If a run has no history of costs, or no count of evaluations when that is asked for.
     """
     check_choice("by", by, ("iteration", "evaluation"))
     if hasattr(runs, "runs"):
-        runs, optimum = (
-            {run.name: run for run in runs.runs},
-            runs.optimum if optimum is None else optimum,
-        )
+        optimum = runs.optimum if optimum is None else optimum
+        runs = {run.name: run for run in runs.runs}
     elif not isinstance(runs, Mapping) or "history" in runs:
         runs = {"": runs}
     histories = [_history(run) for run in runs.values()]
@@ -47,8 +55,8 @@ def convergence(
         steps = run.evaluations if by == "evaluation" else np.arange(len(heights[at]))
         diverged = getattr(run, "diverged", not histories[at][-1] <= histories[at][0])
         line = _draw_run(ax, np.asarray(steps), heights[at], ceiling, diverged, style.series(at))
-        words = [style.short(name)] * (name != "") + ["diverged"] * bool(diverged)
-        entries.append((line, ": ".join(words)))
+        words = style.short(name), "diverged" if diverged else ""
+        entries.append((line, ": ".join(filter(None, words))))
     _scale(ax, heights, ceiling, optimum is not None)
     if any(words for _, words in entries):
         style.legend(ax, entries)
@@ -75,9 +83,8 @@ def _heights(histories: list[Floats], optimum: float | None) -> tuple[list[Float
         rises = any((each > start).any() for each in histories)
         return histories, start + (0.5 if rises else 0.05) * (fall or abs(start) or 1)
     floor = _ROUNDING * (abs(start) or 1)
-    return [np.maximum(each - optimum, floor) for each in histories], 100 * max(
-        start - optimum, floor
-    )
+    ceiling = 100 * max(start - optimum, floor)
+    return [np.maximum(each - optimum, floor) for each in histories], ceiling
 
 
 def _draw_run(
@@ -87,13 +94,8 @@ def _draw_run(
     if diverged:
         end = np.append(~(heights[:-1] <= ceiling), True).argmax()
         steps, heights = steps[: end + 1], np.fmin(heights[: end + 1], ceiling)
-        look |= {
-            "marker": "X",
-            "markevery": [-1],
-            "markersize": 8,
-            "clip_on": False,
-            "linewidth": 1,
-        }
+        look |= {"marker": "X", "markevery": [-1], "markersize": 8}
+        look |= {"clip_on": False, "linewidth": 1}
     elif len(steps) <= 30:
         look |= {"marker": "o", "markersize": 3}
     return ax.plot(steps, heights, **look)[0]

@@ -36,20 +36,28 @@ def odds_ratios(model: Any, *, most: int = MOST_TERMS, ax: Axes | None = None) -
     model : the result of `ogive.infer`, a Model, an estimator or a pipeline
         Only the first has intervals. With three or more classes, it compares each with its
         reference class, and the others compare each with the average class.
-    most : int
+    most : int, default 25
         How many terms to draw. The strongest are kept, in the model's order.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the model is linear, or has no term to draw.
     """
     table, ratio = _estimates(model)
     table = table.filter(pl.col("term") != INTERCEPT, pl.col("estimate").is_not_nan())
     if table.is_empty() or most < 1:
         raise InputError("There is no term to draw. For curves, see ogive.plot.shapes.")
-    sizes = table[
-        next(name for name in ("statistic", "per_sd", "estimate") if name in table.columns)
-    ]
-    chosen = np.sort(
-        np.argsort(-sizes.abs().fill_nan(None).fill_null(math.inf).to_numpy(), kind="stable")[:most]
-    )
+    measure = next(name for name in ("statistic", "per_sd", "estimate") if name in table.columns)
+    # A separated term has no statistic, and counts as the strongest.
+    sizes = table[measure].abs().fill_nan(None).fill_null(math.inf).to_numpy()
+    chosen = np.sort(np.argsort(-sizes, kind="stable")[:most])
     remark = f"the {len(chosen)} strongest of {len(table):,} terms" if len(table) > most else ""
     table, rows = table[chosen], np.arange(len(chosen))
     estimate, low, high = (
@@ -73,16 +81,9 @@ def odds_ratios(model: Any, *, most: int = MOST_TERMS, ax: Axes | None = None) -
         ]
     ax.set_yticks(rows, names, **style.literal())
     ax.set_ylim(len(rows) - 0.4, -0.6)
+    beside: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
     for row, value in enumerate(estimate):
-        ax.annotate(
-            odds_ratio(value),
-            (1, row),
-            (8, 0),
-            ("axes fraction", "data"),
-            "offset points",
-            va="center",
-            fontsize=9,
-        )
+        ax.annotate(odds_ratio(value), (1, row), (8, 0), va="center", fontsize=9, **beside)
     if "conf_low" in table.columns:
         remark = "; ".join(filter(None, ("with confidence intervals", remark)))
     return style.label(
@@ -96,7 +97,7 @@ def forest_height(terms: int) -> float:
 
 
 def _estimates(model: Any) -> tuple[pl.DataFrame, str]:
-    """Return ``term``, ``estimate`` and any ``class`` and interval, in logs; and of what ratio."""
+    """Return the log ratios by ``term``, with any ``class`` and interval, and the ratio's name."""
     inferred = hasattr(model, "ratio")
     if inferred and model.ratio:
         return _with_references(model), model.ratio
@@ -127,6 +128,7 @@ def _with_references(result: Any) -> pl.DataFrame:
 
 
 def _by_round_steps(record: Record) -> pl.DataFrame:
+    """Return a Model's log ratios for a round step of each number, without its bent curves."""
     curves, record = {term.name for term in record.encoder.terms if term.axes}, in_pieces(record)
     names, coef, sizes, alone, reference = quoted(record)
     for term, span in zip(record.encoder.terms, record.encoder.spans, strict=True):

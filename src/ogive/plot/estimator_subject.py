@@ -15,8 +15,8 @@ from ogive.tables.columns import Number
 from ogive.tables.table import Floats, count
 
 _LEAST_LOG = -745.0  # The logarithm of the smallest double.
-# The strengths reach this far below the estimator's own, and up to the number of rows, which is
-# about what flattens standardised columns.
+# λ runs from so many powers of ten below the estimator's own up to at least the number of rows,
+# which is about what shrinks the slopes of standardised columns to nothing.
 _DECADES = 4
 
 
@@ -39,10 +39,9 @@ class EstimatorSubject(Subject):
         if not hasattr(self.estimator, "predict_proba"):
             self.outcome, self.target = Outcome(name, Number(name), "linear"), self.y.astype(float)
             return
+        known = _fitted(self.estimator)
         classes = np.asarray(
-            getattr(self.estimator, "classes_", None)
-            if _fitted(self.estimator)
-            else np.unique(self.y)
+            getattr(self.estimator, "classes_", None) if known else np.unique(self.y)
         )
         codes = np.searchsorted(classes, self.y).clip(max=len(classes) - 1)
         if (strange := classes[codes] != self.y).any():

@@ -15,7 +15,7 @@ FEWEST_ROWS = 2 * _FOLDS
 Split = tuple[Rows, Rows]
 
 
-def _mixed(rows: Rows, strata: Rows) -> Rows:
+def _stratified(rows: Rows, strata: Rows) -> Rows:
     """Order rows so that any first few have their share of each class, and at least one."""
     rows = rows[np.argsort(strata[rows], kind="stable")]
     _, starts, sizes = np.unique(strata[rows], return_index=True, return_counts=True)
@@ -24,10 +24,9 @@ def _mixed(rows: Rows, strata: Rows) -> Rows:
 
 
 def sample(subject: Subject) -> Rows:
-    """Return the rows in a fair order, and no more than a figure needs."""
-    return _mixed(np.random.default_rng(0).permutation(len(subject.target)), subject.strata)[
-        :_MOST_ROWS
-    ]
+    """Return the rows in a random, stratified order, and no more than a figure needs."""
+    shuffled = np.random.default_rng(0).permutation(len(subject.target))
+    return _stratified(shuffled, subject.strata)[:_MOST_ROWS]
 
 
 def split(subject: Subject) -> tuple[list[Split], str]:
@@ -39,7 +38,7 @@ def split(subject: Subject) -> tuple[list[Split], str]:
     rows = rows[np.argsort(strata[rows], kind="stable")]
     folds = np.where(np.bincount(strata[rows])[strata[rows]] > 1, np.arange(len(rows)) % _FOLDS, -1)
     splits = [
-        (_mixed(rows[folds != fold], strata), rows[folds == fold])
+        (_stratified(rows[folds != fold], strata), rows[folds == fold])
         for fold in range(_FOLDS if total < _ROWS_FOR_ONE_FOLD else 1)
     ]
     used = subject.source if len(rows) == total else f"{len(rows):,} of {subject.source}"

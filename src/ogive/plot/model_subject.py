@@ -67,22 +67,20 @@ class ModelSubject(Subject):
         return self.scorer.apply(self.encoded)
 
     def predict(self) -> Floats:
-        return self._finish(self.scores)
+        return self._from_scores(self.scores)
 
     def assess(self, predicted: Floats, rows: Rows | slice) -> Evaluation:
-        found, null, offset = (
-            super().assess(predicted, rows),
-            self.record.null_intercept,
-            self.encoded.offset,
-        )
+        """With an offset, the baseline is the model of only the intercept and that offset."""
+        found = super().assess(predicted, rows)
+        null, offset = self.record.null_intercept, self.encoded.offset
         if null is None or offset is None:
             return found
-        return found.against(super().assess(self._finish(np.c_[null] + offset[rows]), rows))
+        return found.against(super().assess(self._from_scores(np.c_[null] + offset[rows]), rows))
 
-    def _finish(self, scores: Floats) -> Floats:
-        return (self.scorer.log_probabilities if self.outcome.classes else self.scorer.predictions)(
-            scores
-        )
+    def _from_scores(self, scores: Floats) -> Floats:
+        if self.outcome.classes:
+            return self.scorer.log_probabilities(scores)
+        return self.scorer.predictions(scores)
 
     def plane(self, features: Features) -> Plane:
         numeric = [each.name for each in self.encoder.columns if isinstance(each, Number)]
@@ -94,7 +92,7 @@ class ModelSubject(Subject):
         def predict(points: Floats) -> Floats:
             values = {name: np.full(len(points), value) for name, value in typical.items()}
             values |= zip(names, points.T, strict=True)
-            return self._finish(self._score_where_defined(values, len(points)))
+            return self._from_scores(self._score_where_defined(values, len(points)))
 
         points = np.column_stack([self.values[name] for name in names])
         return Plane(names, points, predict, bool(typical))
@@ -139,10 +137,12 @@ class ModelSubject(Subject):
             found = additive.refit(
                 whole.take(rows), additive.Structure(len(self.encoder.terms) - len(mains))
             )
-        return Refit(lambda some: self._finish(found.scores(whole.take(some))), None)
+        return Refit(lambda some: self._from_scores(found.scores(whole.take(some))), None)
 
     def _refit(self, fit: Fit) -> Refit:
-        return Refit(lambda rows: self._finish(fit_scores(self._batch.take(rows), fit)), fit.coef)
+        return Refit(
+            lambda rows: self._from_scores(fit_scores(self._batch.take(rows), fit)), fit.coef
+        )
 
     def terms(self) -> tuple[list[str], Floats]:
         return self.encoder.names, np.array(self.record.deviations)

@@ -24,15 +24,21 @@ def margins(result: Any, at: Any = None, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    result : the result of `ogive.infer`, or a frame from its `margins` or `effects`
+    result : Inference or polars.DataFrame
+        The result of `ogive.infer`, or a frame from its `margins` or `effects`.
     at : dict, str or list of str, optional
         For a result, the grid, as `Inference.margins` takes it.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
 
     Raises
     ------
     InputError
-        If no column varies, or there would be too many lines to tell apart.
+        If no column is named to draw across, or there would be more than 12 lines.
     """
     fitted = hasattr(result, "margins")
     table = result.margins(at) if fitted else result
@@ -41,6 +47,7 @@ def margins(result: Any, at: Any = None, *, ax: Axes | None = None) -> Axes:
     keys = list(takewhile(lambda name: name != "estimate", table.columns))
     if not (held := [name for name in keys if name not in _LABELS]):
         raise InputError("Name a column to draw across, as in at='age' or at={'age': [20, 40]}.")
+    # Of two columns with as many values, a number goes across rather than a category.
     across = max(held, key=lambda n: (table.get_column(n).n_unique(), table.schema[n] != pl.String))
     others = [name for name in keys if name != across and table.get_column(name).n_unique() > 1]
     lines: dict[tuple[Any, ...], list[int]] = {}
@@ -52,13 +59,10 @@ def margins(result: Any, at: Any = None, *, ax: Axes | None = None) -> Axes:
             "Give the other columns fewer values, or filter the frame."
         )
     ax, effects = style.axes(ax), "term" in keys
-    entries = [
-        (
-            _series(ax, table[rows], table.get_column(across), across, at, len(lines)),
-            _name(others, own),
-        )
-        for at, (own, rows) in enumerate(lines.items())
-    ]
+    entries = []
+    for place, (own, rows) in enumerate(lines.items()):
+        line = _series(ax, table[rows], table.get_column(across), place, len(lines))
+        entries.append((line, _name(others, own)))
     if others:
         style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
     unit = "Average effect" if effects else "Average prediction"
@@ -87,11 +91,9 @@ def _name(columns: list[str], values: Any) -> str:
     return style.short(", ".join(parts), 60)
 
 
-def _series(
-    ax: Axes, rows: pl.DataFrame, every: pl.Series, across: str, at: int, count: int
-) -> Any:
+def _series(ax: Axes, rows: pl.DataFrame, every: pl.Series, at: int, count: int) -> Any:
     """Draw one line: in a band along a fine grid, and else as points with bars, side by side."""
-    values, look = rows.get_column(across), style.series(at)
+    values, look = rows.get_column(every.name), style.series(at)
     order = np.arange(len(rows)) if values.dtype == pl.String else values.arg_sort().to_numpy()
     mean, low, high = (rows[end].to_numpy()[order] for end in ("estimate", "conf_low", "conf_high"))
     x, aside = values.to_numpy()[order], at - (count - 1) / 2
@@ -110,6 +112,5 @@ def _series(
     elif values.dtype.is_numeric():
         x = x + aside * 0.008 * np.ptp(x)
     ax.vlines(x, low, high, color=look["color"], linewidth=1.6)
-    return ax.plot(x, mean, marker=style.MARKERS[at % len(style.MARKERS)], markersize=5.5, **look)[
-        0
-    ]
+    marker = style.MARKERS[at % len(style.MARKERS)]
+    return ax.plot(x, mean, marker=marker, markersize=5.5, **look)[0]

@@ -20,20 +20,31 @@ _SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anc
 _UNIT = (-0.02, 1.02)
 _MOST_NAMED_CLASSES = 30
 _MOST_BINS = 40
-_Z = 1.96
+_Z = 1.96  # For 95% intervals.
 
 
 def roc(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the share of a class that is found against the false alarms, at every threshold.
+    """Draw the true positive rate against the false positive rate, at every threshold.
 
     With three or more classes there is a curve for each against the rest.
 
     Parameters
     ----------
-    model : estimator, Model or Evaluation
+    model : estimator, pipeline, Model or Evaluation
+        A fitted classifier, or its evaluation, which needs no data.
     X, y : optional
-        An estimator's X and y, or a Model's data. With none, a Model shows its held-out rows.
+        An estimator's X and y, or as X alone a Model's data. By default a Model's held-out rows.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the outcome is not a class, or the rows have only one class.
     """
     curves, evaluation, source = _curves(model, X, y)
     ax, entries = style.axes(ax), []
@@ -52,7 +63,28 @@ def roc(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> 
 
 
 def precision_recall(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw how often a flagged row is right against the share that is found. Arguments as `roc`."""
+    """Draw precision against recall, at every threshold.
+
+    With three or more classes there is a curve for each against the rest.
+
+    Parameters
+    ----------
+    model : estimator, pipeline, Model or Evaluation
+        A fitted classifier, or its evaluation, which needs no data.
+    X, y : optional
+        An estimator's X and y, or as X alone a Model's data. By default a Model's held-out rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the outcome is not a class, or the rows have only one class.
+    """
     curves, evaluation, source = _curves(model, X, y)
     ax, entries = style.axes(ax), []
     for at, (name, curve, _, average) in enumerate(curves):
@@ -70,7 +102,26 @@ def precision_recall(model: Any, X: Any = None, y: Any = None, *, ax: Axes | Non
 
 
 def thresholds(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the misses and false alarms that each threshold gives. Arguments as `roc`."""
+    """Draw the misses and the false alarms in 1,000 rows that each threshold gives.
+
+    Parameters
+    ----------
+    model : estimator, pipeline, Model or Evaluation
+        A fitted classifier, or its evaluation, which needs no data.
+    X, y : optional
+        An estimator's X and y, or as X alone a Model's data. By default a Model's held-out rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        Unless the outcome has two classes, and there are rows of both.
+    """
     evaluation, source = evaluation_of(model, X, y)
     if (curve := evaluation.curve) is None:
         raise InputError("A threshold needs two classes, and rows of both.")
@@ -95,20 +146,16 @@ def _curves(
 ) -> tuple[list[tuple[str, Curve, Any, Any]], Evaluation | None, str]:
     """Return each curve's name, points, AUC and average precision; and a binary evaluation."""
     found = table_model(model)
-    if not isinstance(model, Evaluation) and not (
-        found and X is None and found.positive is not None
-    ):
+    held_out = found and X is None and found.positive is not None
+    if not (isinstance(model, Evaluation) or held_out):
         model = subject_of(model, X, y)
     if isinstance(model, Subject) and len(model.outcome.classes) > 2:
         return _class_curves(model), None, f"{model.source}; each class against the rest"
     evaluation, source = evaluation_of(model, X, y)
     if evaluation.curve is None:
         raise InputError("This figure needs rows of both classes or, with more, a model and data.")
-    return (
-        [("", evaluation.curve, evaluation["auc"], evaluation["average_precision"])],
-        evaluation,
-        source,
-    )
+    curve = "", evaluation.curve, evaluation["auc"], evaluation["average_precision"]
+    return [curve], evaluation, source
 
 
 def _class_curves(subject: Subject) -> list[tuple[str, Curve, Any, Any]]:
@@ -134,19 +181,39 @@ def _mark_threshold(ax: Axes, evaluation: Evaluation, x: Any, y: Any) -> tuple[A
 
 
 def calibration(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw observed shares against predicted ones, with Wilson's intervals. Arguments as `roc`.
+    """Draw observed shares against predicted probabilities, with Wilson's 95% intervals.
 
     With three or more classes, it is the probability of the predicted class that is judged.
+
+    Parameters
+    ----------
+    model : estimator, pipeline, Model or Evaluation
+        A fitted classifier, or its evaluation, which needs no data.
+    X, y : optional
+        An estimator's X and y, or as X alone a Model's data. By default a Model's held-out rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the outcome is not a class.
     """
     evaluation, source = evaluation_of(model, X, y)
-    ax, (weight, said, seen) = style.axes(ax), evaluation.calibration.to_numpy().T
-    pull = _Z**2 / (weight * evaluation.observations / weight.sum())
-    centre = (seen + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * (seen * (1 - seen)).clip(0) + pull**2 / 4) / (1 + pull)
-    top = min(1.0, 1.1 * max(said.max(), (centre + reach).max()))
-    bars = ax.vlines(said, centre - reach, centre + reach, color=BLUE, alpha=0.35, linewidth=2)
+    ax = style.axes(ax)
+    weight, fitted, observed = evaluation.calibration.to_numpy().T
+    # With c = z² / n, Wilson's interval is (p + c/2 ± √(c p (1 − p) + c²/4)) / (1 + c).
+    c = _Z**2 / (weight * evaluation.observations / weight.sum())
+    centre = (observed + c / 2) / (1 + c)
+    reach = np.sqrt(c * (observed * (1 - observed)).clip(0) + c**2 / 4) / (1 + c)
+    top = min(1.0, 1.1 * max(fitted.max(), (centre + reach).max()))
+    bars = ax.vlines(fitted, centre - reach, centre + reach, color=BLUE, alpha=0.35, linewidth=2)
     entries = [
-        (ax.plot(said, seen, "o-", color=BLUE, markersize=5)[0], "rows of like prediction"),
+        (ax.plot(fitted, observed, "o-", color=BLUE, markersize=5)[0], "rows of like prediction"),
         (bars, "95% interval"),
         (ax.plot([0, top], [0, top], **_GUIDE)[0], "perfect"),
     ]
@@ -163,7 +230,26 @@ def calibration(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
 
 
 def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the rows by actual and predicted class, shaded by share of the actual. As `roc`."""
+    """Draw the rows by actual and predicted class, shaded by their share of the actual class.
+
+    Parameters
+    ----------
+    model : estimator, pipeline, Model or Evaluation
+        A fitted classifier, or its evaluation, which needs no data.
+    X, y : optional
+        An estimator's X and y, or as X alone a Model's data. By default a Model's held-out rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the outcome is not a class.
+    """
     evaluation, source = evaluation_of(model, X, y)
     ax, counts, size = style.axes(ax), np.array(evaluation.counts), len(evaluation.classes)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
@@ -172,12 +258,12 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
     ax.grid(False)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    for (actual, said), rows in np.ndenumerate(counts) if size <= style.MOST_SERIES else ():
-        share = shares[actual, said]
+    for (actual, column), rows in np.ndenumerate(counts) if size <= style.MOST_SERIES else ():
+        share = shares[actual, column]
         words = f"{rows:,.0f}" if rows >= 100 or rows == round(rows) else f"{rows:.3g}"
         words += f"\n{share:.0%}" if size <= 5 else ""
         colour, points = "white" if share > 0.65 else INK, 11 if size <= 5 else 7
-        ax.text(said, actual, words, ha="center", va="center", color=colour, fontsize=points)
+        ax.text(column, actual, words, ha="center", va="center", color=colour, fontsize=points)
     places = range(0, size, size // _MOST_NAMED_CLASSES + 1)
     names = [style.short(evaluation.classes[at], 18) for at in places]
     crowded = len(names) * max(map(len, names)) > 36
@@ -196,29 +282,42 @@ def residuals(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
 
     Parameters
     ----------
-    model : estimator or Model
+    model : estimator, pipeline or Model
+        A fitted model of any family.
     X, y : optional
-        An estimator's X and y, or a Model's data. With none, a Model shows its training rows.
+        An estimator's X and y, or as X alone a Model's data. By default a Model's training rows.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there are no rows with a known outcome.
     """
     subject = subject_of(model, X, y)
     ax, outcome, entries = style.axes(ax), subject.outcome, []
-    said, seen, name = subject.predicted, subject.target, f"Predicted {style.short(outcome.name)}"
+    fitted, observed = subject.predicted, subject.target
+    name = f"Predicted {style.short(outcome.name)}"
     if outcome.positive is not None:
-        said, name = np.exp(said[:, outcome.positive]), style.short(outcome.describe(), 50)
+        fitted, name = np.exp(fitted[:, outcome.positive]), style.short(outcome.describe(), 50)
     elif outcome.classes:
-        said, seen = np.exp(said.max(axis=1)), said.argmax(axis=1) == seen
+        fitted, observed = np.exp(fitted.max(axis=1)), fitted.argmax(axis=1) == observed
         name = "Probability of the predicted class"
     else:
-        rows = scattered(len(said), style.MOST_POINTS)
+        rows = scattered(len(fitted), style.MOST_POINTS)
         dots = ax.scatter(
-            said[rows], (seen - said)[rows], 10, BLUE, alpha=0.4, lw=0, rasterized=True
+            fitted[rows], (observed - fitted)[rows], 10, BLUE, alpha=0.4, lw=0, rasterized=True
         )
-        entries.append((dots, "rows" if len(rows) == len(said) else f"{len(rows):,} of the rows"))
-    variance = said * (1 - said) if outcome.classes else np.full(len(said), np.var(seen - said))
+        entries.append((dots, "rows" if len(rows) == len(fitted) else f"{len(rows):,} of the rows"))
+    errors = observed - fitted
+    variance = fitted * (1 - fitted) if outcome.classes else np.full(len(fitted), np.var(errors))
     if outcome.family == "poisson":  # A count's variance is in proportion to its mean.
-        variance *= said / said.mean()
-    places, means, reach = _binned(said, seen - said, variance, subject)
+        variance *= fitted / fitted.mean()
+    places, means, reach = _binned(fitted, errors, variance, subject)
     line = ax.plot(places, means, "o", color=ORANGE, markersize=5)[0]
     band = ax.fill_between(places, -reach, reach, color=GREY, alpha=0.2, linewidth=0)
     ax.axhline(0, **_GUIDE)
@@ -230,14 +329,14 @@ def residuals(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
 
 
 def _binned(
-    said: Floats, errors: Floats, variance: Floats, subject: Subject
+    fitted: Floats, errors: Floats, variance: Floats, subject: Subject
 ) -> tuple[Floats, Floats, Floats]:
-    """Return each group's mean prediction and mean error, and how far chance could take that."""
-    weight = np.ones(len(said)) if subject.weight is None else subject.weight
-    bins = int(np.clip(np.sqrt(len(said)) / 1.5, 1, _MOST_BINS))
-    edges = np.quantile(said[scattered(len(said), 50_000)], np.arange(1, bins) / bins)
-    group = np.searchsorted(edges, said)
+    """Return each group's mean prediction, its mean residual, and its band's half-width."""
+    weight = np.ones(len(fitted)) if subject.weight is None else subject.weight
+    bins = int(np.clip(np.sqrt(len(fitted)) / 1.5, 1, _MOST_BINS))
+    edges = np.quantile(fitted[scattered(len(fitted), 50_000)], np.arange(1, bins) / bins)
+    group = np.searchsorted(edges, fitted)
     spread = variance if subject.outcome.trials else variance * weight  # Trials are independent.
-    sums = np.array([np.bincount(group, weight * each) for each in (1, said, errors, spread)])
+    sums = np.array([np.bincount(group, weight * each) for each in (1, fitted, errors, spread)])
     total, places, means, squares = sums[:, sums[0] > 0]
     return places / total, means / total, _Z * np.sqrt(squares) / total

@@ -30,11 +30,21 @@ def boundary(
     model : estimator, pipeline, Model or callable
         A callable takes rows like those of X, and returns their probabilities.
     X, y : optional
-        An estimator's X and y, or a Model's data. With none, a Model shows its training rows.
+        An estimator's X and y, or as X alone a Model's data. By default a Model's training rows.
     features : pair of names or positions, optional
         The two columns to draw, if there are more. The rest are held at their median, or at
         their commonest level.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the outcome is not a class, or two columns of numbers cannot be chosen.
     """
     subject = subject_of(model, X, y)
     if not subject.outcome.classes:
@@ -48,7 +58,8 @@ def boundary(
         logs = plane.predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
     ax, logs = style.axes(ax, height=4.8), logs.reshape(_GRID, _GRID, -1)
     ax.grid(False)
-    (_regions if subject.outcome.positive is None else _shades)(ax, across, up, logs, subject)
+    fill = _regions if subject.outcome.positive is None else _shades
+    fill(ax, across, up, logs, subject)
     entries, shown = _scatter(ax, plane.points, np.where(placed, subject.strata, -1), subject)
     line = (
         "boundary" if subject.outcome.positive is None else f"probability {subject.threshold:.3g}"
@@ -60,7 +71,8 @@ def boundary(
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
     remark = subject.source if shown == len(placed) else f"{shown:,} of {subject.source}"
     remark += "; other columns at typical values" * plane.sliced
-    return style.label(ax, "Decision boundary", *map(style.short, plane.names), remark)  # type: ignore[call-arg]
+    x_name, y_name = map(style.short, plane.names)
+    return style.label(ax, "Decision boundary", x_name, y_name, remark)
 
 
 def _span(cells: Floats) -> Floats:

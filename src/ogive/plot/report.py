@@ -146,9 +146,8 @@ def _notes(subject: ModelSubject) -> list[str]:
 
 def _drivers(subject: ModelSubject) -> list[Bar]:
     """Rank the columns by how far they move a row's score, on average."""
-    keep = (
-        np.random.default_rng(0).random(len(subject.table)) * len(subject.table) < _ROWS_FOR_DRIVERS
-    )
+    rows = len(subject.table)
+    keep = np.random.default_rng(0).random(rows) * rows < _ROWS_FOR_DRIVERS
     found = explain(subject.scorer, subject.table.filter(keep), subject.scores[:, keep])
     weight = None if subject.weight is None else subject.weight[keep]
     sizes = np.average(np.abs(found.parts), axis=1, weights=weight)
@@ -161,7 +160,8 @@ def _drivers(subject: ModelSubject) -> list[Bar]:
 
 def _effects(record: Record) -> Iterator[Bar]:
     """Yield the coefficients that move the score most across the training rows."""
-    classes, (names, coef, moves, alone, _) = record.outcome.rivals, quoted(record)
+    classes = record.outcome.rivals
+    names, coef, moves, alone, _ = quoted(record)
     for place in np.argsort(-np.abs(moves), axis=None, kind="stable")[:_MOST_BARS]:
         output, term = divmod(place, moves.shape[1])
         if moves[output, term]:
@@ -182,7 +182,7 @@ def _terms(record: Record) -> Iterator[Bar]:
 
 
 def _shapes(record: Record) -> list[tuple[str, str]]:
-    """Draw the strongest of those terms."""
+    """Draw an additive model's strongest terms."""
     from ogive.plot import files
     from ogive.plot.shapes import PANEL, draw
 
@@ -222,20 +222,19 @@ def _figures(
         "tuning": partial(curves.tuning_curve, record.summary, record.outcome.family)
     }
     if judged and classes:
-        wanted |= {
-            name: partial(getattr(quality, name), judged) for name in ("confusion", "calibration")
-        }
+        wanted["confusion"] = partial(quality.confusion, judged)
+        wanted["calibration"] = partial(quality.calibration, judged)
     if judged and judged.curve:
-        wanted |= {name: partial(getattr(quality, name), judged) for name in ("roc", "thresholds")}
+        wanted["roc"] = partial(quality.roc, judged)
+        wanted["thresholds"] = partial(quality.thresholds, judged)
     if subject and not classes:
         wanted["residuals"] = partial(quality.residuals, subject)
     if subject and classes and len(record.encoder.by_name) == 2:
         wanted["boundary"] = partial(regions.boundary, subject)
     figures = {}
     for name, draw in wanted.items():
-        with suppress(
-            InputError
-        ):  # As for a λ that was given, or two columns that are not numbers.
+        # A figure may not apply: λ was given and not tuned, or the two columns are not numbers.
+        with suppress(InputError):
             figures[name] = (
                 files.embed(draw, (5.6, 4.6)) if name == "boundary" else files.embed(draw)
             )

@@ -39,7 +39,7 @@ def shapes(
     most: int = 12,
     figure: Figure | None = None,
 ) -> Any:
-    """Draw what each term adds to the score, against the average row, and return the axes.
+    """Draw what each term adds to the score, against the average row.
 
     A curve has its 95% interval, with the training rows beneath it. A pair is a heat map of what
     it adds to its two columns' own effects, and is blank where there were no rows.
@@ -47,9 +47,10 @@ def shapes(
     Parameters
     ----------
     model : Model
+        As `ogive.fit` or `ogive.scorecard` returns it.
     terms : str, or list of names and pairs of names, optional
         By default the strongest, in order.
-    most : int
+    most : int, default 12
         How many to draw, if none are named.
     figure : matplotlib.figure.Figure, optional
         By default a new one from pyplot.
@@ -57,6 +58,12 @@ def shapes(
     Returns
     -------
     ndarray of matplotlib.axes.Axes
+        One for each term.
+
+    Raises
+    ------
+    InputError
+        If this is not a Model, a term is unknown, or there is no curve, category or pair to draw.
     """
     if (found := table_model(model)) is None:
         raise InputError("Shapes are drawn for a Model, such as ogive.fit returns.")
@@ -114,7 +121,8 @@ def _curve(ax: Axes, record: Record, effect: Effect, scale: Scale, outputs: Any)
     squeezed = bent and np.ptp(bulk) < _SQUEEZED * np.ptp(knots)
     x = np.arange(count, dtype=float) if squeezed else knots
     span = np.ptp(x) or 1.0
-    apart = x[-1] + 0.26 * span * np.arange(1, scale.size - count + 1)  # Codes and the gap.
+    # Special codes and missing values are drawn as points to the right of the curve.
+    apart = x[-1] + 0.26 * span * np.arange(1, scale.size - count + 1)
     lines = []
     for at, k in enumerate(outputs):
         values, reach, look = effect.values[k], effect.reach[k], style.series(at)
@@ -124,16 +132,13 @@ def _curve(ax: Axes, record: Record, effect: Effect, scale: Scale, outputs: Any)
         ax.errorbar(
             apart, values[count:], reach[count:], fmt="o", color=look["color"], markersize=4
         )
-    _beneath(ax, x, apart, effect.shares)
+    _histogram(ax, x, apart, effect.shares)
     dated = isinstance(record.encoder.by_name.get(scale.name), Date)
     if squeezed or scale.cycle or count < 4:
-        step = (
-            1
-            if scale.cycle in _NAMES
-            else 3
-            if scale.cycle
-            else ceil(count / (3 if dated or apart.size else 5))
-        )
+        if scale.cycle:
+            step = 1 if scale.cycle in _NAMES else 3
+        else:
+            step = ceil(count / (3 if dated or apart.size else 5))
         places, names = [*x[::step]], labels[:count:step]
     elif dated:
         places = [*np.linspace(x[0], x[-1], 3)]
@@ -149,8 +154,8 @@ def _curve(ax: Axes, record: Record, effect: Effect, scale: Scale, outputs: Any)
     return lines
 
 
-def _beneath(ax: Axes, x: Floats, apart: Floats, shares: Floats) -> None:
-    """Show how the rows are spread, in a strip that the curve stays above."""
+def _histogram(ax: Axes, x: Floats, apart: Floats, shares: Floats) -> None:
+    """Draw a histogram of the training rows, in a strip below the curve."""
     low, high = ax.get_ylim()
     ax.set_ylim(low - (high - low) * _DATA_HEIGHT, high)
     span = np.ptp(x) or 1.0

@@ -87,7 +87,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], **placing: Any) -> None
     handles = [handle for handle, _ in entries]
     box = ax.legend(handles, ["·"] * len(handles), fontsize=8.5, edgecolor=FAINT, **placing)
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=name, **literal())  # Given earlier, a leading underscore would hide it.
+        text.set(text=name, **literal())  # ax.legend would drop a name like "_a".
 
 
 def logarithmic(axis: Axis) -> None:
