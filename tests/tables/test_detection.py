@@ -166,3 +166,11 @@ def test_identifiers_are_left_out_and_named_unless_asked_for():
     notes = {note.name: note.detail for note in prepare(frame, Request("y")).columns}
     assert notes["obs"] == notes["who"] == "identifier"
     assert prepare(frame, Request(formula="y ~ obs + x")).encoder.names == ["obs", "x"]
+
+
+def test_a_short_year_among_iso_dates_is_not_the_first_century():
+    cells = ["2024-01-02", "24-01-03"]
+    with pytest.raises(InputError, match=r"'24-01-03' .*more than one date"):
+        typed(cells)
+    assert Date("x", "year-first").read(read({"x": cells})).tolist() == [19724, 19725]
+    assert typed(["2024-01-02", "0001-01-01"]).values.tolist() == [19724, -719162]

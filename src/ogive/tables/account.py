@@ -57,10 +57,10 @@ def _describe(found: Detected, table: Table) -> ColumnNote:
     dated = isinstance(column, Date)
     low, high = (show_value(end(values), dated) for end in (np.nanmin, np.nanmax))
     details = [f"{low} to {high} {getattr(column, 'unit', '')}".strip()]
-    details += ["decimal comma"] * (getattr(column, "decimal", None) == ",")
-    gaps = (
-        table.population.gaps(column.name, values) if table.population else np.isnan(values).sum()
-    )
+    if getattr(column, "decimal", None) == ",":
+        details.append("decimal comma")
+    population = table.population
+    gaps = population.gaps(column.name, values) if population else np.isnan(values).sum()
     if gaps:
         details.append(f"{gaps:,} missing, filled and flagged")
     return ColumnNote(column.name, "date" if dated else "number", "; ".join(details))

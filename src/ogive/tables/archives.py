@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from ogive.errors import InputError, listing
 
-# Tables shrink some tens of times at most. Past this size, a far greater ratio is refused.
+# Real tables compress by tens of times at most. Content past both limits is a likely zip bomb.
 MOST_RATIO, ANY_RATIO_BYTES = 500, 1 << 29
 ZIP = b"PK\x03\x04"
 
@@ -25,7 +25,7 @@ _OFFICE_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
 def unpacked(raw: Any) -> BinaryIO:
-    """Return what reads a buffered file's content, which is the file itself if that is plain."""
+    """Return a reader of a buffered file's unpacked content: the file itself, if it is plain."""
     head = raw.peek(8)
     for module, signatures in COMPRESSORS.values():
         if head.startswith(signatures):
@@ -59,7 +59,7 @@ def _check_ratio(size: int, packed: int) -> None:
 
 
 class _Limited(io.RawIOBase):
-    """Unpacked content, which must keep within the ratio to what has been read of a `raw` file."""
+    """Reads unpacked content, and fails once that outgrows the bytes of `raw` read so far."""
 
     def __init__(self, content: Any, raw: Any) -> None:
         self._content, self._size = content, 0

@@ -15,7 +15,6 @@ operand    = number | text | name | function "(" arguments ")" | "(" either ")"
 import math
 import re
 from collections.abc import Callable, Collection
-from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -46,7 +45,7 @@ _TOKEN = re.compile(
     r"|(?P<symbol>\*\*|[<>=!]=|&&|\|\||%in%|%/?%|\S))"
 )
 _SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
-_LEVELS = ("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/")
+_PRECEDENCE = ("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/")  # From the lowest precedence up.
 _CONSTANTS: dict[str, Expression] = {
     **dict.fromkeys(("TRUE", "True", "true", "T"), Constant(1.0)),
     **dict.fromkeys(("FALSE", "False", "false", "F"), Constant(0.0)),
@@ -91,10 +90,10 @@ def members(node: Expression) -> tuple[Expression, ...]:
 
 
 class Arithmetic:
-    """A place among the tokens, and one method for each rule of the grammar."""
+    """A recursive-descent parser of that grammar. `at` is the index of the next token."""
 
     subject = "formula"
-    terms_only: Collection[str] = ()  # Functions that make a term, and so are no part of one.
+    terms_only: Collection[str] = ()  # Functions, such as poly, that cannot stand inside another.
 
     def __init__(self, text: str, columns: Collection[str]) -> None:
         self.text, self.tokens, self.at, self.depth = text, tokens(text), 0, 0
@@ -138,12 +137,12 @@ class Arithmetic:
         return self.names.find(text.strip("`"))
 
     def arithmetic(self, level: int = 0) -> Expression:
-        if level == len(_LEVELS):
+        if level == len(_PRECEDENCE):
             return self.special()
-        if _LEVELS[level] is COMPARISONS and self.take("!"):
+        if _PRECEDENCE[level] is COMPARISONS and self.take("!"):
             return call("==", self.nested(lambda: self.arithmetic(level)), Constant(0.0))
         left = self.arithmetic(level + 1)
-        while operator := self.take(*_LEVELS[level]):
+        while operator := self.take(*_PRECEDENCE[level]):
             sides = left, self.arithmetic(level + 1)
             left = _applied(operator, *(map(_truth, sides) if operator in "&|" else sides))
             if operator in COMPARISONS and self.tokens[self.at].text in COMPARISONS:
@@ -226,7 +225,7 @@ class Arithmetic:
     def arguments(
         self, names: tuple[str, ...], needed: int = 1, first: Callable[[], Any] | None = None
     ) -> dict[str, Any]:
-        """Read a call's arguments, by place or by name. The `first` may have a rule of its own."""
+        """Read a call's arguments, by position or name. `first`, if given, parses the first."""
         function = self.tokens[self.at].text
         self.at += 2
         found: dict[str, Any] = {}
@@ -245,7 +244,7 @@ class Arithmetic:
         return {name: found[name] for name in names if name in found and name != "na.rm"}
 
     def sequence(self, *given: Expression) -> Expression:
-        """Return the numbers from one to another, in steps of a third or of one."""
+        """Return R's ``seq(from, to, by)``. Without `by`, the step is 1 or -1."""
         numbers = [each.value for each in given if isinstance(each, Constant)]
         if len(numbers) < len(given):
             self.fail("a range must be made of numbers.")
@@ -257,7 +256,7 @@ class Arithmetic:
 
 
 def _applied(operator: str, left: Expression, right: Expression) -> Expression:
-    """Apply an operator. A list such as ``0:3 / 3`` takes a number member by member."""
+    """Apply an operator: to each member, if a list meets a number as in ``0:3 / 3``."""
     if members(left)[1:] and isinstance(right, Constant):
         return Unbound("c", tuple(call(operator, each, right) for each in members(left)))
     return call(operator, left, right)
@@ -266,8 +265,3 @@ def _applied(operator: str, left: Expression, right: Expression) -> Expression:
 def _truth(node: Expression) -> Expression:
     """Take any number but zero as true."""
     return node if is_logical(node) else call("!=", node, Constant(0.0))
-
-
-def any_of(tests: list[Expression]) -> Expression:
-    """Join tests by "or"."""
-    return reduce(lambda left, right: call("|", left, right), tests)

@@ -17,7 +17,8 @@ from ogive.tables.expressions import (
     Unbound,
     Variable,
     call,
-    leaves,
+    columns_in,
+    is_text,
 )
 
 MOST_DEGREE = 30  # For poly, spline and --degree. Past 20, powers are lost to rounding anyway.
@@ -55,8 +56,11 @@ class Atom:
     Attributes
     ----------
     kind : str
-        "value"; its function; "powers"; "labels" for a choice among texts; "values" for a factor
-        of arithmetic; or "any" or "trend" for an additive default.
+        The name of its function, such as "poly" or "C"; or else "value" for a column or arithmetic,
+        "powers" for a raw polynomial, "labels" for an ``ifelse`` of texts, "values" for a factor of
+        arithmetic, "any" for an additive model's default term, and "trend" for a single curve.
+    size : int
+        The degree, the degrees of freedom or the number of knots of a polynomial or spline.
     options : tuple of (str, Expression)
         The function's other arguments.
     levels : tuple of str
@@ -75,13 +79,13 @@ class Atom:
 
     @cached_property
     def _hash(self) -> int:
-        """Crossing terms hashes each atom very many times."""
+        """Cached, because crossing terms hashes each atom very many times."""
         return hash((self.expression, self.kind, self.size, self.options))
 
     @cached_property
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        return list(dict.fromkeys(leaf.column for leaf in leaves(self.expression)))
+        return columns_in(self.expression)
 
     def option(self, name: str) -> tuple[Expression, ...]:
         """Return the values of an argument, or none if it was not given."""
@@ -107,7 +111,7 @@ def label(node: Expression) -> str:
 
 
 class Atoms(Arithmetic):
-    """The rules for one atom."""
+    """Extends the parser of arithmetic to read one atom."""
 
     terms_only = (*_ARGUMENTS, *_LISTS, *_SYNONYMS)
 
@@ -167,7 +171,7 @@ class Atoms(Arithmetic):
             given["knots"] = given.pop("parms")
         if kind == "bs":
             size = self.whole_number(given.setdefault("degree", Constant(3.0)))
-        for name in ("df", "parms", *["degree"] * (kind != "bs")):
+        for name in ("df", "parms") if kind == "bs" else ("df", "parms", "degree"):
             size = self.whole_number(given.pop(name)) if name in given else size
         if given.pop("raw", Constant(0.0)) != Constant(0.0):
             kind = "powers"
@@ -184,19 +188,18 @@ class Atoms(Arithmetic):
 
 def valued(expression: Expression) -> Atom:
     """Return the atom of some arithmetic, which is a category if it chooses among texts."""
-    texts = (isinstance(each, Unbound) and each.operator == "text" for each in outcomes(expression))
-    return Atom("", expression, "labels" if any(texts) else "value")
+    return Atom("", expression, "labels" if any(map(is_text, outcomes(expression))) else "value")
 
 
 def outcomes(node: Expression) -> list[Expression]:
-    """Return all that nested choices can come to."""
+    """Return every branch of nested ``ifelse`` calls."""
     if isinstance(node, Call) and node.operator == "if":
         return [each for branch in node.arguments[1:] for each in outcomes(branch)]
     return [node]
 
 
 def _within_breaks(atom: Atom) -> Expression:
-    """Return a cut's argument, with no value beyond the breaks. Its own extremes are no limit."""
+    """Return a cut's argument, made NA beyond any outer break but Inf or its own min and max."""
     breaks, value = list(atom.option("breaks")), atom.expression
     if len(breaks) < 2:
         return value

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
-from ogive.tables.expressions import Expression, Values, leaves
+from ogive.tables.expressions import Expression, Values, columns_in
 from ogive.tables.table import Floats
 
 Cycle = Literal["hour", "weekday", "month"]
@@ -27,9 +27,9 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
     fill : float or None
         What a missing value is taken to be. If None, it has the last node to itself.
     cycle : {"hour", "weekday", "month"} or None
-        What the number is, if its last knot is a neighbour of its first.
+        The part of a date that the number is. The axis then wraps from its last knot to its first.
     steps : bool
-        Whether a value is wholly at the knot at or below it, as in a scorecard's bins.
+        Whether a value is rounded down to a knot, as in a scorecard's bins.
     """
 
     name: str
@@ -52,7 +52,7 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
     @property
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        return list(dict.fromkeys(leaf.column for leaf in leaves(self.argument)))
+        return columns_in(self.argument)
 
     def place(self, values: Values) -> Floats:
         """Return each row's position."""
@@ -91,7 +91,7 @@ class Scale(Struct, frozen=True, dict=True, tag="scale", omit_defaults=True):
 class Levels(Struct, frozen=True, dict=True, tag="levels", omit_defaults=True):
     """An axis for a category, with a node for each of some `levels`, and one for all others.
 
-    If levels share their nodes, as in a scorecard's bins, `nodes` has that of each.
+    Where several levels share a node, as in a scorecard's bins, `nodes` lists each level's.
     """
 
     name: str
@@ -115,6 +115,7 @@ class Levels(Struct, frozen=True, dict=True, tag="levels", omit_defaults=True):
 
     def place(self, values: Values) -> Any:
         """Return each row's node."""
+        # Shifted by one, with a spare entry at each end, to which all other codes are clipped.
         nodes = np.full(max(self.levels, default=0) + 3, self.size - 1.0)
         nodes[np.add(self.levels, 1)] = list(self.node_of.values())
         return nodes.take(values[self.name] + 1, mode="clip")

@@ -9,12 +9,13 @@ from ogive.errors import InputError
 from ogive.tables.expressions import Expression, Piecewise
 from ogive.tables.table import Floats
 
-# Harrell's outer knots leave out these shares of the rows: with 3 knots, up to 6, and more. With
-# fewer rows than this they leave out four, and a value is heaped if it has this share.
-_TAILS, _FEW_ROWS, _HEAPED = (0.1, 0.05, 0.025), 100, 0.05
+# The rules of rcs in R's rms. The share of the rows beyond each outer knot, for 3 knots, 4 to 6
+# and more. With under _FEW_ROWS rows, the outer knots are the fifth values from each end instead.
+_TAILS, _FEW_ROWS = (0.1, 0.05, 0.025), 100
+_HEAPED = 0.05  # A value in this share of the rows is a heap.
 
 
-def _require_variety(name: str, values: Floats, size: int) -> None:
+def _require_distinct(name: str, values: Floats, size: int) -> None:
     """Refuse more basis functions than the values can tell apart."""
     if (variety := len(np.unique(values))) <= size:
         raise InputError(f"{name} needs more than {size} distinct values, and has {variety}.")
@@ -24,7 +25,7 @@ def orthogonal_polynomials(
     name: str, argument: Expression, values: Floats, degree: int
 ) -> list[Piecewise]:
     """Return the polynomials that are orthonormal over `values`, as R's ``poly`` does."""
-    _require_variety(name, values, degree)
+    _require_distinct(name, values, degree)
     centre, spread = float(values.mean()), float(values.std())
     powers = np.vander((values - centre) / spread, degree + 1, increasing=True)
     triangle = np.linalg.qr(powers, mode="r")
@@ -44,7 +45,7 @@ def natural_splines(name: str, argument: Expression, values: Floats, size: int) 
     """
     from scipy.interpolate import make_interp_spline
 
-    _require_variety(name, values, size)
+    _require_distinct(name, values, size)
     knots = _knots(name, values, size - 1)
     tied = np.flatnonzero((knots[1:-1] == knots[:-2]) | (knots[1:-1] == knots[2:])) + 1
     sites = knots.copy()
@@ -68,7 +69,7 @@ def b_splines(
 
     natural, count = degree is None, max(size - (degree or 1), 0)
     degree = degree or 3
-    _require_variety(name, values, 1 if inner else size)
+    _require_distinct(name, values, 1 if inner else size)
     knots = _knots(name, values, count, degree, inner, ends)
     padded, mix = np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1)[:, 1:]
     if natural:  # The combinations that do not bend at either end.
@@ -96,25 +97,24 @@ def restricted_cubics(
 
 
 def _harrell_knots(values: Floats, count: int) -> Floats:
-    """Place knots at quantiles. A heap of rows at either end gets the next value as its knot."""
+    """Place knots at quantiles. If only end values are heaps, the value beside each is a knot."""
     distinct, rows = np.unique(values, return_counts=True)
     if len(distinct) <= count + 2 or count < 3:
         return distinct[1:-1][:count]
     heaps = rows >= _HEAPED * len(values)
     low, high = heaps[[0, -1]] & ~heaps[1:-1].any()
     first, last = distinct[1:2][: int(low)], distinct[-2:-1][: int(high)]
-    rest = np.sort(
-        values[(values > first.max(initial=-np.inf)) & (values < last.min(initial=np.inf))]
-    )
+    inside = (values > first.max(initial=-np.inf)) & (values < last.min(initial=np.inf))
+    rest = np.sort(values[inside])
     left, tail = count - len(first) - len(last), _TAILS[(count > 3) + (count > 6)]
     knots = np.quantile(rest, np.linspace(tail if left > 2 else 0.5, 1 - tail, left))
     if len(np.unique(knots)) < min(left, 3):
         knots = np.quantile(rest, np.linspace(tail, 1 - tail, 2 * left))
     if left > 1 and 5 <= len(rest) < _FEW_ROWS:
-        knots[0], knots[left - 1] = (
-            knots[0] if low else rest[4],
-            knots[left - 1] if high else rest[-5],
-        )
+        if not low:
+            knots[0] = rest[4]
+        if not high:
+            knots[left - 1] = rest[-5]
     return np.r_[first, knots, last]
 
 
@@ -126,7 +126,7 @@ def _knots(
     inner: list[float] | None = None,
     ends: list[float] | None = None,
 ) -> Floats:
-    """Return the ends with the `inner` knots between them, or else so many at quantiles."""
+    """Return the boundary knots with the `inner` ones between, or else `count` at quantiles."""
     if ends and len(set(ends)) != 2:
         raise InputError(f"{name} needs two different boundary knots.")
     low, high = sorted(ends or (values.min(), values.max()))
@@ -135,7 +135,7 @@ def _knots(
         raise InputError(f"The knots of {name}, and some rows, must lie from {low:g} to {high:g}.")
     knots = np.sort(inner) if inner else np.quantile(within, np.linspace(0, 1, count + 2)[1:-1])
     knots = np.r_[low, knots[(low < knots) & (knots < high)], high]  # One on an end adds nothing.
-    # Each repeat of a knot frees one more derivative there. Past the degree, the curve breaks.
+    # A knot repeated more than `degree` times would make the curve jump, so drop such repeats.
     return knots[np.append([True] * degree, knots[degree:] != knots[:-degree])[: len(knots)]]
 
 
@@ -146,7 +146,10 @@ def _in_pieces(
     curves: Callable[[Floats, int], Floats],
     straight: bool,
 ) -> list[Piecewise]:
-    """Write out splines, given their derivatives. Beyond the ends they go on, or go `straight`."""
+    """Convert splines to polynomial pieces. ``curves(x, k)`` is their kth derivative at x.
+
+    Beyond the outer knots, the end pieces continue, or only their linear parts if `straight`.
+    """
     at = np.unique(knots)
     origins = np.append(at[0], at)
     pieces = np.stack([curves(origins, k) / factorial(k) for k in range(degree + 1)], axis=1)

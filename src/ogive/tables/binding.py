@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from ogive.errors import InputError
-from ogive.tables.arithmetic import MOST_VALUES, any_of
+from ogive.tables.arithmetic import MOST_VALUES
 from ogive.tables.atoms import label
 from ogive.tables.cells import date_readings
 from ogive.tables.columns import Category, Column, Date
@@ -20,6 +20,7 @@ from ogive.tables.expressions import (
     Unbound,
     Variable,
     call,
+    is_text,
 )
 from ogive.tables.table import Floats
 
@@ -27,7 +28,7 @@ STATISTICS = ("mean", "sd", "quantile")
 
 
 class Binding:
-    """The rules that all uses share. Each use may read numbers, levels and gaps in its own way."""
+    """Binds expressions to typed columns. Subclasses vary how numbers, levels and gaps are read."""
 
     def __init__(self, columns: Mapping[str, Column]) -> None:
         self.columns = columns
@@ -77,17 +78,17 @@ class Binding:
 
     def value(self, node: Expression) -> float:
         """Return a number that an argument comes to, which may be a statistic of a column."""
-        if not isinstance(
-            found := node if isinstance(node, Constant) else self.bind(node), Constant
-        ):
+        found = node if isinstance(node, Constant) else self.bind(node)
+        if not isinstance(found, Constant):
             raise InputError("Knots, breaks and shares must be numbers, and not columns.")
         return found.value
 
     def _resolve(self, node: Unbound) -> Expression:
-        kind, first = node.operator, (*node.arguments, node)[0]
+        kind, first = node.operator, node.arguments[0] if node.arguments else node
         column = self.columns[first.column] if isinstance(first, Variable) else None
         if kind == "in":
-            return any_of([self._compare("==", first, each) for each in node.arguments[1:]])
+            tests = (self._compare("==", first, each) for each in node.arguments[1:])
+            return reduce(partial(call, "|"), tests)
         if kind == "is.na" and column:
             return self.is_missing(column.name)
         if kind == "as.numeric" and isinstance(column, Category) and not column.boolean:
@@ -98,7 +99,7 @@ class Binding:
                 call("*", Constant(float(rank)), self.is_level(column.name, at))
                 for at, rank in enumerate(ranks)
             )
-            return reduce(lambda left, right: call("+", left, right), parts)
+            return reduce(partial(call, "+"), parts)
         if kind == "as.numeric" or (kind == "c" and len(node.arguments) == 1):
             return self.bind(first)
         if kind in ("mean", "sd"):
@@ -118,7 +119,7 @@ class Binding:
     def _compare(self, sign: str, *sides: Expression) -> Expression:
         """Bind a comparison, in which a text or a number may stand for a level or a date."""
         for own, other in (sides, sides[::-1]):
-            text = isinstance(other, Unbound) and other.operator == "text"
+            text = is_text(other)
             if not (isinstance(own, Variable) and (text or isinstance(other, Constant))):
                 continue
             column = self.columns[own.column]

@@ -28,9 +28,9 @@ def season(days: Expression) -> Expression:
 
 
 def _since_march(days: Expression) -> Expression:
-    """Return the day in its century, then in a year from 1 March (Neri and Schneider 2023)."""
+    """Return the days since the last 1 March (Neri and Schneider 2023)."""
     day = _whole(_call("+", _call("+", days, _NUDGE), _DAYS_FROM_YEAR_0))
-    for length in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):
+    for length in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):  # The day of the century, then the year.
         day = _whole(_call("/", _call("mod", _call("+", _call("*", day, 4), 3), length), 4))
     return day
 

@@ -149,8 +149,8 @@ def distinct(cells: pl.Series) -> tuple[list[str], Codes]:
     return values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.int32)
 
 
-def glimpse(cells: pl.Series, most: int = 200) -> list[str]:
-    """Return some of a text column's values, from all along it."""
+def sample_texts(cells: pl.Series, most: int = 200) -> list[str]:
+    """Return up to `most` evenly spaced cells of a text column, without the missing."""
     present = cells.drop_nulls() if cells.has_nulls() else cells
     step = 1 if len(present) <= most else len(present) // most + 1
     short = len(present) <= _SHORT_COLUMN

@@ -23,7 +23,7 @@ from ogive.tables.archives import unpacked
 from ogive.tables.dialect import Dialect, ReadOptions
 from ogive.tables.formats import format_of, from_parquet
 from ogive.tables.frames import from_memory
-from ogive.tables.reading import blaming, expand, read
+from ogive.tables.reading import expand, naming_errors, read
 from ogive.tables.records import Run, runs, transcoded
 from ogive.tables.resources import Resources
 from ogive.tables.table import Origin, Table
@@ -32,12 +32,12 @@ from ogive.tables.totals import Rows, find_totals, leave_out
 Maker = Callable[[], Table]
 Reader = Callable[[int], bytes]
 
-# Each file's rows are numbered from a multiple of this, so that none waits for another's count.
+# Each file numbers its rows from its own multiple of this, so files can be read in any order.
 _ROWS_A_FILE = 1 << 40
 # Reading and fitting in memory peaks at about this many times a file's text, or its cells as
 # 8-byte numbers.
 _MEMORY_FACTOR = 6
-_BYTES_UNCHECKED = 1 << 26  # Any machine has this much room, so none is asked.
+_BYTES_UNCHECKED = 1 << 26  # Up to this size, free memory is not even looked up.
 _HEAD_BYTES = 1 << 17  # Enough to settle a dialect.
 _WORKER_CHUNK_BYTES = 1 << 25  # Dask's own cost for a task is small beside this much work.
 _PROBE_BYTES = 1 << 23  # Unpacking this much shows how far a file is compressed.
@@ -99,7 +99,7 @@ def _worker_parts(cluster: Cluster, files: list[_File], meter: Meter) -> Parts[T
 
 @dataclass(frozen=True)
 class _File:
-    """One file, the number that its rows are counted from, and those of its rows of totals."""
+    """One file. Its row numbers start after `before`, and `totals` has those of summary rows."""
 
     path: str
     before: int
@@ -112,14 +112,18 @@ class _File:
 
     @contextmanager
     def opened(self) -> Iterator[tuple[BinaryIO, BinaryIO, bytes, str]]:
-        """Yield the file, its content, the head of that, and "text", "parquet" or "whole"."""
-        with blaming(self.name), ExitStack() as stack:
+        """Yield the raw file, its unpacked content, the first bytes of that, and its kind.
+
+        The kind is "text", "parquet", or "whole" for any that cannot be read in chunks.
+        """
+        with naming_errors(self.name), ExitStack() as stack:
             raw: Any = sys.stdin.buffer
             if self.path != "-":
                 raw = stack.enter_context(open(self.path, "rb"))
             head = (content := unpacked(raw)).read(_HEAD_BYTES)
-            kind, plain = format_of(head, self.options), content is raw and self.on_disk
-            yield raw, content, head, kind if kind in ("text", plain * "parquet") else "whole"
+            kind = format_of(head, self.options)
+            divisible = kind == "text" or (kind == "parquet" and content is raw and self.on_disk)
+            yield raw, content, head, kind if divisible else "whole"
 
     @property
     def on_disk(self) -> bool:
@@ -155,28 +159,29 @@ class _File:
                 first, last = self._parquet(0, 10), self._parquet(-10, 10)
             else:
                 dialect, start, head, more = self._begin(head, content)
-                if more == raw.read:
+                if seekable := more == raw.read:
                     raw.seek(max(os.path.getsize(self.path) - _HEAD_BYTES, len(head)))
-                blocks = deque([head[start:]] * (raw.tell() == len(head) or more != raw.read), 2)
+                skipped = seekable and raw.tell() != len(head)
+                blocks = deque([] if skipped else [head[start:]], maxlen=2)  # The end of the file.
                 blocks.extend(iter(partial(more, _HEAD_BYTES), b""))
-                first = self._lines(dialect, head[start:], 0)
-                last = self._lines(dialect, b"".join(blocks), -1)
+                first = self._lines(dialect, head[start:], at_end=False)
+                last = self._lines(dialect, b"".join(blocks), at_end=True)
         if first is None or last is None:
             return self
         parts = (make() for make, _ in self.chunks(size))
         return replace(self, totals=find_totals(first, last, parts, self.options.stored))
 
-    def _lines(self, dialect: Dialect, data: bytes, end: int) -> Table | None:
-        """Parse the first or the last few records of some text, which may be cut inside quotes."""
+    def _lines(self, dialect: Dialect, data: bytes, at_end: bool) -> Table | None:
+        """Parse a dozen lines at one end of some text, or more if that would cut a quoted cell."""
         lines = [line for line in data.splitlines(keepends=True) if line.strip(b"\r\n\t ,;")]
         for count in range(12, 24):
             with suppress(InputError):
-                some = lines[-count:] if end else lines[:count]
+                some = lines[-count:] if at_end else lines[:count]
                 return self._parse(dialect, Run(b"".join(some), 0, True))
         return None
 
     def chunks(self, size: int) -> Iterator[tuple[Maker, float]]:
-        """Yield what makes each chunk, and the share of the file that is read by then."""
+        """Yield a function that parses each chunk, and the share of the file read so far."""
         with self.opened() as (raw, content, head, kind):
             if kind == "whole":
                 raise InputError(
@@ -192,12 +197,12 @@ class _File:
                 yield partial(self._parse, dialect, run), share
 
     def plan(self, size: int) -> list[Maker]:
-        """Return what makes each chunk anywhere, from the path alone."""
+        """Return a function for each chunk that reads it from the path, and so on any worker."""
         with self.opened() as (raw, content, head, kind):
             if kind != "text":
                 return [make for make, _ in self.with_totals(size).chunks(size)]
             dialect, start, head, more = self._begin(head, content)
-            if more != raw.read:  # Only plain text can be entered.
+            if more != raw.read:  # Compressed or transcoded text allows no seeking.
                 return [self._whole]
             makers: list[Maker] = []
             reread = self.with_totals(size)._reread
@@ -207,9 +212,9 @@ class _File:
             return makers
 
     def _begin(self, head: bytes, content: BinaryIO) -> tuple[Dialect, int, bytes, Reader]:
-        """Return the dialect, where in the head the rows begin, the head, and what reads on."""
+        """Return the dialect, the offset of the first row, the head, and a reader of the rest."""
         more: Reader = content.read
-        # Only wide text must be decoded before it is cut into lines. Other runs each are after.
+        # UTF-16 and named encodings are decoded before lines are found; others, chunk by chunk.
         if self.options.encoding or b"\0" in head:
             more = transcoded(head, more, self.options.encoding or delimited.encoding_of(head))
             head = more(_HEAD_BYTES)
@@ -218,12 +223,8 @@ class _File:
         text = delimited.plain_lines(head)
         lines = text[: text.rfind(b"\n") + 1] if len(head) >= _HEAD_BYTES // 2 else text
         dialect = delimited.sniff(delimited.as_utf8(lines, None)[0], self.options)
-        return (
-            dialect,
-            delimited.after_lines(text, dialect.lines) + len(head) - len(text),
-            head,
-            more,
-        )
+        byte_order_mark = len(head) - len(text)
+        return dialect, byte_order_mark + delimited.after_lines(text, dialect.lines), head, more
 
     def _reread(self, dialect: Dialect, start: int, length: int, before: int, last: bool) -> Table:
         with self.opened() as (raw, *_):
@@ -232,7 +233,7 @@ class _File:
         return self._parse(dialect, Run(data, before, last))
 
     def _parse(self, dialect: Dialect, run: Run) -> Table:
-        with blaming(self.name):
+        with naming_errors(self.name):
             data, notes = delimited.as_utf8(run.data, None)
             table = delimited.parse(data, dialect, self.options, 0, run.rows_before, run.last)
         return self._placed(table.noting(*notes), dialect.separator)
@@ -255,7 +256,7 @@ class _File:
             yield partial(self._parquet, first, length), min((first + length) / max(rows, 1), 1.0)
 
     def _parquet(self, first: int, length: int) -> Table:
-        with blaming(self.name):
+        with naming_errors(self.name):
             table = from_parquet(self._scan().slice(first, length).collect(), self.path, self.path)
         return self._placed(replace(table, rows=table.rows + first + 1))
 

@@ -16,9 +16,8 @@ def parse_codes(table: Table, given: Any) -> dict[str, list[Code]]:
     """Return codes by column, from a code, a text such as ``"age=998,999"``, a list or a dict."""
     found: dict[str, list[Code]] = {}
     for name, codes in given.items() if isinstance(given, Mapping) else [(EVERY_COLUMN, given)]:
-        for each in (
-            codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
-        ):
+        several = isinstance(codes, Iterable) and not isinstance(codes, str)
+        for each in codes if several else [codes]:
             column, _, texts = str(each).rpartition("=") if name == "" else (name, "", str(each))
             key = table.names.find(column) if column != EVERY_COLUMN else column
             parts = texts.split(",") if each is not None else ()
@@ -36,12 +35,13 @@ def blanked(table: Table, name: str, codes: list[Code]) -> Table:
     """Return a table in which a column's cells are empty where they were codes."""
     if not codes:
         return table
-    numbers, words = table[name], [code for code in codes if isinstance(code, str)]
-    if numbers.dtype.is_integer() or numbers.dtype == pl.Float64:
-        coded = numbers.cast(pl.Float64).is_in([code for code in codes if code not in words])
+    cells, words = table[name], [code for code in codes if isinstance(code, str)]
+    numbers = [code for code in codes if code not in words]
+    if cells.dtype.is_integer() or cells.dtype == pl.Float64:
+        coded = cells.cast(pl.Float64).is_in(numbers)
     else:
-        texts = numbers.cast(pl.String).str.strip_chars().str.to_lowercase()
-        numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        coded = texts.is_in(words) | numbers.is_in([code for code in codes if code not in words])
-    cells = table[name].zip_with(~coded.fill_null(False), table[name].clear(1))
+        texts = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+        values = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        coded = texts.is_in(words) | values.is_in(numbers)
+    cells = cells.zip_with(~coded.fill_null(False), cells.clear(1))
     return replace(table, columns=table.columns | {table.names.find(name): cells})

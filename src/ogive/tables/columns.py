@@ -45,16 +45,14 @@ class Number(Struct, frozen=True, tag="number", omit_defaults=True):
     def read(self, table: Table, notes: list[str] | None = None) -> Floats:
         """Return the column's values, with NaN for the missing, and add to `notes`."""
         table = blanked(table, self.name, self.blanks)
-        found = read_numbers(
-            table, self.name, NumberFormat(self.unit, self.decimal, self.separator)
-        )
+        written = NumberFormat(self.unit, self.decimal, self.separator)
+        found = read_numbers(table, self.name, written)
         kind = f"a number in {self.unit}" if self.unit else "a plain, finite number"
         values = refuse_unreadable(table, self.name, found, kind)
         if self.values:
             new = np.flatnonzero(~(np.isin(values, self.values) | np.isnan(values)))
-            refuse_unreadable(
-                table, self.name, found._replace(unreadable=new), "a level of its factor"
-            )
+            found = found._replace(unreadable=new)
+            refuse_unreadable(table, self.name, found, "a level of its factor")
         if notes is not None and self.unit == "%" and not found.unit and _are_shares(values):
             notes.append(f"Column {self.name!r} is in per cent, so 0.5 is read as 0.5%, not 50%.")
         return values
@@ -67,8 +65,8 @@ def _are_shares(values: Floats) -> bool:
 class Date(Struct, frozen=True, tag="date"):
     """A column of dates or times, taken as days since 1970-01-01 UTC.
 
-    A year of two digits is one of the hundred from `century`. If training's times had a type,
-    `zoned` says whether that had a time zone.
+    A two-digit year lies in the hundred years that start at `century`. `zoned` says whether the
+    training column had a time zone, and is None unless its type was a datetime.
     """
 
     name: str
@@ -107,14 +105,15 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
     boolean : bool
         Whether true, yes, y, t and 1 are one level, and their opposites another.
     spellings : list of str
-        Other forms of the levels in training, beyond plain spaces and the case of A to Z. An export
-        cannot work out every such form, so it is told these.
+        Training's spellings of the levels that differ by more than spaces and ASCII letter case.
+        Exports list these, because SQL cannot compute `level_key`.
     matching : {"words", "exact", "version 1"}
-        Whether letter case and a last full stop are passed over, or count.
+        "words" ignores letter case and a final full stop, and "exact" does not.
     blanks : list of float or str
         The user's own codes for a missing value.
     numbers : list of float
-        Each level's code in its file or, where rows were lost, its rank among all the levels.
+        What ``as.numeric`` gives for each level: its code in a Stata or SPSS file, or else its
+        rank before any rows were left out.
     """
 
     name: str
@@ -145,7 +144,7 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         if (code := self.exact.get(text)) is not None:
             return code
         key = level_key(text, self.boolean, self.matching)
-        for each in (key, as_number(key))[: 1 + (self.matching != "version 1")]:
+        for each in (key,) if self.matching == "version 1" else (key, as_number(key)):
             if each in self._codes:
                 return self._codes[each]
         blank = self.blanks and as_code(text) in self.blanks
@@ -154,7 +153,7 @@ class Category(Struct, frozen=True, dict=True, tag="category"):
         return UNSEEN
 
     def _respells(self, text: str, level: str) -> bool:
-        """Say whether a cell differs from its level by more than formats do for one value."""
+        """Say whether reading a cell as this level merits a note, as 1.0 for 1 does not."""
         if text.strip() == level or level.lower() == level.upper():
             return False
         key = level_key(level)

@@ -1,4 +1,4 @@
-"""The pass that counts what a sample could only estimate, and picks out the witnesses."""
+"""The second pass over data in parts: exact counts, and the rows that a sample might miss."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from ogive.tables.atoms import Atom
 from ogive.tables.binding import Binding
@@ -19,32 +18,32 @@ from ogive.tables.derived import may_lack, undefined
 from ogive.tables.detection import MOST_LEVELS, detect
 from ogive.tables.encoder import finite, lacking
 from ogive.tables.expressions import Variable
-from ogive.tables.gathering import Bracket, Counts, Middle, Witnesses
+from ogive.tables.gathering import Bracket, Counts, Middle, Representatives
 from ogive.tables.packing import Packed
 from ogive.tables.request import Request, resolve
 from ogive.tables.sample import detect_all, outcome_spec, without_useless
-from ogive.tables.table import Floats, Table
+from ogive.tables.table import WEIGHTLESS, Floats, Mask, Table
 from ogive.tables.targets import MOST_CLASSES
-
-Mask = NDArray[np.bool_]
-
-WEIGHTLESS = ""  # Stands among the names of the columns that rows were lost to.
 
 
 @dataclass(frozen=True)
 class RowFilter:
-    """Leaves out rows with no `first` value, then no outcome or weight, then no `needed` value."""
+    """Leaves out unusable rows, in the same stages as `prepare`, so that the counts agree.
+
+    A row must have the `first` columns; then the `outcome` and nonzero `amounts` (weights and
+    trials); then the `needed` columns; and then a value for each `partial` term.
+    """
 
     first: list[Column]
     outcome: Column
     amounts: list[Number]
     needed: list[Column]
     failures: bool = False  # Whether the last of the `amounts` is added to the outcome.
-    partial: tuple[Atom, ...] = ()  # Terms that have no value in some rows, which go last.
+    partial: tuple[Atom, ...] = ()  # Terms that are NA in some rows, such as a cut.
 
     @property
     def names(self) -> list[str]:
-        """All that a row can be lost to, in the order of the notes."""
+        """The columns and terms that can rule a row out, in the order of the notes."""
         early = [column.name for column in (*self.first, self.outcome, *self.amounts)]
         late = [each.name for each in self.needed] + [atom.name for atom in self.partial]
         return list(dict.fromkeys([*early, WEIGHTLESS, *late]))
@@ -73,12 +72,12 @@ def _without(table: Table, gaps: dict[str, Mask]) -> tuple[Table, Counter[str]]:
     return table.filter(~np.any(list(gaps.values()), axis=0)) if +lost else table, lost
 
 
-class Count(NamedTuple):
+class PassCounts(NamedTuple):
     """What the second pass adds up. `parts` has each part's first row number and usable rows."""
 
     parts: list[tuple[int, int]]
     lost: Counter[str]
-    witnesses: Witnesses
+    representatives: Representatives
     classes: Counts
     levels: tuple[Counts, ...]
     middles: tuple[Middle, ...]
@@ -93,24 +92,24 @@ class Plan:
     categories: list[str]
     crossings: list[list[str]]
     quantities: list[tuple[Number | Date, Bracket]]
-    blanks: list[str]  # Columns with no value in the sample. Every row that has one is a witness.
+    blanks: list[str]  # Columns that are empty in the sample. Every row with a value is kept.
 
-    def count(self, packed: Packed) -> Count:
+    def count(self, packed: Packed) -> PassCounts:
         """Count one chunk."""
         table, lost = self.row_filter(packed.unpack())
         values = [column.read(table) for column, _ in self.quantities]
         classes = self._classes(table)
-        return Count(
+        return PassCounts(
             [(int(table.rows[0]), len(table))] if len(table) else [],
             lost,
-            Witnesses([table.filter(self.choose(table, values))], self.choose),
+            Representatives([table.filter(self.choose(table, values))], self.choose),
             _counts(classes, MOST_CLASSES),
             tuple(_counts(table[name], MOST_LEVELS) for name in self.categories),
             tuple(map(Middle.of, values, (bracket for _, bracket in self.quantities))),
         )
 
     def choose(self, table: Table, values: list[Floats] | None = None) -> Mask:
-        """Pick the witnesses among some usable rows."""
+        """Pick a row for each class, level and crossing of levels, and each extreme and gap."""
         chosen = np.zeros(len(table), bool)
         if not len(table):
             return chosen
@@ -165,6 +164,7 @@ def make_plan(
         for name, each in found.items()
         if each.useless != "identifier" or name in formula.named
     }
+    # A column that is constant or empty in the sample may not be so in all the rows.
     varied = {
         name: each._replace(useless=None) if name in kept else each for name, each in found.items()
     }
@@ -173,11 +173,12 @@ def make_plan(
     needed = {name for atom in formula.offsets for name in atom.columns}
     if not request.fill:
         needed |= {name for name in kept if name in formula.named or not kept[name].useless}
-    row_filter = replace(
-        row_filter, needed=[each.column for name, each in kept.items() if name in needed]
-    )
     atoms = dict.fromkeys(chain(formula.offsets, *([] if request.fill else terms)))
-    row_filter = replace(row_filter, partial=tuple(filter(may_lack, atoms)))
+    row_filter = replace(
+        row_filter,
+        needed=[each.column for name, each in kept.items() if name in needed],
+        partial=tuple(filter(may_lack, atoms)),
+    )
     known = {name: each for name, each in kept.items() if name not in blanks}
     categories = [name for name, each in known.items() if isinstance(each.column, Category)]
     crossed = ([name for atom in term for name in atom.columns] for term in terms)

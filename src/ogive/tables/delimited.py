@@ -8,14 +8,19 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 from charset_normalizer import from_bytes
-from numpy.typing import NDArray
 
 from ogive.errors import InputError
-from ogive.tables.dialect import HEAD_ROWS, WHITESPACE, Dialect, Layout, ReadOptions, settle, split
+from ogive.tables.dialect import (
+    HEAD_ROWS,
+    WHITESPACE,
+    Dialect,
+    Layout,
+    ReadOptions,
+    find_dialect,
+    split,
+)
 from ogive.tables.frames import named
-from ogive.tables.table import Table, count
-
-Mask = NDArray[np.bool_]
+from ogive.tables.table import Mask, Table, count
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _HEAD_BYTES = 1 << 16
@@ -42,7 +47,7 @@ def as_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
 
 
 def plain_lines(data: bytes) -> bytes:
-    """Drop a byte-order mark, and end with a newline each line that has only a carriage return."""
+    """Drop a byte-order mark, and turn each lone carriage return into a newline."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     return _LONE_RETURN.sub(b"\n", data) if b"\r" in data else data
 
@@ -62,7 +67,7 @@ def sniff(data: bytes, options: ReadOptions) -> Dialect:
     """Settle the dialect from the start of a file's UTF-8 bytes."""
     end = after_lines(data, 20)
     end = max(end, data.rfind(b"\n", 0, min(after_lines(data, 2 * HEAD_ROWS), _HEAD_BYTES)) + 1)
-    return settle(data[:end].decode(), options)
+    return find_dialect(data[:end].decode(), options)
 
 
 def after_lines(data: bytes, lines: int) -> int:
@@ -83,7 +88,7 @@ def parse(
     rows_before: int = 0,
     last: bool = True,
 ) -> Table:
-    """Parse whole lines after the first `skip` as columns of text. They may be a file's `last`."""
+    """Parse all but the first `skip` lines as columns of text. `last` says they end the file."""
     regular = dialect.separator != WHITESPACE and not dialect.padded
     notes: list[str] = []
     columns, void = (regular and _parse_regular(data, dialect, skip)) or _parse_carefully(
@@ -105,8 +110,8 @@ def assemble(
 ) -> Table:
     """Name the columns of a grid, number its rows, and drop the lines that are no rows.
 
-    A `void` line has not even a separator. A row of empty cells teaches nothing, but it gets a
-    score like any other, so that results line up with the file.
+    `void` marks lines without even a separator. Rows of empty cells are dropped in training, but
+    kept for scoring unless they end the file, so that results line up with it.
     """
     size = len(columns[0]) if columns else 0
     pairs = list(zip(layout.names, columns, strict=False))
@@ -141,7 +146,7 @@ def _rows_of(wanted: Sequence[tuple[str, pl.Series]], size: int) -> Mask:
 def _parse_regular(
     data: bytes, dialect: Dialect, skip: int
 ) -> tuple[list[pl.Series], Mask | None] | None:
-    """Parse at full speed, unless the quotes or the lengths of the rows are irregular."""
+    """Return the columns and void lines by polars, or None if quotes or rows are irregular."""
     width = len(dialect.layout.names)
     try:
         frame = pl.read_csv(
@@ -152,7 +157,7 @@ def _parse_regular(
     if frame.width != width:
         return None
     columns = frame.get_columns()
-    if columns[-1].has_nulls():  # A short row is padded in silence, so count the separators.
+    if columns[-1].has_nulls():  # polars pads a short row with nulls, so count the separators.
         found = data.count(dialect.separator.encode(), after_lines(data, skip))
         if b'"' in data:
             inside = pl.all().str.count_matches(dialect.separator, literal=True).sum()
@@ -168,7 +173,7 @@ def _parse_carefully(
 ) -> tuple[list[pl.Series], Mask]:
     """Parse as a spreadsheet would, and name the row that does not fit.
 
-    If the text ends a file, there is a list to tell of any `footnotes` in.
+    If `footnotes` is a list, the text ends a file: footnotes are skipped, and noted in the list.
     """
     width = len(dialect.layout.names)
     rows = [row for row, _ in split(text + "\n\n", dialect.separator)]

@@ -45,7 +45,7 @@ def derive(atom: Atom, binding: Binding, observe: Callable[[Expression], Floats]
 
 
 def numbered(atom: Atom) -> tuple[Expression, list[str]]:
-    """Return an atom's expression with a number for each text that it can come to, and those."""
+    """Return an atom's expression with each text replaced by its index, and the list of texts."""
     if atom.kind != "labels":
         return atom.expression, []
     texts = {label(each) for each in outcomes(atom.expression) if each != NOT_AVAILABLE}
@@ -60,7 +60,7 @@ def numbered(atom: Atom) -> tuple[Expression, list[str]]:
 
 
 def may_lack(atom: Atom) -> bool:
-    """Say whether an atom is missing in some rows by design, whichever other rows there are."""
+    """Say whether an atom can be NA, by a rule that needs no statistic of the other rows."""
     learnt = has_part(atom.expression, lambda node: getattr(node, "operator", "") in STATISTICS)
     return has_part(atom.expression, lambda node: node == NOT_AVAILABLE) and not learnt
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ogive.errors import InputError, listing
-from ogive.tables.cells import date_readings, distinct, glimpse, is_month, numeral
+from ogive.tables.cells import date_readings, distinct, is_month, numeral, sample_texts
 from ogive.tables.codes import Code, blanked
 from ogive.tables.columns import (
     Category,
@@ -30,10 +30,10 @@ from ogive.tables.words import is_long, is_prose
 
 MOST_LEVELS = 1_000_000
 
-_STRAY_SHARE = 0.05  # Words in fewer cells than this are slips; more make a column of labels.
+_TYPO_SHARE = 0.05  # Words in a smaller share of the cells are typos, and not labels.
 _MANY_VALUES = 20  # More distinct numbers than this are measurements, not labels.
 _DISTINCT_SHARE = 0.9  # Text that repeats less than this names rows, and cannot generalise.
-# Numbers that rise from row to row may be a dose or a grid, but hardly so many of them.
+# Numbers that count up the rows get a note from 20 rows, and past 200 are no longer a likely dose.
 _FEWEST_FOR_A_RUN, _LONGEST_GRID = 20, 200
 _YEARS = 1500, 2100
 _ROUNDING = 16  # Numbers within this many units in the last place of each other are one number.
@@ -41,8 +41,8 @@ ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^index$)|[a-z](Id|ID)$")
 _ROW_NAME = re.compile(r"(?i)row_?(names?|num(ber)?)|unnamed(_1|: 0[.\d]*)|\.\.\.1")
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(row|obs|no|nr|num(ber)?|case|record|serial)\.?$|^#$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(t|year|yr|age|month|week|day|time|period)s?($|[\W_])")
-_PLAIN_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?(\0|$))*+")  # Spares a look at each in turn.
-_BAND = re.compile(r"\s*\d+-\s*")  # If all are like 50-, they are bands, and not debts.
+_PLAIN_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?(\0|$))*+")  # Matches cells joined by NUL.
+_BAND = re.compile(r"\s*\d+-\s*")  # If all cells are like 50-, they are bands, not negative.
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 
 
@@ -56,7 +56,7 @@ class ColumnSpec(NamedTuple):
     fill : bool
         Whether missing cells are kept. Those of a category then get a level of their own.
     asks : bool
-        Whether a doubt about letter case is a question, and not a note.
+        Whether levels that differ only in letter case are an error, and not a note.
     peers : collection of str, or None
         The decimal marks of the other columns, if those have been read.
     prose : bool or None
@@ -108,7 +108,7 @@ def detect(table: Table, name: str, spec: ColumnSpec = ColumnSpec()) -> Detected
 
 
 def _is_prose(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String and is_long(cells) and is_prose(glimpse(cells))
+    return cells.dtype == pl.String and is_long(cells) and is_prose(sample_texts(cells))
 
 
 def _typed(table: Table, name: str, spec: ColumnSpec) -> Detected:
@@ -128,7 +128,7 @@ def _typed(table: Table, name: str, spec: ColumnSpec) -> Detected:
         return found if spec.fill and gaps.any() else found._replace(useless="constant")
     if spec.wanted or isinstance(found.column, Date) or not whole:
         return found
-    if _ROW_NAME.fullmatch(name) or (ID_NAME.search(name) and _names_rows(table, name)):
+    if _ROW_NAME.fullmatch(name) or (ID_NAME.search(name) and _mostly_distinct(table, name)):
         return _identifier(name)
     if ID_NAME.search(name) and spec.fill and not (present % 1).any():
         return _category(table, name, spec._replace(wanted=True))
@@ -153,20 +153,16 @@ def _quantity(table: Table, name: str, spec: ColumnSpec) -> Detected | None:
     if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
         return None
     dated = cells.dtype.is_temporal()
-    if cells.dtype == pl.String and not _PLAIN_NUMBERS.fullmatch(
-        "\0".join(texts := glimpse(cells))
-    ):
+    texts = sample_texts(cells) if cells.dtype == pl.String else []
+    if not _PLAIN_NUMBERS.fullmatch("\0".join(texts)):
         dated = 2 * sum(bool(date_readings(text)) for text in texts) > len(texts)
         # Months that repeat are levels, as are seasons such as 2010-11.
-        if dated and is_month(texts[0]) and not _names_rows(table, name):
+        if dated and is_month(texts[0]) and not _mostly_distinct(table, name):
             return None
         if not dated and not _look_numeric(texts, spec.wanted):
             return None
-    found = (
-        read_dates(table, name)
-        if dated
-        else read_numbers(table, name, NumberFormat(peers=spec.peers))
-    )
+    written = NumberFormat(peers=spec.peers)
+    found = read_dates(table, name) if dated else read_numbers(table, name, written)
     if len(found.unreadable) and cells.dtype == pl.String and _are_labels(cells, found):
         return None
     hint = "" if spec.wanted else f", or pass --categorical or --ignore with {name!r}"
@@ -175,10 +171,8 @@ def _quantity(table: Table, name: str, spec: ColumnSpec) -> Detected | None:
     if not dated:
         separator = table.files[0].separator if table.files and convention else None
         return Detected(Number(name, convention, found.unit, separator), values, found.notes)
-    ends = np.nan_to_num(
-        [np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)]
-    )
-    century = (int(years_of(ends).sum()) + 1) // 2 - 50
+    ends = np.nan_to_num([end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)])
+    century = (int(years_of(ends).sum()) + 1) // 2 - 50  # Centred on the training dates.
     return Detected(Date(name, convention, century, has_zone(cells)), values, found.notes)
 
 
@@ -195,9 +189,9 @@ def _look_numeric(texts: list[str], wanted: bool) -> bool:
 
 
 def _are_labels(cells: pl.Series, found: Quantities) -> bool:
-    """Say whether the words among a column's numbers are too many to be slips, as in 1, 2, 3+."""
+    """Say whether the words among a column's numbers are too many to be typos, as in 1, 2, 3+."""
     read = found.values[np.isfinite(found.values)]
-    if len(read) > 1 and len(found.unreadable) <= max(1, _STRAY_SHARE * len(read)):
+    if len(read) > 1 and len(found.unreadable) <= max(1, _TYPO_SHARE * len(read)):
         return False
     numbers, words = len(np.unique(read)), cells.gather(found.unreadable).n_unique()
     return numbers <= _MANY_VALUES or words > max(3, numbers / 10)
@@ -213,20 +207,19 @@ def _counts_rows(table: Table, values: Floats, span: float) -> bool:
 def _category(table: Table, name: str, spec: ColumnSpec) -> Detected:
     """Learn a column's levels."""
     cells = table[name]
-    if not spec.wanted and _names_rows(table, name):
+    if not spec.wanted and _mostly_distinct(table, name):
+        if ID_NAME.search(name) or _ROW_NAME.fullmatch(name):
+            return _identifier(name)
         note = f"Left out the column {name!r}, whose texts hardly repeat; --categorical keeps it."
-        return _identifier(
-            name, *[note] * (not (ID_NAME.search(name) or _ROW_NAME.fullmatch(name)))
-        )
+        return _identifier(name, note)
     texts, rows = distinct(cells)
     if len(texts) > MOST_LEVELS:
         raise InputError(
             f"Column {name!r} has {count(len(texts), 'level')}, and the limit is {MOST_LEVELS:,}. "
             "Leave it out with --ignore."
         )
-    counts = (table.population and table.population.spellings(name, texts)) or np.bincount(
-        rows
-    ).tolist()
+    counted = table.population and table.population.spellings(name, texts)
+    counts = counted or np.bincount(rows).tolist()
     declared = cells.dtype in (pl.Categorical, pl.Enum) and spec.matching != "words"
     found = find_levels(texts, counts, "exact" if declared else spec.matching, declared)
     levels, matching, notes = found.levels, found.matching, describe_merges(name, found.merged)
@@ -251,10 +244,10 @@ def _category(table: Table, name: str, spec: ColumnSpec) -> Detected:
     return Detected(column, codes, tuple(notes), useless)
 
 
-def _names_rows(table: Table, name: str) -> bool:
+def _mostly_distinct(table: Table, name: str) -> bool:
     """Say whether nearly every cell is different."""
-    if name in table.varieties:
-        return table.varieties[name] > _DISTINCT_SHARE
+    if name in table.distinct_shares:
+        return table.distinct_shares[name] > _DISTINCT_SHARE
     present = table[name].drop_nulls()
     # The head of a column answers for most columns, at a fraction of the cost.
     if len(present) <= 2 or 4 * (head := present.head(1000)).n_unique() < len(head):

@@ -13,7 +13,7 @@ from ogive.tables.cells import DATE_ORDERS, date_readings, is_missing, numeral
 from ogive.tables.columns import Column
 from ogive.tables.table import Table, name_key
 
-HEAD_ROWS = 200  # Enough to see past any title, and to see the habits of each column.
+HEAD_ROWS = 200  # Enough to see past any title, and to see what each column holds.
 WHITESPACE = " "
 
 _NO_SEPARATOR = "\x1f"
@@ -54,8 +54,13 @@ class ReadOptions:
                 )
             object.__setattr__(self, "separator", separator)
 
+    @property
+    def expected_keys(self) -> set[str]:
+        """The `name_key` of each expected name, except those that are column numbers."""
+        return {name_key(name) for name in self.expected if not name.isdigit()}
+
     def given(self, table: Table) -> Table:
-        """Return a table with what the user said of it, unless a name that is wanted is unclear."""
+        """Attach the decimal mark and date order to a table. Refuse a repeated expected name."""
         wanted = set(map(name_key, self.expected))
         for name in table.repeated:
             if name_key(name) in wanted and name_key(f"{name}_2") not in wanted:
@@ -96,11 +101,11 @@ def split(text: str, separator: str, strict: bool = False) -> Iterator[tuple[Row
         yield [cell.strip() for cell in row], reader.line_num
 
 
-def settle(head: str, options: ReadOptions) -> Dialect:
+def find_dialect(head: str, options: ReadOptions) -> Dialect:
     """Settle a text file's dialect from its first lines and the column names that are expected."""
-    wanted = {name_key(name) for name in options.expected}
     declared = re.match(r'"?sep=(.)"?\r?\n', head)
-    separator = options.separator or (declared and declared[1]) or _separator(head, wanted)
+    given = options.separator or (declared and declared[1])
+    separator = given or _separator(head, options.expected_keys)
     rows, ends = _head_rows(head, separator)
     if declared:
         rows[0] = []
@@ -115,9 +120,8 @@ def _head_rows(head: str, separator: str) -> tuple[list[Row], list[int]]:
     return [row for row, _ in found], [end for _, end in found]
 
 
-def _separator(head: str, wanted: set[str]) -> str:
+def _separator(head: str, words: set[str]) -> str:
     """Choose the separator that finds the expected names, and gives rows of one length."""
-    words = {name for name in wanted if not name.isdigit()}
 
     def merit(separator: str) -> tuple[bool, float]:
         if separator not in head and separator != _NO_SEPARATOR:
@@ -149,7 +153,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     if not filled:
         raise InputError("The file is empty.")
     width = _width([rows[at] for at in filled])
-    words = {name_key(name) for name in options.expected if not name.isdigit()}
+    words = options.expected_keys
     top, named = _top_row(rows, filled, words)
     body = [row for row in rows[top + 1 :] if any(row)][: max(_MOST_CELLS // width, 5)]
     header = options.header
@@ -172,8 +176,8 @@ def _top_row(rows: Sequence[Row], filled: list[int], words: set[str]) -> tuple[i
     if max(matches):
         best = [at for at, found in zip(wide, matches, strict=True) if found == max(matches)]
 
-        # A row of data may have the name too, but has numbers. "Target: status" above the table
-        # ends sooner than the header.
+        # Prefer a row with no numbers, since data may hold the name too; and then the longest,
+        # since a title such as "Target: status" is shorter than the header.
         def merit(at: int) -> tuple[bool, int]:
             row = rows[at]
             return not any(map(_is_value, row)), max(n for n, cell in enumerate(row) if cell)

@@ -8,7 +8,7 @@ import numpy as np
 from ogive.tables.table import Floats
 
 _ROWS_SORTED = 20_000
-# A number is the rounder the earlier a step of which it is a multiple, times a power of ten.
+# From the roundest down: 10, 5, 1, 0.5, 0.1 and so on, times a number's own power of ten.
 _STEPS = np.outer(10.0 ** -np.arange(-1, 16), (1, 0.5)).ravel()
 
 
@@ -36,15 +36,14 @@ def _roundest(lows: Floats, highs: Floats) -> Floats:
     steps = np.outer(10.0 ** np.floor(np.log10(sizes)), _STEPS)
     with np.errstate(all="ignore"):
         multiples = np.floor(highs[:, None] / steps + 1e-9) * steps
-    first = multiples[
-        np.arange(len(lows)), (multiples - 1e-9 * steps > lows[:, None]).argmax(axis=1)
-    ]
+    above = multiples - 1e-9 * steps > lows[:, None]
+    first = multiples[np.arange(len(lows)), above.argmax(axis=1)]
     written = np.array([float(f"{each:.15g}") + 0.0 for each in first.tolist()])
     return np.where((lows < written) & (written <= highs), written, highs)
 
 
 def _round_dates(lows: Floats, highs: Floats) -> Floats:
-    """Return the start of a year, a month or a day likewise, where there is one."""
+    """Return the start of a year, else a month, else a day, in each interval that has one."""
     days, found = np.floor(highs).astype("datetime64[D]"), np.full(len(lows), np.nan)
     for unit in "DMY":
         start = days.astype(f"datetime64[{unit}]").astype("datetime64[D]").astype(float)

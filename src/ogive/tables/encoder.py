@@ -16,7 +16,14 @@ from ogive.tables.axes import Axis, Levels, Scale
 from ogive.tables.columns import MISSING, UNSEEN, Category, Column, Date, show_value
 from ogive.tables.edges import bin_names
 from ogive.tables.encoded import NO_CELL, Encoded
-from ogive.tables.expressions import Expression, IsMissing, Values, evaluate_sharing, leaves
+from ogive.tables.expressions import (
+    Expression,
+    IsMissing,
+    Values,
+    columns_in,
+    evaluate_sharing,
+    leaves,
+)
 from ogive.tables.table import Floats, Table, in_threads
 from ogive.tables.words import Words
 
@@ -177,7 +184,8 @@ class Encoder(Struct, frozen=True, dict=True):
     def labels(self, axis: Axis) -> list[str]:
         """Return what each node of an axis stands for."""
         if isinstance(axis, Levels):
-            levels, groups = self.category(axis.name).levels, [[] for _ in range(axis.size - 1)]  # type: ignore[var-annotated]
+            levels = self.category(axis.name).levels
+            groups: list[list[str]] = [[] for _ in range(axis.size - 1)]
             for level, node in axis.node_of.items():
                 groups[node].append(levels[level])
             return [*map(" | ".join, groups), "(other)"]
@@ -237,7 +245,7 @@ class Encoder(Struct, frozen=True, dict=True):
 
     def _incomplete(self, values: Values, rows: int) -> NDArray[np.bool_]:
         """Find the rows that lack a value which nothing fills."""
-        unfilled = {leaf.column for leaf in leaves(self.offset)} if self.offset else set()
+        unfilled = columns_in(self.offset) if self.offset else []
         incomplete = np.zeros(rows, dtype=bool)
         for name in unfilled if self.fills else self.by_name:
             incomplete |= lacking(values[name])
@@ -257,7 +265,7 @@ class Encoder(Struct, frozen=True, dict=True):
         return np.where(np.min(codes, axis=0) < 0, UNSEEN, cells)
 
     def _sparse(self, table: Table) -> Any:
-        """Keep the svmlight features that training had, without a pass over all indices."""
+        """Keep the svmlight features that training had, with no array as long as the top index."""
         if (matrix := table.sparse) is None:
             raise InputError("The model was fitted to an svmlight file, and scores only those.")
         known = np.array(self.sparse)
@@ -300,7 +308,6 @@ def finite(
         result = evaluate_sharing(expression, values, {} if factors is None else factors)
     if not (good := np.isfinite(result)).all() and (bad := ~(good | excused)).any():
         row = int(bad.argmax())
-        columns = dict.fromkeys(leaf.column for leaf in leaves(expression))
-        cells = ", ".join(f"{column} is {table[column][row]}" for column in columns)
+        cells = ", ".join(f"{each} is {table[each][row]}" for each in columns_in(expression))
         raise InputError(f"{name} has no finite value in {table.where(row)}, where {cells}.")
     return result

@@ -156,7 +156,7 @@ NOT_AVAILABLE = Call("/", (Constant(0.0), Constant(0.0)))  # R's NA, in a form t
 
 
 class Unbound(Call, frozen=True):
-    """What a formula says but a model never stores: a `text`, a list, or a statistic."""
+    """A text, list or statistic in a formula. `Binding` replaces it before a model is stored."""
 
     operator: Any
     text: str = ""
@@ -180,6 +180,11 @@ def is_logical(node: Expression) -> bool:
     return isinstance(node, Call) and node.operator in (*COMPARISONS, "&", "|", "in", "is.na")
 
 
+def is_text(node: Expression) -> bool:
+    """Say whether an expression is a text in quotes."""
+    return isinstance(node, Unbound) and node.operator == "text"
+
+
 def has_part(node: Expression, test: Callable[[Expression], bool]) -> bool:
     """Say whether an expression, or any argument within it, passes a test."""
     return test(node) or any(has_part(each, test) for each in getattr(node, "arguments", ()))
@@ -196,8 +201,13 @@ def leaves(expression: Expression) -> Iterator[Variable | IsMissing | IsLevel]:
         yield expression
 
 
+def columns_in(expression: Expression) -> list[str]:
+    """Return the columns that an expression reads, each once."""
+    return list(dict.fromkeys(leaf.column for leaf in leaves(expression)))
+
+
 def evaluate_sharing(expression: Expression, values: Values, factors: dict[Expression, Any]) -> Any:
-    """Evaluate an expression, and keep the `factors` of a product, which interactions repeat."""
+    """Evaluate an expression, and cache its `factors` if it is a product, for other terms."""
 
     def factor(node: Expression) -> Any:
         if isinstance(node, Call) and node.operator == "*":

@@ -26,7 +26,7 @@ from ogive.tables.expressions import (
     IsMissing,
     Values,
     Variable,
-    leaves,
+    columns_in,
 )
 from ogive.tables.formula import Product, check_size
 from ogive.tables.smoothed import learn_curves, learn_words
@@ -34,12 +34,12 @@ from ogive.tables.table import Floats, Table
 
 
 def level_counts(table: Table, column: Column, codes: NDArray[Any]) -> NDArray[Any]:
-    """Count the rows of each level, among all that a table stands for."""
+    """Count the rows of each level, in the whole population if the table is a sample."""
     return table.population.level_counts(column, codes) if table.population else np.bincount(codes)
 
 
 class _Unfilled(Binding):
-    """Binds by the training rows, and leaves a missing number missing."""
+    """Takes statistics from the training rows, and leaves a missing number missing."""
 
     def __init__(self, table: Table, columns: Mapping[str, Column], values: Values) -> None:
         super().__init__(columns)
@@ -56,7 +56,7 @@ class _Unfilled(Binding):
     def observed(self, name: str, node: Expression) -> Floats:
         """Return an expression's values in the rows where nothing has to be filled."""
         expression = _Unfilled(self.table, self.columns, self.values).bind(node)
-        columns = {leaf.column: self.columns[leaf.column] for leaf in leaves(node)}
+        columns = {each: self.columns[each] for each in columns_in(node)}
         if not columns:
             raise InputError(f"{name} must be given a column.")
 
@@ -91,9 +91,8 @@ class Learner(_Unfilled):
         self.learnt: dict[Atom, list[Feature]] = {}
 
     def is_category(self, atom: Atom) -> bool:
-        plain = atom.kind in ("value", "C", "any", "trend") and isinstance(
-            atom.expression, Variable
-        )
+        plain = isinstance(atom.expression, Variable)
+        plain = plain and atom.kind in ("value", "C", "any", "trend")
         return plain and isinstance(self.columns[atom.columns[0]], Category)
 
     def has_levels(self, atom: Atom) -> bool:
@@ -129,17 +128,17 @@ class Learner(_Unfilled):
         coded = all(isinstance(self.columns[each], Category) for each in variables)
         if coded and len(atoms) == 1 and atoms[0].kind == "interaction":
             cells = self.cells(variables)
-            factor = Factor(
-                variables, cells[:, bool(lone) :].tolist(), cells[:, 0].tolist() * bool(lone)
-            )
+            base, rest = (cells[:, 0].tolist(), cells[:, 1:]) if lone else ([], cells)
+            factor = Factor(variables, rest.tolist(), base)
             return Term(name, variables, factor=factor, reference=reference)
         if all(map(self.is_category, atoms)):
             dropped = {atom.columns[0]: self.baselines.get(atom.columns[0], 0) for atom in against}
-            return Term(
-                name, variables, factor=self.factor(variables, dropped), reference=reference
-            )
+            factor = self.factor(variables, dropped)
+            return Term(name, variables, factor=factor, reference=reference)
         parts = [
-            [Feature(*pair) for pair in self.indicators(atom).items()][atom in against :]
+            [Feature(*pair) for pair in self.indicators(atom).items()][
+                1 if atom in against else 0 :
+            ]
             if self.has_levels(atom)
             else self.basis(atom)
             for atom in atoms
@@ -187,7 +186,7 @@ class Learner(_Unfilled):
         return ":".join(f"{name}[{self.levels(name)[at]}]" for name, at in pairs)
 
     def indicators(self, atom: Atom) -> dict[str, Expression]:
-        """Return the name and the test of each of a category's levels, from its reference."""
+        """Return the name and the test of each of a category's levels, the reference first."""
         if atom.kind in DERIVED:
             found = derive(atom, self, partial(self.observed, atom.name))
             return {f"{atom.name}[{level}]": test for level, test in found.items()}
@@ -254,10 +253,10 @@ class Learner(_Unfilled):
         return Variable(name, self.medians[name], codes) if self.fill else Variable(name)
 
 
-def multiply(features: Sequence[Feature], sign: str = ":") -> Feature:
+def multiply(features: Sequence[Feature]) -> Feature:
     expressions = (feature.expression for feature in features)
     return Feature(
-        sign.join(feature.name for feature in features),
+        ":".join(feature.name for feature in features),
         reduce(lambda left, right: Call("*", (left, right)), expressions),
     )
 

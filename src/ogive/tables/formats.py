@@ -55,7 +55,7 @@ _SVMLIGHT = re.compile(
 
 
 def format_of(head: bytes, options: ReadOptions) -> str:
-    """Name the format of a file that begins so: one with a signature, "svmlight" or "text"."""
+    """Name a file's format by its first bytes: a key of `_SIGNATURES`, "svmlight" or "text"."""
     for name, signature in (_SIGNATURES | _FOREIGN).items():
         if re.match(signature, head[:4096], re.DOTALL):
             if name in _FOREIGN:
@@ -133,7 +133,8 @@ def _labelled(kind: str, data: bytes, path: str, options: ReadOptions) -> Table:
         codes = [code for code in codes if code != ""]
         named = [code for code in codes if code in known]
         stored = (options.stored or {}).get(name)
-        if isinstance(stored, Category) if stored else len(named) == len(codes):
+        use_labels = isinstance(stored, Category) if stored else len(named) == len(codes)
+        if use_labels:
             texts = {code: str(known.get(code, code)) for code in codes}
             if len(set(texts.values())) < len(texts):  # Two codes are two levels.
                 texts = {code: f"{text} ({code})" for code, text in texts.items()}

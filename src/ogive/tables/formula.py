@@ -92,7 +92,7 @@ def _cross(left: list[Product], right: list[Product]) -> list[Product]:
 
 
 def _joined(terms: list[Product]) -> list[Product]:
-    """Return the one product of all that some terms hold."""
+    """Return a single term: the product of all the atoms of some terms."""
     return [tuple(dict.fromkeys(chain(*terms)))]
 
 
@@ -127,6 +127,7 @@ class _Parser(Atoms):
             names = ":".join(atom.name for atom in term)
             kind = next(atom.kind for atom in term if atom.kind in ("offset", *ROLES))
             raise InputError(f"In {names}, the {kind} cannot be part of an interaction.")
+        # "." must not bring back a column that is only an offset, a stratum or a cluster.
         spent = {name for (atom,) in apart for name in atom.columns} - self.written
         kept = [
             term

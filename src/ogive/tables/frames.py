@@ -65,7 +65,7 @@ def joined(parts: list[pl.Series]) -> pl.Series:
         numbers = [part.cast(pl.Float64 if fractions else pl.Int64, strict=False) for part in parts]
         if sum(map(pl.Series.count, numbers)) == sum(map(pl.Series.count, parts)):
             return pl.concat(numbers)
-    # Among text, 1.250 could be taken for over a thousand, and 1.2500 cannot.
+    # Write the number 1.250 as 1.2500, so that its point is not later read as a thousands mark.
     texts = [(part.cast(pl.String), part.dtype.is_numeric()) for part in parts]
     return pl.concat([t.str.replace(r"\.\d{3}$", "${0}0") if typed else t for t, typed in texts])
 
@@ -116,18 +116,17 @@ def _from_pandas(cells: Any) -> pl.Series:
         return pl.Series(cells.to_numpy(), nan_to_null=True)  # Several times as quick.
     if cells.dtype == "category" and cells.cat.ordered:
         order = pl.Enum([str(level) for level in cells.cat.categories])
-        return order.categories.gather(
-            pl.Series(cells.cat.codes.to_numpy()).replace(-1, None)
-        ).cast(order)
+        codes = pl.Series(cells.cat.codes.to_numpy()).replace(-1, None)
+        return order.categories.gather(codes).cast(order)
     try:
         converted = pl.Series(cells.rename(""))
     except (ImportError, TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
         converted = None
     if converted is None or not _is_plain(converted):
         converted = _series(cells.astype(object).where(cells.notna(), None).tolist())
-    return (
-        converted.cast(pl.String).cast(pl.Categorical) if cells.dtype == "category" else converted
-    )
+    if cells.dtype == "category":
+        return converted.cast(pl.String).cast(pl.Categorical)
+    return converted
 
 
 def _series(values: Any) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Totals of bounded size that learn about all the rows, one chunk at a time. Each adds with +."""
+"""Summaries of bounded size, made for each chunk and merged with +."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from math import sqrt
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,13 @@ from ogive.tables.packing import join
 from ogive.tables.table import Floats, Table
 
 _LOOSE_TABLES = 32  # Small tables are joined this many at a time.
-# A median lies outside this many standard errors of its sample's once in 16,000 times. It is then
-# taken to be at the edge.
+# The true median lies this many standard errors from a sample's once in 16,000 times. The nearer
+# end of the bracket then stands in for it.
 _STANDARD_ERRORS = 4
 _HASHES = 1 << 14  # They count distinct cells to within about 1%.
 
 
-def _luck(rows: NDArray[np.int64]) -> Floats:
+def _random_keys(rows: NDArray[np.int64]) -> Floats:
     """Give each row number a random number from 0 to 1, by the mixing step of SplitMix64."""
     bits = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -32,7 +33,7 @@ def _luck(rows: NDArray[np.int64]) -> Floats:
 
 @dataclass(frozen=True)
 class Reservoir:
-    """An even sample of `size` rows out of `rows`: those whose luck is under `limit`."""
+    """A uniform sample of `size` out of `rows` rows: those whose random key is under `limit`."""
 
     tables: list[Table]
     rows: int
@@ -48,24 +49,24 @@ class Reservoir:
 
     def cut(self, most: int) -> Reservoir:
         """Return at most so many of the rows, as one table."""
-        luck = _luck(np.concatenate([table.rows for table in self.tables]))
-        limit = np.partition(luck, most)[most] if len(luck) > most else 1.0
+        keys = _random_keys(np.concatenate([table.rows for table in self.tables]))
+        limit = np.partition(keys, most)[most] if len(keys) > most else 1.0
         kept = self._under(min(float(limit), self.limit))
         return replace(kept, tables=[join(kept.tables)])
 
     def _under(self, limit: float) -> Reservoir:
-        tables = [table.filter(_luck(table.rows) < limit) for table in self.tables]
+        tables = [table.filter(_random_keys(table.rows) < limit) for table in self.tables]
         return replace(self, tables=tables, limit=limit)
 
 
 @dataclass(frozen=True)
-class Witnesses:
-    """The rows that `choose` picks. Picking again among those picked must lose nothing."""
+class Representatives:
+    """The rows that `choose` picks. It must pick the same from chunks' picks as from all rows."""
 
     tables: list[Table]
     choose: Callable[[Table], NDArray[np.bool_]]
 
-    def __add__(self, other: Witnesses) -> Witnesses:
+    def __add__(self, other: Representatives) -> Representatives:
         both = replace(self, tables=self.tables + other.tables)
         return both if len(both.tables) <= _LOOSE_TABLES else replace(self, tables=[both.table()])
 
@@ -76,27 +77,27 @@ class Witnesses:
 
 
 @dataclass(frozen=True)
-class Varieties:
-    """For some columns, the count of their cells and the least hashes of those.
+class DistinctSketch:
+    """For some columns, the number of cells and their k smallest hashes.
 
-    The hashes estimate how many cells are distinct (Bar-Yossef and others 2002).
+    The largest of those estimates how many cells are distinct (Bar-Yossef and others 2002).
     """
 
     columns: dict[str, tuple[int, NDArray[np.uint64]]]
 
     @classmethod
-    def of(cls, table: Table, names: Iterable[str]) -> Varieties:
+    def of(cls, table: Table, names: Iterable[str]) -> DistinctSketch:
         """Hash one chunk's cells."""
         present = {name: table[name].drop_nulls().cast(pl.String) for name in names}
         least = {name: cells.hash().unique().bottom_k(_HASHES) for name, cells in present.items()}
         return cls({name: (len(present[name]), each.to_numpy()) for name, each in least.items()})
 
-    def __add__(self, other: Varieties) -> Varieties:
+    def __add__(self, other: DistinctSketch) -> DistinctSketch:
         both = self.columns | other.columns
         for name in self.columns.keys() & other.columns.keys():
             (rows, least), (more, others) = self.columns[name], other.columns[name]
             both[name] = rows + more, np.union1d(least, others)[:_HASHES]
-        return Varieties(both)
+        return DistinctSketch(both)
 
     def shares(self) -> dict[str, float]:
         """Return the share of each column's cells that are distinct."""
@@ -108,7 +109,7 @@ class Varieties:
 
 
 class Bracket(NamedTuple):
-    """Bounds on a column's median, and one in how many of the values between them to keep."""
+    """Bounds on a column's median. Every `stride`-th value between them is kept."""
 
     low: float
     high: float
@@ -116,7 +117,7 @@ class Bracket(NamedTuple):
 
     @classmethod
     def around(cls, sample: Floats, rows_each: float, most: int) -> Bracket:
-        """Place the bounds by a sample whose values stand for so many rows each."""
+        """Place the bounds by a sample of one row in `rows_each`, to keep about `most` values."""
         values = np.concatenate([[-np.inf], np.sort(sample[~np.isnan(sample)]), [np.inf]])
         reach = _STANDARD_ERRORS * sqrt(len(values)) / 2
         low, high = (
@@ -129,7 +130,7 @@ class Bracket(NamedTuple):
 
 @dataclass(frozen=True)
 class Middle:
-    """How many of a column's values there are, up to its bracket and within it; and the last."""
+    """Finds a median from the counts of values `below` and `within` a bracket, and those `kept`."""
 
     present: int = 0
     below: int = 0
@@ -146,7 +147,7 @@ class Middle:
         return cls(int(present), int(below), len(within), [within[:: bracket.stride].copy()])
 
     def __add__(self, other: Middle) -> Middle:
-        return Middle(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))  # noqa: B905
+        return Middle(*map(add, vars(self).values(), vars(other).values()))
 
     def median(self, bracket: Bracket) -> float:
         """Return the median, which is exact if every value within the bracket was kept."""
@@ -159,7 +160,7 @@ class Middle:
 
 @dataclass(frozen=True)
 class Counts:
-    """How often each value occurs, for at most so many distinct ones."""
+    """How often each value occurs. Counting stops once there are over `most` distinct values."""
 
     counter: Counter[Any]
     most: int

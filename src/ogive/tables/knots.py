@@ -13,9 +13,9 @@ from ogive.tables.table import Floats
 
 # A curve has about this many times the cube root of the rows as its knots, within these limits.
 KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.8, 10, 64
-# So many rows lie beyond the last knot but one, or this share of them if that is less.
+# This many rows, or this share of them if that is less, lie outside each outermost inner knot.
 _TAIL_ROWS, _TAIL_SHARE = 10, 0.02
-# Later dates keep a trend's last value, so that must be a season's level and not a day's luck.
+# Future dates get a trend's last value, so its pieces must be long enough to average out noise.
 _DAYS_A_PIECE, _FEWEST_IN_A_TREND = 90, 4
 _FEWEST_MONTHS = 3  # Fewer than this say no more than the trend does.
 
@@ -28,7 +28,7 @@ def learn_scale(
     codes: Collection[float],
     dated: bool,
 ) -> Scale:
-    """Place the knots of a curve that is to be fitted to so many rows. `codes` are known ones."""
+    """Place a curve's knots, more for more `rows`. `codes` are the user's for a missing value."""
     with np.errstate(all="ignore"):
         numbers = argument.evaluate(values)
     ordered = np.sort(numbers[np.isfinite(numbers)])
@@ -45,7 +45,9 @@ def learn_scale(
     most = int(min(max(KNOTS_PER_ROOT * rows ** (1 / 3), FEWEST_KNOTS), MOST_KNOTS))
     if dated:
         most = int(min(max(np.ptp(distinct) / _DAYS_A_PIECE, _FEWEST_IN_A_TREND), most))
-    knots = distinct[_spread(counts, most, None if dated else min(_TAIL_ROWS / rows, _TAIL_SHARE))]
+    knots = distinct[
+        _choose_knots(counts, most, None if dated else min(_TAIL_ROWS / rows, _TAIL_SHARE))
+    ]
     fill = None if lacking else float(distinct[_at_shares(counts, 0.5)])
     return Scale(name, argument, tuple(knots.tolist()), tuple(sorted({*codes, *found.codes})), fill)
 
@@ -60,7 +62,7 @@ def learn_cycle(name: str, argument: Expression, cycle: Cycle, values: Values) -
 def varying_cycles(days: Expression, values: Values) -> dict[Cycle, Expression]:
     """Return the parts of a date that vary enough to have an effect of their own.
 
-    The season is smooth. Beside a step for each month, a trend would turn into a saw's teeth.
+    The month is given as a smooth season: monthly steps beside a trend would make a sawtooth.
     """
     some = {name: cells[:: len(cells) // 5_000 + 1] for name, cells in values.items()}
     seen = {cycle: np.unique(part_of(days, cycle).evaluate(some)) for cycle in CYCLES}
@@ -71,7 +73,7 @@ def varying_cycles(days: Expression, values: Values) -> dict[Cycle, Expression]:
 
 def coarse_scale(scale: Scale, masses: Floats, most: int) -> Scale:
     """Keep about so many of a curve's knots, given the share of the rows at each node."""
-    kept = _spread(masses[: len(scale.knots)] + 1e-12, most, None)
+    kept = _choose_knots(masses[: len(scale.knots)] + 1e-12, most, None)
     return replace(scale, knots=tuple(scale.knots[at] for at in kept))
 
 
@@ -80,7 +82,7 @@ def coarse_levels(name: str, masses: Floats, most: int) -> Levels:
     return Levels(name, tuple(sorted(np.argsort(-masses, kind="stable")[:most].tolist())))
 
 
-def _spread(counts: Floats, most: int, tail: float | None) -> np.ndarray:
+def _choose_knots(counts: Floats, most: int, tail: float | None) -> np.ndarray:
     """Choose among ordered values the ends, any that are common, and quantiles of the rest."""
     if len(counts) <= most:
         return np.arange(len(counts))

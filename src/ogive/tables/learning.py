@@ -62,7 +62,7 @@ def learn_encoder(
             condition = atom.kind == "value" and is_logical(atom.expression)
             if not (condition or learner.has_levels(atom)):
                 continue
-            # As in R: a level can be left out only if the term without this category is there.
+            # As in R, a level can be left out only if the term without this category is there.
             rest = frozenset(atoms) - {atom}
             if not (rest in known if rest else spanned):
                 coded[at] = dataclasses.replace(atom, kind="values") if condition else atom
@@ -79,9 +79,8 @@ def learn_encoder(
     offsets = [learner.unfilled.bind(atom.expression) for atom in formula.offsets]
     used |= dict.fromkeys(name for atom in formula.offsets for name in atom.columns)
     offset = reduce(lambda left, right: Call("+", (left, right)), offsets) if offsets else None
-    return Encoder(
-        [column for name, column in columns.items() if name in used], terms, offset, fill
-    )
+    kept = [column for name, column in columns.items() if name in used]
+    return Encoder(kept, terms, offset, fill)
 
 
 def _with_values(

@@ -21,18 +21,18 @@ _DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
 _RUN = re.compile(r"((?:^-)?\d+(?:\.\d+)?)", re.ASCII)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _PLACE = re.compile("[A-Z]{2}|EMEA|APAC|APJ|LATAM|AMER|ANZ|MEA|MENA|ROW")
-_SLIPS = 0.1  # A spelling in less than this share of a level's rows may be a slip.
+_TYPO_SHARE = 0.1  # A spelling in less than this share of a level's rows may be a typo.
 
 
-class Levels(NamedTuple):
-    """What a column's distinct texts come to."""
+class FoundLevels(NamedTuple):
+    """The levels found among a column's distinct texts."""
 
     levels: list[str]
     missing: str | None  # The label for missing cells, if there were any. It is not in `levels`.
     boolean: bool
     merged: list[tuple[str, str]]  # Other spellings, each with the level that it joined.
     matching: Matching
-    clash: list[str]  # Codes that differ only in letter case, and were kept apart unasked.
+    clash: list[str]  # Codes that differ only in letter case, and were kept apart by default.
 
 
 def level_key(text: str, boolean: bool = False, matching: Matching = "words") -> str:
@@ -72,7 +72,7 @@ def natural_order(level: str) -> tuple[list[str | float], int]:
 
 def find_levels(
     texts: Sequence[str], counts: Sequence[int], matching: Matching | None, declared: bool = False
-) -> Levels:
+) -> FoundLevels:
     """Merge texts into levels, each named by its commonest spelling. `declared` ones stay apart.
 
     With no `matching`, letter case counts only where it tells short codes apart.
@@ -88,6 +88,7 @@ def find_levels(
     absent = {""} if declared else MISSING_BOOLEANS if boolean else MISSING_LEVELS
     if "na" in folded and not boolean and _are_places(texts, folded):
         absent -= {"na"}
+    # If two declared levels share a key, each keeps its exact text.
     literal = declared and len(set(keys) - {""}) < sum(map(bool, keys))
     labels: dict[str, str] = {}
     blanks, merged = set(), []
@@ -100,15 +101,17 @@ def find_levels(
             merged.append((texts[at], labels[key]))
         else:
             labels[key] = key if literal or key.lstrip("-").isdigit() else label
-    missing = None if not blanks else (len(blanks) == 1 and blanks.pop()) or MISSING_LABEL
+    missing = (
+        (blanks.pop() or MISSING_LABEL) if len(blanks) == 1 else MISSING_LABEL if blanks else None
+    )
     levels = sorted(labels.values(), key=lambda level: (natural_order(level), level))
-    return Levels(levels, missing, boolean and not literal, merged, matching, clash)
+    return FoundLevels(levels, missing, boolean and not literal, merged, matching, clash)
 
 
 def _clashing_codes(texts: Sequence[str], keys: list[str], counts: Sequence[int]) -> list[str]:
-    """Return spellings that differ only in letter case, unless there is evidence of a slip.
+    """Return spellings that differ only in letter case, unless they look like typos.
 
-    The evidence is a word that varies likewise, or that each variant is rare beside its usual form.
+    They do if a real word of the column varies in case too, or if every variant is rare.
     """
     repeated = {key for key, times in Counter(keys).items() if times > 1} - MISSING_LEVELS
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -116,7 +119,7 @@ def _clashing_codes(texts: Sequence[str], keys: list[str], counts: Sequence[int]
         if key in repeated and text.lower() != text.upper():
             spellings[key][tidy(text).rstrip(".")] += rows
     clashes = {key: each for key, each in spellings.items() if len(each) > 1}
-    rare = all(max(each.values()) > (1 - _SLIPS) * each.total() for each in clashes.values())
+    rare = all(max(each.values()) > (1 - _TYPO_SHARE) * each.total() for each in clashes.values())
     if (rare and len(set(keys) - MISSING_LEVELS) > 1) or any(map(_is_word, clashes.values())):
         return []
     return sorted(next(iter(clashes.values()), ()))

@@ -107,10 +107,9 @@ class Outcome(Struct, frozen=True, dict=True):
             weight = _amounts(table, self.weights, gaps)
         if self.trials:
             trials = _amounts(table, self.trials, gaps) + (values if self.failures else 0)
-            problem = (
-                "negative" if self.failures else f"not a count from 0 to its {self.trials.name!r}"
-            )
-            self._refuse(table, (values < 0) | (values > trials), problem)
+            excess = f"not a count from 0 to its {self.trials.name!r}"
+            bad = (values < 0) | (values > trials)
+            self._refuse(table, bad, "negative" if self.failures else excess)
             values = values / np.where(trials > 0, trials, 1)
             weight = trials if weight is None else weight * trials
         elif self.proportion:

@@ -8,12 +8,12 @@ import numpy as np
 
 from ogive.tables.table import Floats, Table, count
 
-# A number like 99, −999 or 9998 is a code if the gap to it is this many times the span of the
-# other values. Any number is wild if the gap is that many.
+# In spans of the other values, how far from them a number like 99, −999 or 9998 must lie to be a
+# code, and any other number to be wild.
 _CODE_GAP, _WILD_GAP = 1.0, 20.0
 _NINES = re.compile(r"-?9+[789](\.9+)?")
 _MOST_AT_AN_END = 4
-_GLIMPSE, _FEWEST_SIZES = 1_000, 20
+_SAMPLE_CELLS, _FEWEST_SIZES = 1_000, 20
 _IN_A_CURVE = "It has an effect of its own.", "It counts as the nearest of them."
 _IN_A_LINE = "If so, pass it as --missing.", "It may bend the whole fit."
 _MARGIN = 3  # Values may drift this far before they are taken for another unit.
@@ -30,9 +30,9 @@ class Outliers(NamedTuple):
 def far_values(
     table: Table, name: str, values: Floats, known: Collection[float] = (), curved: bool = False
 ) -> list[str]:
-    """Name a column's codes that are not `known`, and its wild cells, and what becomes of them."""
+    """Return notes on a column's wild values, and on likely codes that are not already `known`."""
     advice = _IN_A_CURVE if curved else _IN_A_LINE
-    some = values[:: len(values) // _GLIMPSE + 1]
+    some = values[:: len(values) // _SAMPLE_CELLS + 1]
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if not (_is_code(low) or _is_code(high)) and _near(some, low, high):
         return []
@@ -51,7 +51,7 @@ def far_values(
 
 
 def _near(some: Floats, low: float, high: float) -> bool:
-    """Say, without sorting a whole column, that its ends are too near its middle to be wild."""
+    """Say, from a sample, whether a column's range is too narrow to hold a wild value."""
     inner = some[(low < some) & (some < high)]
     middle = np.sort(inner)[_MOST_AT_AN_END:-_MOST_AT_AN_END]
     return bool(len(middle) and high - low < _WILD_GAP * np.ptp(middle))
@@ -63,7 +63,7 @@ def _is_code(value: float) -> bool:
 
 def usual_sizes(values: Floats) -> tuple[float, float] | None:
     """Return bounds well outside the sizes of nearly all of a column's values, apart from zeros."""
-    sizes = np.abs(values[:: len(values) // _GLIMPSE + 1])
+    sizes = np.abs(values[:: len(values) // _SAMPLE_CELLS + 1])
     if len(sizes := np.sort(sizes[sizes > 0])) < _FEWEST_SIZES:
         return None
     edge = len(sizes) // 100
@@ -71,12 +71,12 @@ def usual_sizes(values: Floats) -> tuple[float, float] | None:
 
 
 def find_outliers(distinct: Floats) -> Outliers:
-    """Find them among a column's distinct values, in order."""
+    """Find the codes and the wild values among a column's sorted, distinct values."""
     found = Outliers([], [])
     if len(distinct) <= _FEWEST_OTHERS:
         return found
     middle = len(distinct) // 2
-    for _ in range(2):  # Each end in turn, judged by the values that are not at either.
+    for _ in range(2):  # The top end, then the bottom. The span leaves out both ends.
         low = distinct[min(_MOST_AT_AN_END, middle // 2)]
         for at in range(max(len(distinct) - _MOST_AT_AN_END, _FEWEST_OTHERS), len(distinct)):
             gap, span = abs(distinct[at] - distinct[at - 1]), abs(distinct[at - 1] - low)

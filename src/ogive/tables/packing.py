@@ -1,4 +1,4 @@
-"""A chunk's cells in little room, so that its text is parsed only once."""
+"""A compact form of a chunk, kept between passes so that its text is parsed only once."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ogive.tables.quantities import plain_numbers, shows_mark
 from ogive.tables.reading import stack
 from ogive.tables.table import Table, name_key
 
-_GLIMPSE = 200  # Cells that are looked at to choose a column's form.
+_SAMPLE_CELLS = 200  # Cells that are looked at to choose a column's form.
 _FEW_VALUES = 20  # Numbers with no more distinct values may turn out to be labels.
 
 
@@ -34,7 +34,7 @@ def pack(table: Table, labels: Collection[str]) -> Packed:
     for name, cells in table.columns.items():
         if cells.dtype != pl.String:
             continue
-        head = cells.head(_GLIMPSE)
+        head = cells.head(_SAMPLE_CELLS)
         numbers = _integers(cells, head)
         if numbers is None and name_key(name) not in labels and head.n_unique() > _FEW_VALUES:
             numbers = None if table.decimal == "," else _fractions(cells, head)

@@ -1,9 +1,8 @@
 """Learning types, levels and medians from data in parts, as they would be learnt in memory.
 
-One pass packs the chunks and draws an even sample, which shows each column's type. A second
-counts what a sample could only estimate, and picks out a witness: a row for each level, extreme
-and gap that the sample might lack. `prepare` then learns from the sample and the witnesses, and
-asks the `Population` for any count.
+One pass packs the chunks and draws a uniform sample, which shows each column's type. A second
+makes exact counts, and picks a representative row for each level, extreme and gap that the sample
+might lack. `prepare` then learns from both sets of rows, and asks the `Population` for any count.
 """
 
 from __future__ import annotations
@@ -23,16 +22,16 @@ from ogive.sources.dask import Partitions
 from ogive.sources.parts import Parts
 from ogive.tables.chunks import read_parts
 from ogive.tables.columns import Category, Column
-from ogive.tables.counting import WEIGHTLESS, Count, Plan, make_plan
+from ogive.tables.counting import PassCounts, Plan, make_plan
 from ogive.tables.detection import ID_NAME
 from ogive.tables.dialect import ReadOptions
 from ogive.tables.formula import mentioned
-from ogive.tables.gathering import Reservoir, Varieties
+from ogive.tables.gathering import DistinctSketch, Reservoir
 from ogive.tables.packing import Packed, join, pack
 from ogive.tables.request import Request, find_columns
 from ogive.tables.resources import Resources
 from ogive.tables.sample import Sample, expecting, prepare
-from ogive.tables.table import Floats, Table, loss_notes, name_key
+from ogive.tables.table import WEIGHTLESS, Floats, Table, loss_notes, name_key
 
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 100_000, 1_000
 _CELL_BYTES = 16
@@ -45,10 +44,10 @@ class Population:
     ----------
     rows : int
     parts : Parts
-        The usable rows of each chunk, after the count of those before them.
+        For each chunk, the number of usable rows before it, and a table of its own.
     """
 
-    def __init__(self, packed: Parts[Packed], plan: Plan, found: Count, room: int) -> None:
+    def __init__(self, packed: Parts[Packed], plan: Plan, found: PassCounts, room: int) -> None:
         ends = np.cumsum([0] + [rows for _, rows in found.parts]).tolist()
         firsts, row_filter = dict(zip(dict(found.parts), ends, strict=False)), plan.row_filter
 
@@ -125,12 +124,12 @@ class FirstPass:
         notes = loss_notes(losses)
         if not found.parts:
             raise InputError(f"No row is left to fit. {' '.join(notes)}")
-        witnesses = found.witnesses.table()
-        table = join([table, witnesses.filter(~np.isin(witnesses.rows, table.rows))])
+        representatives = found.representatives.table()
+        table = join([table, representatives.filter(~np.isin(representatives.rows, table.rows))])
         table = replace(
             table.noting(*notes), population=Population(self.packed, plan, found, self.room)
         )
-        # With a witness for each of its levels, a category would look like an identifier.
+        # With an added row for each of its levels, a category could look like an identifier.
         categorical = [*find_columns(table, request.categorical), *plan.categories]
         sample = prepare(table, replace(request, categorical=categorical))
         losses.pop(WEIGHTLESS, None)
@@ -150,22 +149,21 @@ def first_pass(
     def visit(table: Table) -> tuple[Any, Packed]:
         packed = pack(table, labels)
         size = min(max(room // (_CELL_BYTES * len(table.columns) + 1), FEWEST_SAMPLE_ROWS), most)
-        drawn = Reservoir([unpacked := packed.unpack()], len(table), size)
-        names = [
-            n for n, c in unpacked.columns.items() if c.dtype == pl.String or ID_NAME.search(n)
-        ]
+        unpacked = packed.unpack()
+        drawn, columns = Reservoir([unpacked], len(table), size), unpacked.columns
+        names = [n for n, cells in columns.items() if cells.dtype == pl.String or ID_NAME.search(n)]
         drawn = drawn if share == 1 else drawn.cut(int(share * size))
-        return (drawn, Varieties.of(unpacked, names), list(table.notes)), packed
+        return (drawn, DistinctSketch.of(unpacked, names), list(table.notes)), packed
 
-    (drawn, varieties, notes), packed = parts.scan(visit)
+    (drawn, sketch, notes), packed = parts.scan(visit)
     if not drawn.rows:
         raise InputError("The data has no rows.")
-    table = replace(drawn.cut(drawn.size).tables[0], varieties=varieties.shares())
+    table = replace(drawn.cut(drawn.size).tables[0], distinct_shares=sketch.shares())
     return FirstPass(packed, table.noting(*notes), drawn.rows, room)
 
 
 def _labels(request: Request) -> set[str]:
-    """Return the keys of the columns that the user may have asked to take as levels."""
+    """Return the `name_key` of each column that the user may want as a category."""
     given = request.categorical or ()
     names = map(str, [given] if isinstance(given, str | int) else given)
     wanted = [part for name in names for part in (name, *name.split(","))]

@@ -1,7 +1,7 @@
 """Whole columns read as numbers or dates, with the cells that would not be read.
 
 A cell that can be read in only one way is read so. For the others, such as 1.250 and 01/02/03,
-the word goes to the user, then the model, then the column's own cells. Failing those, we ask.
+the user's option decides, then the model, then the column's own cells. Else it is an error.
 """
 
 from collections import Counter
@@ -29,6 +29,8 @@ from ogive.tables.table import Codes, Floats, Table
 Readings = list[dict[str, float]]
 
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ")
+_FULL_YEAR = r"^\d{4}-"
+_YEAR_1000 = (date(1000, 1, 1) - date(1970, 1, 1)).days
 # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
 _MARK_BESIDE: dict[str | None, str] = {",": ".", ";": ","}
 _EITHER_MARK = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
@@ -48,7 +50,10 @@ class Quantities(NamedTuple):
 
 
 class NumberFormat(NamedTuple):
-    """How a column was written in training, or else the marks that its `peers` show, if known."""
+    """A column's unit, decimal mark and file separator in training. All are None while learning.
+
+    `peers` has the decimal marks of the other columns, or is None if they have not been read yet.
+    """
 
     unit: str | None = None
     mark: str | None = None
@@ -65,7 +70,7 @@ class AmbiguousDecimal(Exception):
 
 
 def read_numbers(table: Table, name: str, stored: NumberFormat = NumberFormat()) -> Quantities:  # noqa: B008
-    """Read a column as numbers. With no unit in the `stored`, the column's commonest is allowed."""
+    """Read a column as numbers, in the `stored` unit or else the column's commonest."""
     cells, given, mark = table[name], table.decimal, None
     if cells.dtype.is_temporal():
         return Quantities(np.full(len(cells), np.nan), np.flatnonzero(cells.is_not_null()))
@@ -87,10 +92,10 @@ def read_numbers(table: Table, name: str, stored: NumberFormat = NumberFormat())
 
 
 def _is_decimal(mark: str, cells: pl.Series, table: Table, stored: NumberFormat) -> bool:
-    """Say whether a column's one mark is surely decimal: by training's word, or else its own."""
+    """Say whether a column's only mark is surely decimal, by the stored format or by its cells."""
     separators = {file.separator for file in table.files} or {stored.separator}
     usual = [bool(stored.mark) and stored.holds_for(each) for each in separators]
-    return all(usual) and mark == stored.mark if any(usual) else shows_mark(cells, mark)
+    return (all(usual) and mark == stored.mark) if any(usual) else shows_mark(cells, mark)
 
 
 def plain_numbers(cells: pl.Series, mark: str) -> pl.Series | None:
@@ -126,9 +131,9 @@ def _read_each(table: Table, name: str, stored: NumberFormat) -> Quantities:
     units = ("", unit) if unit else ("", *CURRENCIES)
     readings = [each.values if each and each.unit in units else {} for each in numerals]
     if table.decimal:
-        found = _spread(texts, [each.get(table.decimal) for each in readings], codes)
+        found = _by_row(texts, [each.get(table.decimal) for each in readings], codes)
         return found._replace(convention=table.decimal, unit=unit)
-    found = _spread(texts, [next(iter(each.values()), None) for each in readings], codes)
+    found = _by_row(texts, [next(iter(each.values()), None) for each in readings], codes)
     shown = Counter(next(iter(each)) for each in readings if len(each) == 1)
     mark = max(shown, key=shown.__getitem__, default=None)
     for sign in ".,":
@@ -162,6 +167,7 @@ def _choose_mark(
     if stored.peers:
         peer, *others = stored.peers
         return None if others or (sign, separator, peer) == (".", ",", ",") else peer
+    # Beside a plain 850, 1.250 may well be over a thousand.
     hundreds = any(100 <= abs(each.get(".", 0)) == abs(each.get(",", 1)) for each in readings)
     return sign if sign == (implied or ".") and not hundreds else None
 
@@ -180,9 +186,8 @@ def read_dates(
 ) -> Quantities:
     """Read a column as days since 1970, in the `usual` order and `century` if those are known."""
     cells = table[name]
-    times = cells if cells.dtype.is_temporal() else _iso(cells.cast(pl.String))
-    if times is not None:
-        days = times.dt.epoch("us").to_numpy() / (1e6 * SECONDS_A_DAY)
+    days = _days(cells) if cells.dtype.is_temporal() else _iso(cells.cast(pl.String))
+    if days is not None:
         return Quantities(days, np.empty(0, np.intp))
     texts, codes = distinct(cells)
     readings = [date_readings(text, century or 1950) for text in texts]
@@ -205,7 +210,7 @@ def read_dates(
             f"Column {name!r} has years of two digits, taken as {first} to {first + span}."
         )
     convention = order if len(orders) == 1 else None
-    return _spread(texts, found, codes)._replace(convention=convention, notes=tuple(notes))
+    return _by_row(texts, found, codes)._replace(convention=convention, notes=tuple(notes))
 
 
 def years_of(days: Floats) -> NDArray[np.int64]:
@@ -214,7 +219,7 @@ def years_of(days: Floats) -> NDArray[np.int64]:
 
 
 def _short_years(texts: list[str], days: list[float | None], order: str) -> list[float]:
-    """Return those of some dates that would be others in another century."""
+    """Return all of a column's dates if a sample of them has two-digit years, and else none."""
     pairs = list(zip(texts, days, strict=True))
     some = pairs[:: len(pairs) // _HEAD + 1]
     if all(date_readings(text, 1550).get(order) == day for text, day in some):
@@ -223,7 +228,7 @@ def _short_years(texts: list[str], days: list[float | None], order: str) -> list
 
 
 def _orders(readings: Readings) -> list[str]:
-    """Return the orders that read the most dates. Real years vary less than days do."""
+    """Return the orders that read the most dates. A tied year-first must give fewer years."""
     counts = Counter(order for each in readings for order in each)
     orders = [order for order in DATE_ORDERS if counts[order] == max(counts.values(), default=0)]
     if counts and orders[1:] and orders[-1] == "year-first":
@@ -235,15 +240,23 @@ def _orders(readings: Readings) -> list[str]:
     return orders
 
 
-def _iso(cells: pl.Series) -> pl.Series | None:
+def _days(times: pl.Series) -> Floats:
+    return times.dt.epoch("us").to_numpy() / (1e6 * SECONDS_A_DAY)
+
+
+def _iso(cells: pl.Series) -> Floats | None:
     """Read ISO 8601 dates at full speed if the whole column has one form of them."""
     first = cells.drop_nulls().head(1)
-    if not first.str.contains(r"^\d{4}-").all():
+    if not first.str.contains(_FULL_YEAR).all():
         return None
     for form in _ISO_FORMATS:
         if not first.str.to_datetime(form, strict=False).has_nulls():
             times = cells.str.to_datetime(form, strict=False)
-            return times if times.null_count() == cells.null_count() else None
+            if times.null_count() != cells.null_count():
+                return None
+            # polars lets %Y match fewer digits, and would read 24-01-03 as the year 24.
+            early = ((days := _days(times)) < _YEAR_1000).any()
+            return None if early and not cells.str.contains(_FULL_YEAR).all() else days
     return None
 
 
@@ -251,7 +264,7 @@ def _differ(readings: dict[str, float]) -> bool:
     return len(set(readings.values())) > 1
 
 
-def _spread(texts: list[str], found: list[float | None], codes: Codes) -> Quantities:
+def _by_row(texts: list[str], found: list[float | None], codes: Codes) -> Quantities:
     """Give each row the reading of its text."""
     values = np.array(found, dtype=np.float64)
     unread = ~np.isfinite(values)

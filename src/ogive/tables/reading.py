@@ -81,7 +81,7 @@ def _parquet_files(folder: str) -> list[str]:
 def _read_file(path: str, options: ReadOptions) -> Table:
     """Read one file, in the format that its first bytes show."""
     name, separator = "standard input" if path == "-" else path, None
-    with blaming(name):
+    with naming_errors(name):
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         raw = io.BufferedReader(io.BytesIO(data))
         data = data if (content := unpacked(raw)) is raw else content.read()
@@ -99,7 +99,7 @@ def _read_file(path: str, options: ReadOptions) -> Table:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def naming_errors(name: str) -> Iterator[None]:
     """Turn whatever goes wrong in reading into a message that names the file."""
     try:
         yield

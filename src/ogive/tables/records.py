@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 def transcoded(head: bytes, read: Callable[[int], bytes], encoding: str) -> Callable[[int], bytes]:
-    """Return what reads `head`, and all that `read` gives after it, as UTF-8."""
+    """Return a reader that gives `head`, and then the rest from `read`, as UTF-8."""
     with decoding(encoding):
         b"\0\0\0\0".decode(encoding)  # Refuses a name that is no text encoding's.
     decoder, unread = codecs.getincrementaldecoder(encoding)(), [head]
@@ -60,7 +60,7 @@ def runs(head: bytes, read: Callable[[int], bytes], size: int, separator: str) -
 
 def whole_records(data: bytes, separator: str) -> tuple[int, int]:
     """Return where the last whole record of some text ends, and how many end by there."""
-    if b"\r" in data:  # One at the very end may yet be followed by its newline.
+    if b"\r" in data:  # A return in the last byte is left, as its newline may follow.
         data = _with_newlines(data)
     cells = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(cells == _NEWLINE)
@@ -83,7 +83,7 @@ def _with_newlines(data: bytes) -> bytes:
 
 
 def _whole_records_carefully(data: bytes, separator: str) -> tuple[int, int]:
-    """Do the same where a quote may be just a character, as in ``5" pipe``."""
+    """Do as `whole_records` does, where a quote may be just a character, as in ``5" pipe``."""
     text = data[: data.rfind(b"\n") + 1].decode("latin-1")
     lines = [line for _, line in split(text, separator)][:-1]  # The last may be cut short.
     return (after_lines(data, lines[-1]) if lines else 0), len(lines)

@@ -38,8 +38,8 @@ class Request:
         If given, even empty, categories are coded against a reference level: the one named here
         for the column, or else its first.
     asks : bool
-        Whether a doubt about what the study means is a question, as it is before a number is
-        published. If not, the likelier meaning is taken, with a note.
+        Whether an ambiguity is an error that asks the user, as in `infer`. If not, the likelier
+        meaning is taken, with a note.
     """
 
     target: str | int | None = None
@@ -70,7 +70,7 @@ class Request:
     def spec(
         self, name: str, categorical: bool, wanted: bool, prose: bool | None = False
     ) -> ColumnSpec:
-        """Return what is known of a column, once the request is in the table's own names."""
+        """Return a column's spec. The request must be one that `resolve` returned."""
         matching: Matching | None = "words" if name in self.merge_case else None
         matching = "exact" if name in self.case_sensitive else matching
         codes = [code for key in (EVERY_COLUMN, name) for code in self.missing.get(key, ())]
@@ -153,12 +153,12 @@ def split_order(order: object) -> list[object]:
 
 
 def split_levels(text: str) -> list[Any]:
-    """Cut a text at its commas, but for that within an interval such as ``(19,39]``."""
+    """Split a text at its commas, except within an interval such as ``(19,39]``."""
     return [part.strip() for part in re.split(r",(?![^,()\[\]]*[)\]])", text)]
 
 
 def _implied(formula: Formula, request: Request) -> dict[str, Any]:
-    """Return the options that a formula's own words set."""
+    """Return the options that a formula implies by ``cbind`` or ``ordered``."""
     implied: dict[str, Any] = {}
     for role, (name, *_) in formula.roles.items():
         if role in ROLES and not request.asks:

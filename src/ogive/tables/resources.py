@@ -14,8 +14,8 @@ from ogive.errors import InputError
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _LEAST_MEMORY = 100_000  # A smaller number was surely meant in megabytes or gigabytes.
-# A chunk's bytes, its cells, its values and its design are all in memory at once, for each
-# thread and for one more. This leaves half of the budget for the samples.
+# The budget for each reader, and one spare, in chunks. A chunk's bytes, cells, values and design
+# take about half of that, which leaves the rest for the samples.
 _CHUNKS_IN_MEMORY = 16
 # Larger chunks are no faster, and smaller ones are not worth another thread.
 _LARGEST_CHUNK, _SMALLEST_SHARED_CHUNK = 1 << 25, 1 << 22

@@ -25,7 +25,7 @@ from ogive.tables.outliers import far_values
 from ogive.tables.quantities import AmbiguousDecimal
 from ogive.tables.reading import read
 from ogive.tables.request import Request, references_in, resolve
-from ogive.tables.table import Floats, Table, count_gaps, in_threads
+from ogive.tables.table import WEIGHTLESS, Floats, Table, count_gaps, in_threads
 from ogive.tables.targets import learn_outcome
 from ogive.tables.totals import without_totals
 
@@ -157,14 +157,14 @@ def _usable_rows(
                 columns = {name: each.column for name, each in found.items()}
                 values = {name: each.values for name, each in found.items()}
                 gaps = {a.name: undefined(a, columns, values) for a in atoms if may_lack(a)}
-        usable = table.complete(gaps | {"": weightless})
+        usable = table.complete(gaps | {WEIGHTLESS: weightless})
         if usable is table:
             return table.noting(*notes), outcome, observed, found, lost
         table, lost = usable, lost | count_gaps(gaps)
 
 
 def with_ranks(table: Table, formula: Formula, request: Request) -> Table:
-    """Rank the levels that ``as.numeric`` reads, before any of them is lost with its rows."""
+    """Record the ranks that ``as.numeric`` gives levels, before leaving out rows removes any."""
     atoms = chain([formula.target], *formula.terms)
     ranked = (
         atom
@@ -208,6 +208,7 @@ def detect_all(table: Table, formula: Formula, request: Request) -> dict[str, De
         except AmbiguousDecimal:
             return None
 
+    # A column whose decimal mark is ambiguous is read again, with the marks of the others.
     found = in_threads(one, names, len(table))
     columns = (each.column for each in found if each and not each.useless)
     marks = {each.decimal for each in columns if isinstance(each, Number) and each.decimal}

@@ -17,8 +17,8 @@ from ogive.tables.knots import learn_cycle, learn_scale, varying_cycles
 from ogive.tables.words import Words
 
 _ROWS_FOR_KNOTS = 20_000
-# Until a season has come twice it cannot be told from a trend, and the two could cancel each other
-# wildly. The season is kept, as the more cautious forecast.
+# Over fewer days a trend cannot be told from the season, so only the season is kept, which gives
+# the more cautious forecast.
 _DAYS_FOR_A_TREND = 400
 _scattered = lru_cache(1)(scattered)  # Every column of a table asks for the same rows.
 
@@ -37,9 +37,9 @@ def learn_curves(
 ) -> list[Term]:
     """Return an atom's curve, or the part of a date that it names. A bare date gets all of those.
 
-    `column` is the first that it reads, and `codes` are the user's for a gap in that.
+    `column` is the first that the atom reads, and `codes` are its codes for a missing value.
     """
-    argument, some, dated = atom.expression, _some(atom, values), isinstance(column, Date)
+    argument, some, dated = atom.expression, _knot_sample(atom, values), isinstance(column, Date)
     scales: list[Scale]
     if cycle := next((each for each in CYCLES if each == atom.kind), None):
         if not dated:
@@ -58,12 +58,12 @@ def learn_curves(
     return [Term(scale.name, atom.columns, axes=[scale]) for scale in scales]
 
 
-def _some(atom: Atom, values: Values) -> Values:
+def _knot_sample(atom: Atom, values: Values) -> Values:
     """Return enough of an atom's rows to place knots by, with its extremes and any gap."""
     own = {name: values[name] for name in atom.columns}
     if (rows := len(own[atom.columns[0]])) < 2 * _ROWS_FOR_KNOTS:
         return own
-    finders = np.argmax, np.nanargmin, np.nanargmax  # The first stops at a gap.
+    finders = np.argmax, np.nanargmin, np.nanargmax  # Plain argmax finds the first NaN, if any.
     chosen = np.append(
         _scattered(rows, _ROWS_FOR_KNOTS), [find(each) for each in own.values() for find in finders]
     )

@@ -19,7 +19,7 @@ class _Condition(Arithmetic):
 
 
 class _Codes(Binding):
-    """Reads a category's codes as numbers, so that a gap in it is unknown, as any other is."""
+    """Compares a category's codes as numbers, so that a test of a missing level gives NA."""
 
     def is_level(self, name: str, level: int) -> Expression:
         return call("==", Variable(name), Constant(level))
@@ -49,10 +49,9 @@ def choose_rows(table: Table, condition: str, request: Request) -> tuple[NDArray
         name: np.where(lacking(own), np.nan, own) if isinstance(column, Category) else own
         for name, (column, own, *_) in found.items()
     }
+    binding = _Codes({name: each.column for name, each in found.items()})
     with np.errstate(all="ignore"):
-        holds = (
-            _Codes({name: each.column for name, each in found.items()}).bind(node).evaluate(values)
-        )
+        holds = binding.bind(node).evaluate(values)
     if not found or not np.isin(holds[~np.isnan(holds)], (0, 1)).all():
         raise InputError(f"The subset {condition!r} must be true or false of each row.")
     if not (keep := holds == 1).any():

@@ -17,8 +17,11 @@ from ogive.errors import InputError, listing, suggestion
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
+Mask = NDArray[np.bool_]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+WEIGHTLESS = ""  # Where lost rows are counted by column, the key for rows of zero weight.
 
 _ROWS_FOR_THREADS = 20_000  # Below this, starting threads costs more than they save.
 
@@ -78,18 +81,18 @@ class Table:
         The decimal mark and the order of dates, if the user gave them.
     index, percent, repeated : frozenset of str
         The columns that a file declares to be its index, those that it shows as percentages, and
-        those whose name it gives to later ones too.
+        the names that it gives to more than one column.
     sparse : scipy.sparse.csr_array or None
         The features of an svmlight file.
     notes : tuple of str
         A sentence on each thing that was left out, merged or assumed.
     codes, ranks : mapping of str to mapping of str to float
-        By column, the number that a Stata or SPSS file has for each label; and each level's rank,
-        where that must outlast the loss of rows.
+        By column, the number that a Stata or SPSS file has for each label; and each level's rank
+        before any rows were left out.
     population : Population or None
-        If these are only some rows of data that is in parts, the facts about all of them.
-    varieties : mapping of str to float
-        Likewise, the share of all of a column's cells that differ from each other.
+        If these rows are a sample of data in parts, exact counts for all of the data.
+    distinct_shares : mapping of str to float
+        For such a sample, the estimated share of distinct cells in each whole column.
     """
 
     columns: dict[str, pl.Series]
@@ -105,7 +108,7 @@ class Table:
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     ranks: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     population: Any = None
-    varieties: Mapping[str, float] = field(default_factory=dict)
+    distinct_shares: Mapping[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -120,7 +123,7 @@ class Table:
 
     @property
     def all_rows(self) -> int:
-        """The number of rows that these stand for."""
+        """The number of rows, in the whole population if these are a sample."""
         return len(self) if self.population is None else self.population.rows
 
     def is_index(self, name: str) -> bool:
@@ -173,7 +176,7 @@ class Table:
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], rows: int) -> list[Result]:
-    """Do the same to each of some columns of so many rows, side by side if they are long."""
+    """Map `work` over `items`, in threads if the table has enough `rows`."""
     if rows < _ROWS_FOR_THREADS:
         return list(map(work, items))
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
@@ -186,7 +189,7 @@ def count(number: int, noun: str) -> str:
 
 
 def loss_notes(lost: Mapping[str, int]) -> list[str]:
-    """Say how many rows were left out for want of each column, or under "" for zero weight."""
+    """Say how many rows were left out for lack of each column, or as `WEIGHTLESS`."""
     return [
         f"Left out {count(rows, 'row')} {f'with no {name!r}' if name else 'of zero weight'}."
         for name, rows in lost.items()

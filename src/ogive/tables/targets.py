@@ -30,7 +30,7 @@ FAMILIES = {name: name for name in ("logistic", "linear", "ordinal", "poisson")}
 
 _MOST_NUMBERED_CLASSES = 20  # More distinct whole numbers than this are a count or a measure.
 _ROWS_A_CLASS = 3  # So are whole numbers that hardly repeat.
-_HEAPED = 0.1
+_HEAPED = 0.1  # Whole numbers with over this share of zeros and ones look like counts.
 _NUMBERED = re.compile(r"([<>≤≥=(\[ ]*)(-?\d+(?:,\d{3}(?![\d)\]]))*(?:\.\d+)?)")
 _CHOICES = (
     "--family linear takes them as amounts, poisson as counts, ordinal as ordered classes, and "
@@ -94,20 +94,19 @@ def learn_outcome(
         if positive is not None:
             raise InputError("positive names a class, and a linear model has none.")
         return outcome, notes
-    classes = _classes(table, column if plain else Number(name), seen, whole)
+    modelled_as = column if plain else Number(name)
+    classes = _classes(table, modelled_as, seen, whole)
     _check_classes(name, classes, int(counts.sum()))
     if isinstance(column, Category) and plain and target.kind == "value":
-        _refuse_slips(table, column, values, counts)
+        _refuse_typos(table, column, values, counts)
     outcome = replace(outcome, family="logistic", classes=classes)
     if family == "ordinal":
         outcome, more = _ordered(table, outcome, request.order)
         return outcome, notes + more
     _check_unordered(table, outcome, request.family, spec.asks)
-    if target.levels and positive is None and len(classes) == 2:  # As in R, the first is failure.
+    if target.levels and positive is None and len(classes) == 2:  # As in R, level 1 is failure.
         positive = classes[1 - outcome.find(target.levels[0])]
-    index = _positive(
-        name, column if plain else Number(name), classes, counts, positive, not spec.asks
-    )
+    index = _positive(name, modelled_as, classes, counts, positive, guess=not spec.asks)
     outcome = replace(outcome, positive=index)
     return _as_events(outcome) if family == "poisson" else outcome, notes
 
@@ -187,7 +186,7 @@ def _ordered(
 
 
 def _by_leading_number(name: str, levels: list[str]) -> list[int]:
-    """Order labels that are numbered in turn, or are bands in one unit, unlike 3 days, 2 weeks."""
+    """Order labels by their leading numbers, if those are consecutive or share a unit."""
     found = [match for level in levels if (match := _NUMBERED.match(level))]
     keys = [(float(each[2].replace(",", "")), not {*each[1]} & {*"<≤"}) for each in found]
     in_turn = sorted(key[0] for key in keys) in [list(range(k, k + len(keys))) for k in (0, 1)]
@@ -222,14 +221,14 @@ def _check_classes(name: str, classes: list[Label], rows: int) -> None:
         raise InputError(
             f"The outcome {name!r} is always {classes[0]!r}: one class leaves nothing to learn."
         )
-    if len(classes) > MOST_CLASSES or len(classes) > max(_MOST_NUMBERED_CLASSES, rows / 2):
+    if len(classes) > min(MOST_CLASSES, max(_MOST_NUMBERED_CLASSES, rows / 2)):
         raise InputError(
             f"The outcome {name!r} has {len(classes):,} classes in {rows:,} rows. The limit is "
             f"{MOST_CLASSES:,}, with two rows for each. Is it the right column?"
         )
 
 
-def _refuse_slips(
+def _refuse_typos(
     table: Table, column: Category, codes: NDArray[Any], counts: NDArray[Any]
 ) -> None:
     """Refuse a misspelt cell that would make a two-class outcome into one with more."""

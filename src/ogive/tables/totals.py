@@ -22,8 +22,8 @@ from ogive.tables.table import Floats, Table, count
 _SUMS = r"(?:grand |sub-?)?(?:total(?:s|e|es)?|sum|summe|gesamt|totaal|合計|合计|总计|합계|итого)"
 _MEANS = ("average", "mean", "avg")
 _LABEL = rf"(?i)\b({_SUMS}|{'|'.join(_MEANS)})\b"
-# A label is looked for in this many rows at each end, and then all down its column. With fewer
-# addends, an unlabelled row equals the sum of the others by chance.
+# Labels are first looked for in this many rows at each end. An unlabelled total must also add up
+# this many rows, since with fewer a row can equal their sum by chance.
 _ENDS = 5
 _MOST_COLUMNS, _ROUNDING = 20, 1e-3
 
@@ -37,7 +37,7 @@ def without_totals(table: Table, stored: Stored = None) -> Table:
 
 
 def leave_out(table: Table, totals: Rows) -> Table:
-    """Leave out the rows with these numbers. The part that has the first of them tells of all."""
+    """Leave out the rows with these numbers. The part with the first of them gets the note."""
     if not len(totals):
         return table
     first = np.flatnonzero(table.rows == totals[0]).tolist()
@@ -48,9 +48,9 @@ def leave_out(table: Table, totals: Rows) -> Table:
 
 
 def find_totals(head: Table, tail: Table, parts: Iterable[Table], stored: Stored) -> Rows:
-    """Return the numbers of those rows. The `parts` are read only if the two ends suggest any.
+    """Return the row numbers of the totals. `parts` is read only if `head` or `tail` suggests any.
 
-    Given a model's `stored` columns, a row must have a label, and one that is none of its levels.
+    In scoring, with a model's `stored` columns, a total needs a label that is none of the levels.
     """
     nothing = np.empty(0, np.int64)
     if len(tail) < 3 or tail.sparse is not None:
@@ -91,21 +91,21 @@ def _ends_large(ends: Iterable[list[Any]]) -> bool:
 
 
 def _size(cell: Any) -> float:
-    found = numeral(cell) if isinstance(cell, str) else None
-    return abs(
-        max(found.values.values()) if found else float(cell or 0) if cell != str(cell) else 0
-    )
+    """Return the absolute value of a cell, or zero if it is not a number."""
+    if not isinstance(cell, str):
+        return abs(float(cell or 0))
+    return abs(max(found.values.values())) if (found := numeral(cell)) else 0
 
 
 class _Marked(NamedTuple):
-    """Rows with a label, along the last axis: their numbers, and the sums of all above them."""
+    """The rows that have a summary word, along the last axis of each field."""
 
     rows: Rows
     words: NDArray[Any]
     alone: NDArray[np.bool_]  # Whether the word is all of the cell.
-    gappy: NDArray[np.bool_]
-    stated: Floats
-    above: Floats
+    gappy: NDArray[np.bool_]  # Whether the row has an empty cell.
+    stated: Floats  # The row's own numbers.
+    above: Floats  # The sums of the unlabelled rows above it.
 
 
 class _Sums:
@@ -157,20 +157,16 @@ class _Sums:
         varied = squares * present > (1 + 1e-9) * total**2
         averages = (is_mean & varied).any(axis=0) & (is_mean.sum(axis=0) == numbers)
         found = np.zeros(len(rows), bool)
-        for word, whole in (
-            set(zip(words, alone, strict=True)) if len(rows) <= present.max() else ()
-        ):
-            group = (words == word) & (alone == whole)
-            if (
-                averages[group].all() and group.sum() == 1
-                if word in _MEANS
-                else adds_up[group].all()
-            ):
-                found |= group
+        if len(rows) <= present.max():  # Summaries cannot outnumber the rows that they sum up.
+            for word, whole in set(zip(words, alone, strict=True)):
+                group = (words == word) & (alone == whole)
+                correct = averages & (group.sum() == 1) if word in _MEANS else adds_up
+                if correct[group].all():
+                    found |= group
         return rows[found]
 
     def bare_total(self) -> Rows:
-        """Return the last row if its every number is its column's sum, and that is no accident."""
+        """Return the last row if all its numbers are column sums, and enough to rule out chance."""
         (row, stated, cells), (total, _, nonzero, _) = self.last, self.totals
         sums = _close(stated, total - stated) & (nonzero > _ENDS)
         worded = any(isinstance(cell, str) and not numeral(cell) for cell in cells)

@@ -16,7 +16,7 @@ _WORDS_IN_PROSE = 5  # A name or an address usually has fewer.
 
 
 class Words(Struct, frozen=True):
-    """A design column for each word: its `weight` where a cell has it, in rows of unit length.
+    """A design column for each word: its weight where a cell has it. Rows are scaled to length 1.
 
     The weights are inverse document frequencies (Spärck Jones 1972).
     """

@@ -20,7 +20,7 @@ from ogive.tables.frames import plain, whole_numbers
 from ogive.tables.table import Table, name_key
 
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>.*?<v>([^<]*)', re.DOTALL)
-_UNWORKED_CELL = re.compile(
+_UNCALCULATED_CELL = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?: s="\d+")?><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>'
 )
 _MERGED_CELLS = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
@@ -31,7 +31,7 @@ def read_sheet(data: bytes, options: ReadOptions) -> Table:
     """Read the sheet that the user named, or else the visible one that has the expected names."""
     import fastexcel
 
-    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # It frets at empty columns.
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # It warns of empty columns.
     try:
         book = fastexcel.read_excel(data)
         name = options.sheet or _likeliest_sheet(book, options)
@@ -88,7 +88,7 @@ def _columns(book: Any, name: str, start: int, source: bytes) -> dict[int, pl.Se
 def _errors(source: bytes) -> dict[int, dict[int, str]]:
     """Find the cells that fastexcel takes for empty: errors, and formulas that have no value."""
     errors: dict[int, dict[int, str]] = defaultdict(dict)
-    for pattern, hint, sign in ((_ERROR_CELL, b't="e"', ""), (_UNWORKED_CELL, b"<f>", "=")):
+    for pattern, hint, sign in ((_ERROR_CELL, b't="e"', ""), (_UNCALCULATED_CELL, b"<f>", "=")):
         for letters, row, text in pattern.findall(source) if hint in source else ():
             if text != b"#N/A":  # That one does mean "missing".
                 errors[_place(letters)][int(row) - 1] = sign + text.decode()
@@ -112,6 +112,7 @@ def _percent_columns(source: bytes, styles: bytes) -> set[int]:
 
 
 def _place(letters: bytes) -> int:
+    """Return the index of a column from its letters: 0 for A, and 26 for AA."""
     return reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0) - 1
 
 
@@ -129,9 +130,8 @@ def _sources(data: bytes, name: str) -> tuple[bytes, bytes]:
             source = archive.read("xl/" + target.removeprefix("/xl/"))
         except KeyError:
             return b"", b""
-        return source, archive.read(
-            "xl/styles.xml"
-        ) if "xl/styles.xml" in archive.namelist() else b""
+        styled = "xl/styles.xml" in archive.namelist()
+        return source, archive.read("xl/styles.xml") if styled else b""
 
 
 def _sheet_head(book: Any, sheet: str) -> tuple[list[list[str]], bool]:
@@ -142,8 +142,8 @@ def _sheet_head(book: Any, sheet: str) -> tuple[list[list[str]], bool]:
 
 
 def _likeliest_sheet(book: Any, options: ReadOptions) -> str:
-    """Pass over hidden sheets, covers and codebooks, which list the names down a column."""
-    wanted = {name_key(name) for name in options.expected if not name.isdigit()}
+    """Choose the visible sheet with the most expected names in one row, so not a codebook."""
+    wanted = options.expected_keys
 
     def merit(sheet: str) -> tuple[int, ...]:
         rows, visible = _sheet_head(book, sheet)

@@ -149,8 +149,8 @@ def csv_parts(frames: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[
 
 def csv_chunks(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> Iterator[bytes]:
     """Yield a frame as CSV, with an apostrophe before text that a spreadsheet would run."""
-    names = _disarm(pl.Series(frame.columns)).to_list()
-    columns = [_disarm(cells.alias("")) for cells in frame.get_columns()]
+    names = _escape_formulas(pl.Series(frame.columns)).to_list()
+    columns = [_escape_formulas(cells.alias("")) for cells in frame.get_columns()]
     safe = pl.DataFrame(dict(zip(names, columns, strict=True)))
     for start in range(0, max(safe.height, 1), _ROWS_A_WRITE):
         text = io.BytesIO()
@@ -159,7 +159,7 @@ def csv_chunks(frame: pl.DataFrame, separator: str = ",", header: bool = True) -
         yield text.getvalue()
 
 
-def _disarm(cells: pl.Series) -> pl.Series:
+def _escape_formulas(cells: pl.Series) -> pl.Series:
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return cells
     cells = cells.cast(pl.String)
