@@ -174,3 +174,9 @@ def test_a_short_year_among_iso_dates_is_not_the_first_century():
         typed(cells)
     assert Date("x", "year-first").read(read({"x": cells})).tolist() == [19724, 19725]
     assert typed(["2024-01-02", "0001-01-01"]).values.tolist() == [19724, -719162]
+
+
+def test_a_time_of_day_must_exist():
+    data = {"at": ["31/01/2024 09:15", "30/01/2024 24:00", "29/01/2024 25:99"] + ["28/01/2024"] * 3}
+    with pytest.raises(InputError, match="25:99"):
+        prepare(data | {"y": [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]}, Request(formula="y ~ at"))

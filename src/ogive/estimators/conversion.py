@@ -81,11 +81,12 @@ def _one_hot(layout: FrameLayout, names: Array | None, coef: Array) -> tuple[Any
     blocks = np.split(coef, np.cumsum(layout.widths())[:-1], axis=-1)
     numbers = [at for at, levels in enumerate(layout.levels) if levels is None]
     steps = [("numbers", "passthrough", [keys[at] for at in numbers])] * bool(numbers)
-    parts, row, shift = [blocks[at] for at in numbers], dict.fromkeys(keys, 0.0), 0.0
+    parts, row = [blocks[at] for at in numbers], dict.fromkeys(keys, 0.0)
+    shift = np.zeros(coef.shape[:-1])
     for at, levels in enumerate(layout.levels):
         if levels is None:
             continue
-        gap = blocks[at][..., levels.index(None)] if None in levels else np.zeros(coef.shape[:-1])
+        gap = blocks[at][..., levels.index(None)] if None in levels else 0 * blocks[at][..., 0]
         places = {level: place for place, level in enumerate(levels) if level is not None}
         known = sorted(places, key=lambda level: (not isinstance(level, str), level))
         encoder = OneHotEncoder(categories=[known], handle_unknown="ignore")

@@ -22,7 +22,7 @@ class Analysis(NamedTuple):
         """What the scores predict."""
         return response_of(self.study.problem.family)
 
-    def require_levels(self, what: str) -> None:
+    def require_absolute_risks(self, what: str) -> None:
         """Refuse what needs absolute risks, which a matched study does not estimate."""
         if self.study.matching:
             self.refuse(what, "a matched study estimates only odds ratios within its sets")

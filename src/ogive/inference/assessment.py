@@ -41,7 +41,7 @@ class Outcomes(NamedTuple):
 def _outcomes(analysis: Analysis, what: str, independent: bool = True) -> Outcomes:
     """Return the fitted rows, or say why a measure does not apply to them."""
     study, method = analysis.study, analysis.method
-    analysis.require_levels(what)
+    analysis.require_absolute_risks(what)
     if study.outcome.positive is None:
         analysis.refuse(what, "that is for logistic regression of two classes")
     if study.sampled or method.survey:

@@ -25,7 +25,7 @@ from ogive.tables.columns import as_factor
 
 def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFrame:
     """Return a row for each number and each level but the reference, at each point of a grid."""
-    analysis.require_levels("marginal effects")
+    analysis.require_absolute_risks("marginal effects")
     if not isinstance(discrete, int | np.bool_):
         raise InputError(f"discrete is true or false. For a grid, write effects(at={discrete!r}).")
     study, spread = analysis.study, analysis.spread

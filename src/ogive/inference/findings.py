@@ -81,7 +81,7 @@ class Findings:
     @property
     def model(self) -> Model:
         """An ordinary model, to predict with or to save. It holds infinity as a sure score."""
-        self.analysis.require_levels("predictions")
+        self.analysis.require_absolute_risks("predictions")
         return self.as_model
 
     @cached_property
@@ -209,7 +209,7 @@ class Findings:
         found, fit = self.statistics, self.analysis.fit
         size = int(fit.fitted[:, 1:].sum())
         if self.method.sandwich or self.method.firth:
-            size, squares = terms.rise(self.analysis, np.arange(fit.width) > 0)
+            size, squares = terms.drop_statistic(self.analysis, np.arange(fit.width) > 0)
         else:
             squares = np.float64(max(found.null_deviance - found.deviance, 0)) / self._scale
         statistic, chance = self.analysis.spread.refer(squares, size)

@@ -39,7 +39,7 @@ _CERTAIN = 1e-15  # A risk this close to 0 or 1 comes from separation.
 
 def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
     """Return the average prediction at each point of a grid."""
-    analysis.require_levels("margins")
+    analysis.require_absolute_risks("margins")
     grid, blocks = read_grid(analysis.study, at), scored_rows(analysis)
     counterfactual = Counterfactual(analysis, grid.names)
     response, spread = analysis.response, analysis.spread
@@ -93,7 +93,7 @@ def scale_of(analysis: Analysis, asked: str | None) -> str:
         scales = list(dict.fromkeys([str(ratio(study)), *others, "risk ratio", "risk difference"]))
     scale = scales[0] if asked is None else str(asked).replace("_", " ").replace("-", " ")
     if scale in _SCALES and scale != "odds ratio":
-        analysis.require_levels(scale)
+        analysis.require_absolute_risks(scale)
     check_choice("scale", scale, scales)
     return scale
 

@@ -80,7 +80,7 @@ def test_terms(
     """Test each group of terms. If `nested`, do so in the model without what contains them."""
     study = analysis.study
     # Terms often share their outer model. An array cannot be a cache's key, but its bytes can.
-    rises = cache(lambda mask: rise(analysis, np.frombuffer(mask, bool), scale))
+    rises = cache(lambda mask: drop_statistic(analysis, np.frombuffer(mask, bool), scale))
     products, found = [term for term in study.encoder.terms if ":" in term.name], []
     for own in groups.values():
         outer = [term for term in products if nested and any(contains(term, t) for t in own)]
@@ -94,7 +94,7 @@ def test_terms(
     )
 
 
-def rise(analysis: Analysis, columns: Array, scale: float = 1.0) -> tuple[int, float]:
+def drop_statistic(analysis: Analysis, columns: Array, scale: float = 1.0) -> tuple[int, float]:
     """Return the degrees of freedom and the χ² statistic for dropping some columns.
 
     The statistic is Wald's, or the rise in deviance divided by `scale`.

@@ -19,7 +19,7 @@ class _Secant(NamedTuple):
     curvature: float
 
 
-def lbfgs(point: Point, memory: int | None = 10, flatness: float = 0.9) -> Iterator[Point]:
+def lbfgs(point: Point, memory: int | None = 10) -> Iterator[Point]:
     """Yield the iterates of L-BFGS (Nocedal 1980), which keeps the last `memory` steps."""
     secants: deque[_Secant] = deque(maxlen=memory)
     scale = 1.0
@@ -27,7 +27,7 @@ def lbfgs(point: Point, memory: int | None = 10, flatness: float = 0.9) -> Itera
     while True:
         direction = _direction(point, secants, scale) if secants else point.descent
         step = 1.0 if secants else initial_step(point, direction)
-        previous, point = point, wolfe_search(point, direction, step, flatness)
+        previous, point = point, wolfe_search(point, direction, step)
         yield point
         if point.preconditioner != previous.preconditioner:
             secants.clear()

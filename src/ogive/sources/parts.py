@@ -65,8 +65,8 @@ class PartedBlocks(Blocks[Item]):
 class Draw(NamedTuple):
     """For each sampled row, the uniform number that chose it and its inverse probability."""
 
-    luck: Array
-    boost: Array
+    uniform: Array
+    inverse_chance: Array
 
 
 def held_rate(rows: int, columns: int, row_bytes: float, room: int = HELD_BYTES) -> float:
@@ -80,14 +80,14 @@ def draw(first: int, count: int, rate: float, strata: list[Array]) -> tuple[Arra
 
     Each row gets the uniform number that it would get in memory, so λ is tuned on the same rows.
     """
-    luck = np.resize(np.roll(UNIFORMS, -(first % len(UNIFORMS))), count)
+    uniform = np.resize(np.roll(UNIFORMS, -(first % len(UNIFORMS))), count)
     chance = np.full(count, rate)
     for codes in strata:  # Together they add at most half as many rows again.
         counts = np.bincount(codes)
         each = rate * count / 2 / len(strata) / np.count_nonzero(counts)
         np.maximum(chance, np.minimum(each / counts.clip(1), 1)[codes], out=chance)
-    rows = np.flatnonzero(luck < chance)
-    return rows, Draw(luck[rows], 1 / chance[rows])
+    rows = np.flatnonzero(uniform < chance)
+    return rows, Draw(uniform[rows], 1 / chance[rows])
 
 
 def join(arrays: list[Any]) -> Any:
@@ -122,13 +122,15 @@ class PartedSource:
         return PartedSource(parts, self.shape[0], change(self.held), self.drawn, self.threads)
 
     def sample(self, rows: int, strata: Strata | None, copy: Copy | None = None) -> MemorySource:
-        total, (luck, boost) = self.shape[0], self.drawn
-        held = MemorySource(self.held.reweighted(boost), self.threads)
+        total, (uniform, inverse_chance) = self.shape[0], self.drawn
+        held = MemorySource(self.held.reweighted(inverse_chance), self.threads)
         stratified = strata is not None and strata(self.held.target[..., :1]) is not None
-        if len(luck) == total <= 2 * rows or (stratified and rows >= len(luck)):
-            return held.map(lambda batch: batch.take(np.arange(len(luck)), copy)) if copy else held
+        if len(uniform) == total <= 2 * rows or (stratified and rows >= len(uniform)):
+            return (
+                held.map(lambda batch: batch.take(np.arange(len(uniform)), copy)) if copy else held
+            )
         if stratified:
             return held.sample(rows, strata, copy)
-        even = np.flatnonzero(luck < np.float32(min(rows / total, 1 / boost.max())))
+        even = np.flatnonzero(uniform < np.float32(min(rows / total, 1 / inverse_chance.max())))
         batch = self.held.take(even, copy).reweighted(np.full(len(even), total / len(even)))
         return MemorySource(batch, self.threads)

@@ -115,6 +115,9 @@ def date_readings(text: str, century: int = 1969) -> dict[str, float]:
         orders = [(third, second, first), (third, first, second)]
         orders += [(first, second, third)] * (len(first) == len(third) == 2)
     days = zip(DATE_ORDERS, (_day(*each, century) for each in orders), strict=False)
+    hour, minute, seconds = (float(part or 0) for part in clock[:3])
+    if minute >= 60 or seconds >= 61 or 60 * hour + minute > 24 * 60:
+        return {}
     time = _seconds(*clock) / SECONDS_A_DAY
     return {order: day + time for order, day in days if day is not None}
 

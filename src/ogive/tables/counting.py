@@ -18,7 +18,7 @@ from ogive.tables.derived import may_lack, undefined
 from ogive.tables.detection import MOST_LEVELS, detect
 from ogive.tables.encoder import finite, lacking
 from ogive.tables.expressions import Variable
-from ogive.tables.gathering import Bracket, Counts, Middle, Representatives
+from ogive.tables.gathering import Counts, MedianBounds, MedianSketch, Representatives
 from ogive.tables.packing import Packed
 from ogive.tables.request import Request, resolve
 from ogive.tables.sample import detect_all, outcome_spec, without_useless
@@ -80,7 +80,7 @@ class PassCounts(NamedTuple):
     representatives: Representatives
     classes: Counts
     levels: tuple[Counts, ...]
-    middles: tuple[Middle, ...]
+    middles: tuple[MedianSketch, ...]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Plan:
     target: Atom
     categories: list[str]
     crossings: list[list[str]]
-    quantities: list[tuple[Number | Date, Bracket]]
+    quantities: list[tuple[Number | Date, MedianBounds]]
     blanks: list[str]  # Columns that are empty in the sample. Every row with a value is kept.
 
     def count(self, packed: Packed) -> PassCounts:
@@ -105,7 +105,7 @@ class Plan:
             Representatives([table.filter(self.choose(table, values))], self.choose),
             _counts(classes, MOST_CLASSES),
             tuple(_counts(table[name], MOST_LEVELS) for name in self.categories),
-            tuple(map(Middle.of, values, (bracket for _, bracket in self.quantities))),
+            tuple(map(MedianSketch.of, values, (bracket for _, bracket in self.quantities))),
         )
 
     def choose(self, table: Table, values: list[Floats] | None = None) -> Mask:
@@ -185,7 +185,7 @@ def make_plan(
     crossings = [names for names in crossed if len(names) > 1 and set(names) <= set(categories)]
     most = max(room // (4 * max(len(known), 1)), 1)
     quantities = [
-        (each.column, Bracket.around(each.values, rows_each, most))
+        (each.column, MedianBounds.around(each.values, rows_each, most))
         for each in known.values()
         if isinstance(each.column, Number | Date)
     ]

@@ -108,7 +108,7 @@ class DistinctSketch:
         }
 
 
-class Bracket(NamedTuple):
+class MedianBounds(NamedTuple):
     """Bounds on a column's median. Every `stride`-th value between them is kept."""
 
     low: float
@@ -116,7 +116,7 @@ class Bracket(NamedTuple):
     stride: int = 1
 
     @classmethod
-    def around(cls, sample: Floats, rows_each: float, most: int) -> Bracket:
+    def around(cls, sample: Floats, rows_each: float, most: int) -> MedianBounds:
         """Place the bounds by a sample of one row in `rows_each`, to keep about `most` values."""
         values = np.concatenate([[-np.inf], np.sort(sample[~np.isnan(sample)]), [np.inf]])
         reach = _STANDARD_ERRORS * sqrt(len(values)) / 2
@@ -129,7 +129,7 @@ class Bracket(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Middle:
+class MedianSketch:
     """Finds a median from the counts of values `below` and `within` a bracket, and those `kept`."""
 
     present: int = 0
@@ -138,7 +138,7 @@ class Middle:
     kept: list[Floats] = field(default_factory=list)
 
     @classmethod
-    def of(cls, values: Floats, bracket: Bracket) -> Middle:
+    def of(cls, values: Floats, bracket: MedianBounds) -> MedianSketch:
         """Count one chunk's values."""
         above = values > bracket.low
         within = values[above & (values < bracket.high)]
@@ -146,10 +146,10 @@ class Middle:
         below = present - np.count_nonzero(above)
         return cls(int(present), int(below), len(within), [within[:: bracket.stride].copy()])
 
-    def __add__(self, other: Middle) -> Middle:
-        return Middle(*map(add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: MedianSketch) -> MedianSketch:
+        return MedianSketch(*map(add, vars(self).values(), vars(other).values()))
 
-    def median(self, bracket: Bracket) -> float:
+    def median(self, bracket: MedianBounds) -> float:
         """Return the median, which is exact if every value within the bracket was kept."""
         values = np.concatenate([[bracket.low], np.sort(np.concatenate(self.kept)), [bracket.high]])
         ranks = np.array([(self.present - 1) // 2, self.present // 2]) - self.below

@@ -135,6 +135,12 @@ def stack(tables: list[Table]) -> Table:
         rows=np.concatenate([table.rows + n for table, n in pairs]),
         files=tuple(table.files[0]._replace(before=n) for table, n in pairs),
         sparse=None if first.sparse is None else _stack_sparse([each.sparse for each in tables]),
+        codes={
+            name: {
+                text: code for table in tables for text, code in table.codes.get(name, {}).items()
+            }
+            for name in first.codes
+        },
         notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
     )
 

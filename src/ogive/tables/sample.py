@@ -25,6 +25,7 @@ from ogive.tables.outliers import far_values
 from ogive.tables.quantities import AmbiguousDecimal
 from ogive.tables.reading import read
 from ogive.tables.request import Request, references_in, resolve
+from ogive.tables.resources import free_memory
 from ogive.tables.table import WEIGHTLESS, Floats, Table, count_gaps, in_threads
 from ogive.tables.targets import learn_outcome
 from ogive.tables.totals import without_totals
@@ -241,14 +242,11 @@ def _check_listed(formula: Formula, found: Mapping[str, Detected]) -> None:
 
 def _check_memory(rows: int, features: int) -> None:
     """Refuse a design that cannot fit in memory, before it is made."""
-    if (needed := 8 * rows * features) > _BYTES_UNCHECKED:
-        import psutil
-
-        if needed > (free := psutil.virtual_memory().available):
-            raise InputError(
-                f"{rows:,} rows of {features:,} numeric columns need {needed / 1e9:,.1f} GB, and "
-                f"{free / 1e9:,.1f} GB is free. Use fewer interactions or a lower degree."
-            )
+    if (needed := 8 * rows * features) > _BYTES_UNCHECKED and needed > (free := free_memory()):
+        raise InputError(
+            f"{rows:,} rows of {features:,} numeric columns need {needed / 1e9:,.1f} GB, and "
+            f"{free / 1e9:,.1f} GB is free. Use fewer interactions or a lower degree."
+        )
 
 
 def _roles(formula: Formula, request: Request) -> dict[str, str]:

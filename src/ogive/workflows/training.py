@@ -92,10 +92,10 @@ def _encode_parts(sample: Sample, resources: Resources, design: Designer) -> Tra
     visit = partial(_encode, encoder, sample.outcome, design, rate)
     (moments, totals, drawn), batches = short_parts(sample).scan(visit)
     held, *others = zip(*drawn, strict=True)
-    target, weight, luck, boost = (join(list(each)) for each in others)
+    target, weight, uniform, inverse_chance = (join(list(each)) for each in others)
     encoded = Encoded.joined(held)
     pilot = Batch(design(encoded), target, weight, encoded.offset)
-    source = PartedSource(batches, rows, pilot, Draw(luck, boost), resources.threads)
+    source = PartedSource(batches, rows, pilot, Draw(uniform, inverse_chance), resources.threads)
     return Training(source, moments.means, np.sqrt(moments.variances), totals.tolist())
 
 
