@@ -10,7 +10,7 @@ from benchmarks.campaign import problem as campaign
 from benchmarks.campaign.rival import descend
 from ogive.design import DenseDesign
 from ogive.glm import Binomial, Gaussian, Multinomial, Penalty, Problem, numerics
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.convergence import dual_point, duality_gap, rounding_of_slopes
 from ogive.glm.objective import Point
 from ogive.glm.proof import prove
@@ -82,7 +82,7 @@ def test_no_step_gives_a_bound_below_the_true_gap(loss, kind):
         for distance in 10.0 ** np.arange(-6, 2):
             with numerics():
                 point, true = case.near(distance)
-                newton = point.using(Cache(point, "newton").review(point)).descent
+                newton = point.using(HessianCache(point, "newton").hessian_at(point)).descent
                 noise = case.rng.normal(size=newton.shape)
                 steps = [share * newton for share in (0, -1, 0.5, 1, 1.1, 2, 1e3)]
                 steps += [newton * (1 + 1e-3 * noise), newton * noise, 1e6 * noise]
@@ -103,8 +103,8 @@ def test_newtons_step_gives_a_bound_within_twice_the_true_gap(seed, loss, kind):
             if case.problem.coupled:  # A shift common to all classes is no part of any step.
                 point, given = balanced(case, point)
                 true = float(case.objective.cost(given) - case.least)
-            cache = Cache(point, "newton")
-            relative = prove(point.using(cache.review(point)), cache, 2 * true / case.least).gap
+            cache = HessianCache(point, "newton")
+            relative = prove(point.using(cache.hessian_at(point)), cache, 2 * true / case.least).gap
         assert true * (1 - 1e-4) <= relative * case.least <= 2 * true
 
 

@@ -112,7 +112,7 @@ def test_the_interior_point_method_alone_comes_near_the_optimum(monkeypatch, los
         return jumps[-1]
 
     monkeypatch.setattr(
-        working_sets.WorkingSets, "_waypoints", Mock(side_effect=working_sets._Spent)
+        working_sets.WorkingSets, "_stages", Mock(side_effect=working_sets._OverBudget)
     )
     monkeypatch.setattr(working_sets, "interior_point", recorded)
     problem = Problem("", X, y, loss, 0.01, ratio, options=options)

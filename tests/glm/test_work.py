@@ -13,7 +13,7 @@ from sklearn.model_selection import ShuffleSplit
 from benchmarks.campaign.problem import Problem as Posed
 from ogive import InputError, LogisticRegression, LogisticRegressionCV, Ridge, path
 from ogive.glm import Problem
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.repacking import Repacked
 from ogive.kernels import compiled
 from tests.glm.judged import assert_optimal
@@ -34,7 +34,7 @@ def work(monkeypatch):
         )
 
     count(Problem, "evaluate", lambda problem: problem.rows)
-    count(Cache, "_measure", lambda _: "Hessians")
+    count(HessianCache, "_measure", lambda _: "Hessians")
     count(Repacked, "__init__", lambda _: "repackings")
     return counts
 

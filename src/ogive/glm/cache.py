@@ -1,26 +1,26 @@
-"""The one Hessian that a fit holds, when it is refreshed, and when a better kind takes over."""
+"""The cached Hessian of a fit: its refresh policy, and escalation up the `ladder`."""
 
 from dataclasses import replace
 from math import inf, log
 
 import numpy as np
 
-from ogive.glm.hessian.structure import HEALTHY_DOUBLE, HEALTHY_SINGLE, Hessian, Survey
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, SOUND_PIVOT_SINGLE, Hessian, Survey
 from ogive.glm.ladder import Plan, ladder
 from ogive.glm.objective import Point
 from ogive.glm.sampling import total_curvature
 
-# A fit leaves a rung once it has spent there this many passes, and the price of this many of the
-# next rung's Hessians. So it never costs more than a few times what the better choice would have.
+# A fit escalates once it has spent PATIENCE passes plus the price of HESSIANS_WORTH of the next
+# rung's Hessians. So it never costs more than a few times what the better choice would have.
 PATIENCE, HESSIANS_WORTH = 12, 3
-# The gap that a fit is presumed to be heading for, in judging whether it is slow.
+# The relative gap that a fit is assumed to need, in predicting the passes that remain.
 AIM = 1e-10
 # A start's sample serves for the first Hessian if it has this many rows for each coefficient.
 INHERITED_ROWS = 100
 
 
-class Cache:
-    """Supplies the points of one problem with Hessians, and climbs the ladder but never descends.
+class HessianCache:
+    """Supplies the points of one problem with Hessians. It moves up the ladder, never down.
 
     Parameters
     ----------
@@ -28,14 +28,14 @@ class Cache:
         Newton's method begins at the top of the ladder. The methods that learn curvature for
         themselves get a new Hessian seldom, as a change of coordinates.
     sampled : Point, optional
-        Nearly the same place on a sample of the rows, which may serve for the first Hessian.
+        The warm start's point on a sample, whose rows may give the first Hessian.
     """
 
     def __init__(self, point: Point, solver: str, sampled: Point | None = None) -> None:
         self.problem = point.problem
         self._ladder = ladder(point, exact=solver == "newton")
-        self._seldom = solver not in ("auto", "newton", "newton-cg") and point.penalty.smooth
-        if self._seldom and self.plan.fresh:
+        self._keeps_longer = solver not in ("auto", "newton", "newton-cg") and point.penalty.smooth
+        if self._keeps_longer and self.plan.fresh:
             self._ladder.insert(0, self.plan._replace(fresh=False))
         self._hessian: Hessian | None = None
         self._coef, self._gradient, self._curvature = point.coef, point.loss_gradient, 1.0
@@ -44,8 +44,8 @@ class Cache:
         plan, enough = self.plan, INHERITED_ROWS * point.x.size
         if sampled and plan.complete and not plan.fresh and sampled.problem.rows >= enough:
             hessian = plan.structure.measure(Survey(point, sampled.rows, inf, np.float32))
-            if hessian.health > HEALTHY_SINGLE:
-                self._hessian, self._coef = hessian, point.coef.copy()  # Near it, and not at it.
+            if hessian.least_pivot > SOUND_PIVOT_SINGLE:
+                self._hessian, self._coef = hessian, point.coef.copy()  # So `is_exact` is false.
                 self._curvature = float(total_curvature(sampled.rows).sum())
 
     @property
@@ -55,9 +55,9 @@ class Cache:
 
     def restart(self) -> None:
         """Begin to count the work of another fit."""
-        self._climbed_after, self._trail = self.problem.passes, [(inf, 0.0)]
+        self._started_after, self._recent_gaps = self.problem.passes, [(inf, 0.0)]
 
-    def climb(self) -> bool:
+    def escalate(self) -> bool:
         """Move up the ladder, and say whether there was a rung left."""
         if len(self._ladder) == 1:
             return False
@@ -70,34 +70,38 @@ class Cache:
         plan, current = self.plan, self._coef is point.coef or not self.problem.family.concordance
         return plan.complete and plan.sampled == inf and plan.precision == np.float64 and current
 
-    def review(self, point: Point, escalates: bool = True) -> Hessian:
-        """Return the Hessian to step from a point with."""
+    def hessian_at(self, point: Point, escalates: bool = True) -> Hessian:
+        """Return the Hessian for a step from a point: the cached one, unless it is stale."""
         while escalates and self.passes_left() < 0:
-            self.climb()
-        if self._hessian is not None and not self._is_healthy(self._hessian):
-            self.climb()  # A Hessian that is factorised a face at a time shows this only in use.
+            self.escalate()
+        if self._hessian is not None and not self._is_well_conditioned(self._hessian):
+            self.escalate()  # The active-set method's factors are made, and fail, only in use.
         if self._hessian is None or self._is_stale(self._hessian, point):
             self._hessian = self._measure(point)
         elif self._hessian.penalty is not point.penalty:
             self._hessian = replace(self._hessian, penalty=point.penalty)
-            if not self._is_healthy(self._hessian):
+            if not self._is_well_conditioned(self._hessian):
                 self._hessian = self._measure(point)
         return self._hessian
 
     def passes_left(self) -> float:
-        """Return how many more passes the present rung deserves."""
+        """Return how many more passes the fit may take before it escalates."""
         plan = self.plan
         dearer = (rung for rung in self._ladder if rung._replace(precision=plan.precision) != plan)
         if (rung := next(dearer, None)) is None:
             return inf
-        deserved = PATIENCE + HESSIANS_WORTH * rung.price
-        # Ever fresher Hessians of one kind are a last resort, and so is helping a method that was
-        # asked for by name. A structure that is still incomplete may well do no better.
-        deserved *= (4 if rung.fresh or self._seldom else 1) * (1 if rung.complete else 10)
-        return deserved - (self.problem.passes - self._climbed_after)
+        budget = PATIENCE + HESSIANS_WORTH * rung.price
+        # Wait longer before refreshing at every step, or overriding a solver that was named, and
+        # longest before a rung that is still incomplete and may do no better.
+        budget *= (4 if rung.fresh or self._keeps_longer else 1) * (1 if rung.complete else 10)
+        return budget - (self.problem.passes - self._started_after)
 
     def _is_stale(self, hessian: Hessian, point: Point) -> bool:
-        """A row's curvature changes by at most a factor of exp(|Δz|), so watch the scores move."""
+        """Say whether a new Hessian would save more passes than it costs.
+
+        A row's curvature changes by at most a factor of exp(|Δz|) (Bach 2010), so the main sign is
+        how far the scores z have moved since the Hessian was computed.
+        """
         if not hessian.serves(point):
             return True
         if self._coef is point.coef or not self.problem.family.concordance:
@@ -105,27 +109,27 @@ class Cache:
         if self.plan.fresh:
             return True
         spent, price = self.problem.passes - self._measured_after, self.plan.price
-        watched = getattr(point, "hessian", None) is hessian and not self._seldom
+        watched = getattr(point, "hessian", None) is hessian and not self._keeps_longer
         left = self._passes_to_go(point.gap, spent) if watched and point.penalty.smooth else None
         if left is not None and left < price:
             return False
-        # The move times the change in gradient is about the sum of curvature × (change in score)².
+        # Δwᵀ Δg ≈ Σ h·Δz², so `drift` is the root mean square of Δz, weighted by curvature.
         moved = np.vdot(point.coef - self._coef, point.loss_gradient - self._gradient)
         drift = abs(moved / self._curvature) ** 0.5
-        tolerance = 1.0 if self._seldom else min(0.15 + 0.15 * price, 0.7)
-        # The more passes a Hessian has served for its price, the less drift is put up with.
-        if drift * max(spent / (3 + price) / (1 + 4 * self._seldom), 1) ** 3 > tolerance:
+        tolerance = 1.0 if self._keeps_longer else min(0.15 + 0.15 * price, 0.7)
+        # Tolerate less drift once the Hessian has served many passes for its price.
+        if drift * max(spent / (3 + price) / (1 + 4 * self._keeps_longer), 1) ** 3 > tolerance:
             return True
         if not (watched and self.plan.complete and self.plan.sampled == inf and point.gap > AIM):
             return False
-        # A single row can change a Hessian wholly, with hardly a trace in the average drift.
+        # One row can change the Hessian with little mean drift, so also refresh on slow progress.
         left = self._passes_to_go(point.gap, spent) if not point.penalty.smooth else left
         return left is not None and left > 3 + 2 * price
 
     def _passes_to_go(self, gap: float, spent: float) -> float | None:
-        """Say how many more passes the fit would take at its present rate, if that is known."""
-        (earlier, before), (last, _) = self._trail[0], self._trail[-1]
-        self._trail = [self._trail[-1], (gap, spent)]
+        """Record a gap, and extrapolate its linear rate to the passes that AIM will take."""
+        (earlier, before), (last, _) = self._recent_gaps[0], self._recent_gaps[-1]
+        self._recent_gaps = [self._recent_gaps[-1], (gap, spent)]
         if gap > last or earlier == inf or not gap > 0:
             return inf if gap > last else None
         return log(gap / AIM) / log(max(earlier / gap, 1.01)) * max(spent - before, 1)
@@ -139,17 +143,17 @@ class Cache:
                 rows = problem.sample(count).evaluate(point.coef)[2]
                 survey = survey._replace(rows=rows, sampled=inf)
             hessian = structure.measure(survey)
-            if self._is_healthy(hessian) or not self.climb():
+            if self._is_well_conditioned(hessian) or not self.escalate():
                 break
             last = None
         self._coef, self._gradient = point.coef, point.loss_gradient
-        self._measured_after, self._trail = problem.passes, [(inf, 0.0)]
+        self._measured_after, self._recent_gaps = problem.passes, [(inf, 0.0)]
         if not self.plan.fresh:
             self._curvature = float(total_curvature(survey.rows).sum())
         return hessian
 
-    def _is_healthy(self, hessian: Hessian) -> bool:
-        """Say whether more precision or more rows could not make this Hessian any sounder."""
+    def _is_well_conditioned(self, hessian: Hessian) -> bool:
+        """Say whether the pivots are large enough, or more rows or precision cannot help."""
         if self.plan.precision == np.float32:
-            return hessian.health > HEALTHY_SINGLE
-        return self.plan.sampled == inf or hessian.health > HEALTHY_DOUBLE
+            return hessian.least_pivot > SOUND_PIVOT_SINGLE
+        return self.plan.sampled == inf or hessian.least_pivot > SOUND_PIVOT_DOUBLE

@@ -1,4 +1,4 @@
-"""The verdict on every fit: a duality gap, which bounds how far its cost is above the least.
+"""The duality gap, which bounds how far a fit's cost J is above the optimum J*.
 
 Give each row a number u. By the Fenchel–Young inequality, whatever those numbers are,
 
@@ -25,9 +25,9 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.sources import Batch, Blocks
 
-# A row follows the step only this far, in units of 1 / concordance. At one, its residual would
-# vanish. Stopping short leaves more of it than rounding could, so that it cannot vouch for a column
-# with a curvature that it is about to lose.
+# A row's score follows the step by at most this, in units of 1 / concordance. At one, its
+# linearised residual could reach zero, the edge of the conjugate's domain. The margin is far above
+# rounding, so a row at the limit cannot seem to balance a column by rounding alone.
 REACH = 1 - 1e-8
 # The relative error that rounding may leave in a sum of products, at about fifty units in the last
 # place. A slope within it counts as balanced; what that could hide is of the order of its square.
@@ -42,9 +42,9 @@ class DualPoint(NamedTuple):
     divergence : ndarray
         A bound on the sum over rows, for each independent problem.
     slope : ndarray
-        v, in the shape of the coefficients.
+        v = Xᵀu, in the shape of the coefficients.
     step : ndarray
-        The one that they came from.
+        The step that gave the numbers u.
     """
 
     divergence: Array
@@ -53,17 +53,19 @@ class DualPoint(NamedTuple):
 
 
 def dual_point(point: Point, steps: Sequence[Array], rows: Blocks[Curved]) -> DualPoint:
-    """Let some `rows` follow a step to first order. Any others keep their own residuals.
+    """Return the dual point u = residual + h·t, for the move t that a step makes in the scores.
 
-    The step is given as a sum, so that a small correction is not lost in the rounding of the rest.
-    If a row of curvature h moves by t, its term is at most h t² / (2 − κ|t|), where κ is the
-    family's concordance. That follows from Bach's lower bound on the loss (2010, proposition 1).
-    For softmax each class has such a term, and one whose probability rises needs only h t² / 2.
+    Only the given `rows` move; any others keep u = residual. The step is the sum of `steps`, which
+    are kept apart so that a small correction is not lost in rounding.
+
+    A row of curvature h adds at most h t² / (2 − κ|t|) to the gap, where κ is the family's
+    concordance. That follows from Bach's lower bound on the loss (2010, proposition 1). For softmax
+    each class has such a term, and one whose probability rises needs only h t² / 2.
     """
     concordance, problems = point.problem.family.concordance, len(point.loss)
 
     def visit(block: Curved) -> tuple[Array, Array]:
-        (design, curvature), move = block, _followed(block, steps, concordance)
+        (design, curvature), move = block, _limited_move(block, steps, concordance)
         change = curvature.scale(move.copy())
         move /= 2 - concordance * curvature.fall(move)
         terms = np.vecdot(change.reshape(problems, -1), move.reshape(problems, -1))
@@ -83,7 +85,7 @@ def dual_point_of_intercepts(point: Point) -> DualPoint:
     if not problem.intercept:
         return DualPoint(np.zeros(len(point.loss)), slope, step)
     columns, pull = point.rows.sweep(Curved.intercept_columns), -slope[:, 0]
-    if problem.coupled:  # The most curved class stands still.
+    if problem.coupled:  # Softmax is singular along a common shift: pin the most curved class.
         own = columns[:, :, 0].copy()
         own.flat[own.argmax()] *= 2
         move, failed = dposv(own, pull)[1:]
@@ -95,8 +97,8 @@ def dual_point_of_intercepts(point: Point) -> DualPoint:
     return DualPoint(np.where(fall < REACH, gain / (2 - fall), inf), slope, step)
 
 
-def _followed(block: Curved, steps: Sequence[Array], concordance: float) -> Array:
-    """Return how far each row's scores go with a step."""
+def _limited_move(block: Curved, steps: Sequence[Array], concordance: float) -> Array:
+    """Return each row's move in the scores under a step, limited to REACH / concordance."""
     design, curvature = block
     move = curvature.relative(design.scores(steps[0]))
     for step in steps[1:]:
@@ -105,10 +107,10 @@ def _followed(block: Curved, steps: Sequence[Array], concordance: float) -> Arra
 
 
 def rounding_of_slopes(point: Point, rows: Blocks[Curved]) -> Array:
-    """Return the slope, for each coefficient, that cannot be told from zero.
+    """Estimate the rounding error in each entry of Xᵀu.
 
-    It is ROUNDING times about √Σ (x·u)², the size of the terms that were added to find it, with
-    each u taken in proportion to its row's curvature.
+    It is ROUNDING · √Σ (x·u)², for the terms that were summed. Each |u| is taken to be in
+    proportion to its row's curvature, which spares a pass for the residuals.
     """
 
     def visit(block: Curved) -> tuple[Array, Array]:
@@ -117,7 +119,7 @@ def rounding_of_slopes(point: Point, rows: Blocks[Curved]) -> Array:
 
     squares, totals = rows.sweep(visit)
     totals = totals.sum(keepdims=True) if point.problem.coupled else totals
-    deviance = (point.deviance + point.problem.negligible)[:, None]
+    deviance = point.gap_scale[:, None]
     rounding = ROUNDING * np.sqrt(squares / (totals[:, None] + 1e-300) + point.penalty.diagonal)
     rounding = rounding * np.sqrt(deviance)
     if point.problem.coupled:  # The slopes of all classes add up to zero, but for rounding.
@@ -128,16 +130,18 @@ def rounding_of_slopes(point: Point, rows: Blocks[Curved]) -> Array:
 
 
 def measured_rounding(point: Point, steps: Sequence[Array]) -> Array:
-    """Return the same from the terms themselves, which takes a dearer pass.
+    """Return `rounding_of_slopes` from the actual u, at the cost of a pass.
 
-    A row with a wild cell has a far smaller u than its curvature suggests.
+    The estimate is too large for a row with an extreme value, whose u is far smaller than its
+    curvature suggests.
     """
     family, coef = point.problem.family, point.coef  # A point itself cannot go to a worker.
 
     def visit(batch: Batch) -> Array:
         design, target, weight, _ = batch
         _, residual, curvature = family.evaluate(batch.scores(coef), target, weight)
-        change = curvature.scale(_followed(Curved(design, curvature), steps, family.concordance))
+        move = _limited_move(Curved(design, curvature), steps, family.concordance)
+        change = curvature.scale(move)
         return design.gram_diagonal(np.square(residual) + np.square(change))
 
     rounding = ROUNDING * np.sqrt(point.problem.blocks.sweep(visit))
@@ -145,35 +149,36 @@ def measured_rounding(point: Point, steps: Sequence[Array]) -> Array:
 
 
 def duality_gap(point: Point, dual: DualPoint, rounding: Array | None = None) -> Array:
-    """Bound each independent problem's cost at a point, less the least cost that it can have."""
+    """Bound J − J* for each independent problem. A slope within `rounding` counts as zero."""
     penalty, coef = point.penalty, point.coef
-    # How far each slope is from one that the penalty balances, beyond rounding.
+    # The violation of each coefficient's optimality condition at the dual point.
     excess = penalty.subgradient(coef, dual.slope + penalty.ridge * coef)
     divergence = dual.divergence
-    forgiven: Array | float = 0.0
+    ignored: Array | float = 0.0
     if rounding is not None:
-        forgiven = np.minimum(np.maximum(excess, -rounding), rounding)
-        # What is forgiven is still charged for along the step, which leaves only its square unpaid.
-        divergence = divergence + point.by_problem(np.abs(forgiven), np.abs(dual.step))
+        ignored = np.minimum(np.maximum(excess, -rounding), rounding)
+        # A slope ε that is put down to rounding still costs |ε·step|, so only O(ε²) is ignored.
+        divergence = divergence + point.by_problem(np.abs(ignored), np.abs(dual.step))
     if penalty.smooth:
-        excess = excess if rounding is None else excess - forgiven
+        excess = excess if rounding is None else excess - ignored
         gap = divergence + point.by_problem(excess, excess * penalty.inverse_ridge) / 2
         return np.fmin(gap, point.deviance)
-    # Where nothing else stops a coefficient, its slope must be within the lasso's weight. Shrinking
-    # every u alike sees to that, and by convexity mixes the rows' terms with their deviance.
-    balanced = excess == forgiven
-    pull = -(dual.slope - forgiven)
+    # With no ridge or bound, Ω* is finite only if |v| ≤ lasso. Scaling every u by `shrink` makes
+    # the dual point feasible. By convexity the rows' terms are then at most shrink · divergence +
+    # (1 − shrink) · deviance.
+    balanced = excess == ignored
+    pull = -(dual.slope - ignored)
     lower, upper = penalty.bounds
-    endless = (penalty.ridge == 0) & np.isinf(np.where(pull > 0, upper, lower))
-    outside = endless & ~balanced & (np.abs(pull) > penalty.lasso)
+    unbounded = (penalty.ridge == 0) & np.isinf(np.where(pull > 0, upper, lower))
+    outside = unbounded & ~balanced & (np.abs(pull) > penalty.lasso)
     shrink = _over(penalty.lasso + 0 * pull, np.abs(pull))[outside].min(initial=1.0)
-    terms = _penalty_terms(penalty, coef, shrink * pull, endless)
+    terms = _penalty_terms(penalty, coef, shrink * pull, unbounded)
     of_columns = terms.sum() if shrink < 1 else terms[~balanced].sum()
     if rounding is not None:
-        # Rounding in one column's slope may hide the pull of a weak lasso on others that cancel
-        # it, and so as much as the lasso costs in all.
+        # Where rounding exceeds a column's lasso weight, the lasso's effect on collinear columns
+        # cannot be seen. Charge rounding · |w| for that, up to the whole of the lasso's cost.
         hidden = np.any((rounding > penalty.lasso) & (penalty.lasso > 0))
-        unseen = np.where(rounding > penalty.lasso, rounding * hidden, np.abs(forgiven))
+        unseen = np.where(rounding > penalty.lasso, rounding * hidden, np.abs(ignored))
         of_columns += min(np.vdot(unseen, np.abs(coef)), (np.abs(coef) @ penalty.lasso).sum())
     gap = shrink * divergence + (1 - shrink) * point.deviance + of_columns
     return np.fmin(gap, point.deviance)
@@ -186,9 +191,9 @@ def relative_gap(point: Point, gap: Array) -> float:
     return worst if worst < 1e100 else inf
 
 
-def _penalty_terms(penalty: Terms, coef: Array, pull: Array, endless: Array) -> Array:
-    """Return Ω(w) + Ω*(pull) − pull·w, as the most that pull·b − Ω(b) gains from b = w."""
-    beyond = np.where(endless, 0, np.sign(pull) * np.maximum(np.abs(pull) - penalty.lasso, 0))
+def _penalty_terms(penalty: Terms, coef: Array, pull: Array, unbounded: Array) -> Array:
+    """Return Ω(w) + Ω*(pull) − pull·w by coefficient, where Ω*(v) = max over b of v·b − Ω(b)."""
+    beyond = np.where(unbounded, 0, np.sign(pull) * np.maximum(np.abs(pull) - penalty.lasso, 0))
     best = penalty.clip(_over(beyond, penalty.ridge))
     smooth = (best - coef) * (pull - penalty.ridge * (best + coef) / 2)
     return np.maximum(smooth - penalty.lasso * (np.abs(best) - np.abs(coef)), 0)

@@ -12,7 +12,7 @@ from ogive.glm.problem import Problem
 
 # One product of two entries in a Gram matrix, of dense rows and of sparse ones.
 DENSE_PRODUCT, SPARSE_PRODUCT = 0.012, 1.6
-# Writing out one entry of a matrix that sparse rows hardly fill, and copying it on the way.
+# Each entry of a dense Gram matrix of sparse rows, for zeroing and copying it.
 FILLING = 20
 # An interior-point fit takes about this many steps.
 INTERIOR_STEPS = 25
@@ -72,5 +72,5 @@ class Costs:
         return 1e-3 + 2e-9 * self.one_pass * min(problem.outputs, 10)
 
     def so_far(self) -> float:
-        """Return the cost of the passes and faces so far. A face costs about three factors."""
+        """Return the cost of the work so far. Solving a face costs about three factorisations."""
         return self.problem.passes * self.one_pass + 3 * factorising(1) * self.problem.factorised

@@ -1,4 +1,7 @@
-"""The second derivative of a loss in the scores, row by row."""
+"""The second derivative of a loss in the scores, row by row.
+
+A row's matrix C is applied to a move t in its scores in two halves: C·t = scale(relative(t)).
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,7 @@ class Independent(NamedTuple):
             move[k] *= diagonal[min(k, len(diagonal) - 1)]
 
     def relative(self, move: Array) -> Array:
-        """Return the part of a move in the scores that the loss can feel: all of it."""
+        """Return the move unchanged, since each score matters by itself."""
         return move
 
     def scale(self, move: Array) -> Array:
@@ -47,7 +50,7 @@ class Independent(NamedTuple):
         return np.minimum(np.maximum(move, -reach, out=move), reach, out=move)
 
     def fall(self, move: Array) -> Array:
-        """Return the part of a move that may take a residual towards zero: any of it may."""
+        """Return how far a move might take a residual towards zero, which is |move|."""
         return np.abs(move)
 
     def raised(self, residual: Array, share: float) -> Independent:
@@ -55,7 +58,7 @@ class Independent(NamedTuple):
         return Independent(np.maximum(self.diagonal, share * np.abs(residual)))
 
     @property
-    def rivalry(self) -> None:
+    def coupling(self) -> None:
         """Nothing links one output with another."""
 
     def take(self, rows: Array, boost: Array, precision: DTypeLike) -> Independent:
@@ -119,7 +122,7 @@ class Coupled(NamedTuple):
         return Coupled(np.maximum(self.probability, share * (residual < 0)), self.weight)
 
     @property
-    def rivalry(self) -> Array:
+    def coupling(self) -> Array:
         """Numbers r such that the curvature between different classes k and l is −rₖ·rₗ."""
         return self.probability if self.weight is None else self.probability * np.sqrt(self.weight)
 
@@ -154,26 +157,26 @@ class Curved(NamedTuple):
         return self.design.gram_diagonal(self.curvature.diagonal)
 
     def intercept_columns(self) -> Array:
-        """Return the Hessian's columns for the intercepts: of each output, or of each two."""
+        """Return the intercepts' columns of the Hessian, by output, or by pair of classes."""
         design, curvature = self
-        if (rivalry := curvature.rivalry) is None:
+        if (coupling := curvature.coupling) is None:
             return design.adjoint(curvature.diagonal)
-        return by_pairs(design.adjoint, rivalry)
+        return by_pairs(design.adjoint, coupling)
 
     def total(self) -> Array:
         """Return each output's curvature, summed over these rows."""
         return np.add.reduce(self.curvature.diagonal, axis=1)
 
 
-def by_pairs(measure: Callable[[Array], Array], rivalry: Array) -> Array:
-    """Return what is linear in the softmax curvature for each two classes, from that of each pair.
+def by_pairs(measure: Callable[[Array], Array], coupling: Array) -> Array:
+    """Return `measure` of each entry (k, l) of the softmax curvature, for a linear `measure`.
 
-    diag(p) − p pᵀ is the sum, over the pairs k < l, of pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ. In this form a
-    nearly certain class is no difference of near equals.
+    diag(p) − p pᵀ is the sum, over the pairs k < l, of pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ. Unlike pₖ − pₖ²,
+    this form has no cancellation when a class is nearly certain.
     """
-    first, second, signs = _pairs(count := len(rivalry))
-    weights = rivalry.take(first, axis=0)
-    weights *= rivalry.take(second, axis=0)
+    first, second, signs = _pairs(count := len(coupling))
+    weights = coupling.take(first, axis=0)
+    weights *= coupling.take(second, axis=0)
     measured = measure(weights)
     return signs.dot(measured.reshape(len(first), -1)).reshape(count, count, *measured.shape[1:])
 

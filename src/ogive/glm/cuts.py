@@ -1,8 +1,8 @@
-"""The cuts between ordered classes, which the engine's own fits hold still.
+"""The cuts between ordered classes, which the engine's own fits hold fixed.
 
-`Cumulative` is the likelihood of the slopes and the cuts together. Under a penalty the two take
-turns, and each turn of the cuts rescales the slopes too. That is parameter expansion (Liu, Rubin
-and Wu 1998): cuts and slopes grow together, so without it the turns would be very many.
+`Cumulative` is the joint likelihood of the slopes and the cuts. A penalised fit alternates between
+the two, and each turn of the cuts also rescales the slopes. That is parameter expansion (Liu, Rubin
+and Wu 1998): cuts and slopes grow together, so plain alternation would take very many turns.
 """
 
 from __future__ import annotations
@@ -132,7 +132,7 @@ class Turn(NamedTuple):
 
 
 def move_cuts(problem: Problem, penalty: Terms, coef: Array, enough: float) -> Turn:
-    """Take Newton's steps in the cuts and the scale of the scores, until one gains not `enough`."""
+    """Take Newton steps in the cuts and the scores' scale, while each gains over `enough`."""
     slopes, intercept = problem.to_user(coef)
     scores = problem.source.map(partial(_as_one_column, slopes, intercept))
     small = Cumulative(Problem(scores, problem.family))

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.objective import Point
-from ogive.glm.proof import Verdict, looseness, prove
+from ogive.glm.proof import GapBound, proof_margin, prove
 from ogive.glm.proximal.newton import proximal_newton
 from ogive.glm.result import LEAST_TOL, Settings, Solution
 from ogive.optimize import METHODS, Stalled, Status, Vector, drive, fixed_step_descent, newton_cg
@@ -18,13 +18,14 @@ from ogive.optimize.line_search import COST_NOISE
 
 Method = Callable[[Any], Iterator[Any]]
 
-# Sparse rows with fewer entries than this are short, and a fit of more passes than this is long.
-SHORT_ROW, FIRM_PASSES = 24, 6
+# Sparse rows take Newton-CG if they have fewer entries than the first, or once the fit has taken
+# more passes than the second.
+SHORT_ROW, FEW_PASSES = 24, 6
 # After this many steps that lower neither the cost nor the guess at the gap, a method has stalled.
 IDLE_STEPS = 8
-# A Hessian that has seen nothing left to gain this often, and been wrong, gives way to a better.
+# After this many failed proofs at points that seemed optimal, escalate to a better Hessian.
 FAILED_PROOFS = 3
-# How many places to try on the way to one that a failed proof suggests.
+# The most trials in backtracking from a better point that a failed proof has found.
 BACKTRACKS = 12
 # A table of up to this many entries takes one step more than it must, since that costs next to
 # nothing and doubles the digits of its coefficients.
@@ -40,29 +41,31 @@ class Iterate(NamedTuple):
 
 
 def minimise(
-    point: Point, cache: Cache, settings: Settings, earlier: Sequence[float] = ()
+    point: Point, cache: HessianCache, settings: Settings, earlier: Sequence[float] = ()
 ) -> tuple[Point, Solution]:
-    """Return the last point of a fit from this one, and the verdict on it.
+    """Run the solver until the gap is proved, and return the last point and its solution.
 
-    The costs of any `earlier` points of the same fit count towards its limit on iterations.
+    `earlier` holds the costs of any steps that this fit has taken already. They count towards its
+    limit on iterations.
     """
     last, status, history = _drive(point, cache, settings, True, len(earlier))
     point, gap = last.point, last.gap
     if status is Status.DIVERGED:
         gap = inf
-    elif status is not Status.CONVERGED:  # Say truly how far it got.
+    elif status is not Status.CONVERGED:  # Still report a true bound.
         gap = prove(point, cache, max(settings.accepted, 4 * point.gap)).gap
         status = Status.CONVERGED if gap <= settings.accepted else status
     return point, Solution(point.coef, point.costs, gap, status, [*earlier, *history])
 
 
-def approach(point: Point, settings: Settings, cache: Cache | None = None) -> Point:
-    """Return a point that seems to be within the tolerance, as a start or for a look. No proof."""
-    return _drive(point, cache or Cache(point, settings.solver), settings, proves=False)[0].point
+def approach(point: Point, settings: Settings, cache: HessianCache | None = None) -> Point:
+    """Run the solver until its estimate of the gap is within the tolerance, with no proof."""
+    cache = cache or HessianCache(point, settings.solver)
+    return _drive(point, cache, settings, proves=False)[0].point
 
 
 def _drive(
-    point: Point, cache: Cache, settings: Settings, proves: bool, taken: int = 0
+    point: Point, cache: HessianCache, settings: Settings, proves: bool, taken: int = 0
 ) -> tuple[Iterate, Status, list[float]]:
     def watch(step: int, iterate: Iterate) -> None:
         if settings.progress is not None:
@@ -74,49 +77,55 @@ def _drive(
     return drive(lambda _: iterates, start, settings.tol, max(settings.limit - taken, 0), watch)
 
 
-def _iterates(point: Point, cache: Cache, settings: Settings, proves: bool) -> Iterator[Iterate]:
-    """Yield a method's points. It begins afresh whenever the cache hands it another Hessian."""
+def _iterates(
+    point: Point, cache: HessianCache, settings: Settings, proves: bool
+) -> Iterator[Iterate]:
+    """Yield the solver's points, restarting it whenever the cached Hessian changes.
+
+    A proof is tried when the estimated gap is small enough, or the solver has stalled. If it fails,
+    move to any better point that it found; after a stall or repeated failures, escalate.
+    """
     problem, tol = point.problem, settings.tol
-    helped = settings.learning_rate is None  # A fixed step is judged, but never helped.
-    escalates = helped and (proves or not cache.plan.iterative)
-    polishes = proves and helped and problem.rows * problem.width <= POLISHED_ENTRIES
-    point = point.using(cache.review(point))
-    fixed = None if helped else _fixed_steps(point, settings)
+    adaptive = settings.learning_rate is None  # A fixed step gets a proof, but no escalation.
+    escalates = adaptive and (proves or not cache.plan.iterative)
+    polishes = proves and adaptive and problem.rows * problem.width <= POLISHED_ENTRIES
+    point = point.using(cache.hessian_at(point))
+    fixed = None if adaptive else _fixed_steps(point, settings)
     steps: Iterator[Point] | None = None
     progress, stalled, failures = _Progress(), False, 0
     while True:
-        guess = point.gap * looseness(point, cache) if proves else point.gap
-        verdict = Verdict(max(guess, np.nextafter(tol, inf)) if proves else guess)
+        guess = point.gap * proof_margin(point, cache) if proves else point.gap
+        bound = GapBound(max(guess, np.nextafter(tol, inf)) if proves else guess)
         due = proves and (guess <= tol or stalled)
         if due and polishes and guess > LEAST_TOL and not stalled:
             polishes = due = False
         if due:
-            verdict = prove(point, cache, max(tol, 1e-30))
-        yield Iterate(point, point.value, verdict.gap)
-        failed = due and helped and not cache.plan.iterative
-        if helped and verdict.better is not None and (trial := _towards(point, verdict.better)):
+            bound = prove(point, cache, max(tol, 1e-30))
+        yield Iterate(point, point.value, bound.gap)
+        failed = due and adaptive and not cache.plan.iterative
+        if adaptive and bound.better is not None and (trial := _towards(point, bound.better)):
             point, steps, stalled = trial, None, False
         elif stalled:
-            if verdict.gap <= LEAST_TOL or not (helped and cache.climb()):
+            if bound.gap <= LEAST_TOL or not (adaptive and cache.escalate()):
                 raise Stalled
             progress, stalled = _Progress(), False
-        elif (failures := failures + failed) >= FAILED_PROOFS and cache.climb():
+        elif (failures := failures + failed) >= FAILED_PROOFS and cache.escalate():
             failures = 0
         else:
             if steps is None:
                 steps = (fixed or _method(point, cache, settings))(point)
                 next(steps)
             try:
-                stalled = helped and progress.is_idle(point)
+                stalled = adaptive and progress.is_idle(point)
                 point = next(steps)
             except Stalled:
                 stalled = True
-        if (hessian := cache.review(point, escalates)) is not point.hessian:
+        if (hessian := cache.hessian_at(point, escalates)) is not point.hessian:
             point, steps = point.using(hessian), None
 
 
 def _towards(point: Point, target: Vector) -> Point | None:
-    """Return a point on the way to a target that is clearly lower, if one is soon found."""
+    """Backtrack from `target` towards `point`, and return the first clearly lower point."""
     for share in 0.125 ** np.arange(BACKTRACKS):
         there = (target + (1 - share) * (point.x - target)).reshape(point.coef.shape)
         trial = point.at(point.penalty.clip(there).ravel())
@@ -128,7 +137,7 @@ def _towards(point: Point, target: Vector) -> Point | None:
 
 
 class _Progress:
-    """Tells when steps have ceased to achieve anything, as happens at the level of rounding."""
+    """Detects a stall: steps that neither lower the cost nor halve the estimated gap."""
 
     def __init__(self) -> None:
         self._value, self._gap, self._idle = inf, inf, 0
@@ -142,16 +151,16 @@ class _Progress:
         return self._idle > IDLE_STEPS
 
 
-def _method(point: Point, cache: Cache, settings: Settings) -> Method:
+def _method(point: Point, cache: HessianCache, settings: Settings) -> Method:
     """Return the method that was named, or else the one that is quickest with this Hessian."""
     name, problem, plan = settings.solver, point.problem, cache.plan
     if not point.penalty.smooth:
         return proximal_newton
     if name in ("auto", "normal"):
-        # A product with the Hessian skips the loss, which outweighs small or short rows. On
-        # longer ones L-BFGS is quicker if it ends soon, as it does under a firm ridge.
+        # A Hessian-vector product skips the loss's exp and log, which dominate a pass over short
+        # rows, so Newton-CG wins there. On long rows L-BFGS wins if it needs few passes.
         light = problem.row_entries < SHORT_ROW or problem.rows < problem.width / 2
-        light = not problem.dense and (light or problem.passes > FIRM_PASSES)
+        light = not problem.dense and (light or problem.passes > FEW_PASSES)
         light |= problem.dense and problem.small
         cheap_products = point.hessian.compacts or light or not problem.family.concordance
         name = "newton-cg" if (cheap_products or plan.fresh) and not plan.complete else "lbfgs"
@@ -163,7 +172,7 @@ def _method(point: Point, cache: Cache, settings: Settings) -> Method:
 
 
 def _fixed_steps(start: Point, settings: Settings) -> Method:
-    """Return the textbook's descent on the columns as they were given, which never restarts."""
+    """Return gradient descent with a fixed step on the uncentred columns. It never restarts."""
     assert settings.learning_rate is not None
     problem = start.problem
 

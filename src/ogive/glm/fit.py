@@ -1,6 +1,7 @@
-"""The one way into the engine: a path of fits, of which a single fit is the shortest.
+"""The entry to the engine: a path of fits, where a single fit is a path of one.
 
-Every fit meets the same guards, and ends with a verdict on the very numbers that it returns.
+Every fit goes through the same checks for absent classes, aliases and separation, and ends with a
+bound on the gap of the numbers that it returns.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.costs import FILLING, Costs, factorising
 from ogive.glm.descent import minimise
 from ogive.glm.hessian.cholesky import MOST_ENTRIES
@@ -56,7 +57,7 @@ SPAN_WORTH, SPAN_SETTINGS = 60, Settings(tol=1e-18, max_iter=1_000)
 
 @contextmanager
 def numerics() -> Iterator[None]:
-    """Hold BLAS to one thread, and let a trial step overflow quietly: its search backs off."""
+    """Limit BLAS to one thread, and silence overflow, from which a line search backs off."""
     with serial_blas, np.errstate(all="ignore"):
         yield
 
@@ -78,16 +79,16 @@ def fit_path(
     settings: Settings,
     starts: Iterable[Start] = (),
 ) -> Iterator[Fit]:
-    """Yield a fit for each of some decreasing strengths, each from the one before.
+    """Yield a fit for each of some decreasing strengths, each warm-started from the last.
 
-    Any `starts` are guesses at those fits. Each is drawn only once the fit before it is made, and
-    under a penalty with kinks only the first is used.
+    `starts` may give a warm start for each fit. It is read lazily, so a start may depend on the
+    fits so far. With a lasso or bounds, only the first is used.
     """
     compiled.consider(len(lambdas) * Costs(problem).compiled_saving())
     penalties = [penalty.terms(problem.columns, problem.intercept, float(each)) for each in lambdas]
     fits = _with_every_class(problem, penalties, settings, chain(starts, repeat(None)))
     for each in penalties:
-        # Limiting BLAS takes as long as a small fit does, so that waits until BLAS is needed.
+        # Setting the limit on BLAS threads takes as long as a small fit, so skip it if possible.
         with np.errstate(all="ignore") if spares_blas(problem, each) else numerics():
             fit = next(fits)
         yield fit
@@ -100,7 +101,7 @@ def _with_every_class(
     if (present := present_classes(problem)) is None:
         # Which columns are free is the same all along a path, except at a strength of zero.
         for _, alike in groupby(penalties, lambda penalty: penalty.absent):
-            yield from _guarded(problem, list(alike), settings, starts)
+            yield from _checked_path(problem, list(alike), settings, starts)
         return
     flat = penalties[0].clip(np.zeros(problem.width))[1:]
     if present.sum() > 1:
@@ -115,14 +116,14 @@ def _with_every_class(
     yield from (with_absent(fit, problem, present, flat) for fit in fits)
 
 
-def _guarded(
+def _checked_path(
     problem: Problem, penalties: Sequence[Terms], settings: Settings, starts: Iterator[Start]
 ) -> Iterator[Fit]:
     """Look for separation and aliases, fit what is left, and report it in the user's terms."""
     first = penalties[0]
     moments = measure_moments(problem) if _solves_directly(problem, first, settings) else None
     columns = needed_columns(problem, first, moments and moments.gram)
-    if settings.learning_rate is not None:  # The textbook's steps are on every column.
+    if settings.learning_rate is not None:  # Fixed steps are defined on every column.
         columns = columns._replace(kept=np.arange(problem.width), basis=None)
     narrow, own = problem.select(columns.kept), list(map(columns.penalty, penalties))
     separated, near = separated_columns(narrow, own[0])
@@ -187,10 +188,10 @@ def _solutions(
     """Choose the method for a path."""
     if moments is not None:
         return (least_squares(problem, each, settings, moments) for each in penalties)
-    if penalties[0].smooth and settings.shortcuts and (less := repacked(problem, penalties[0])):
-        guesses = (start if start is None else less.narrow(start) for start in starts)
-        found = _smooth(less.problem, list(map(less.penalty, penalties)), settings, guesses)
-        return (each._replace(coef=less.widen(each.coef)) for each in found)
+    if penalties[0].smooth and settings.shortcuts and (packed := repacked(problem, penalties[0])):
+        guesses = (start if start is None else packed.narrow(start) for start in starts)
+        found = _smooth(packed.problem, list(map(packed.penalty, penalties)), settings, guesses)
+        return (each._replace(coef=packed.widen(each.coef)) for each in found)
     if penalties[0].smooth:
         return _smooth(problem, penalties, settings, starts)
     start = next(starts)
@@ -209,7 +210,7 @@ def _solutions(
 def _smooth(
     problem: Problem, penalties: Sequence[Terms], settings: Settings, starts: Iterator[Array | None]
 ) -> Iterator[Solution]:
-    """Follow a path without kinks, handing the point and its Hessian on."""
+    """Follow a path with no lasso or bounds, reusing each fit's point and cached Hessian."""
     shortcuts = settings if settings.shortcuts else None
     duals = by_dual(problem, penalties) if shortcuts and suits_dual(problem, penalties[0]) else None
     spanned = _in_row_space(problem, penalties) if shortcuts and not duals else None
@@ -232,9 +233,9 @@ def _smooth(
             yield proved
             continue
         if duals and (spanned := _in_row_space(problem, penalties[at : at + 1])):
-            point = Point(problem, penalty, next(spanned))  # It keeps digits that the dual lost.
+            point = Point(problem, penalty, next(spanned))  # More accurate than the dual.
         with serial_blas:
-            cache = cache or Cache(point, settings.solver, sampled)
+            cache = cache or HessianCache(point, settings.solver, sampled)
             del sampled  # It holds a copy of its rows.
             point, solution = minimise(point, cache, settings, history)
             if solution.status is Status.STALLED and len(point.costs) > 1:
@@ -243,11 +244,11 @@ def _smooth(
 
 
 def _one_by_one(point: Point, settings: Settings, history: list[float]) -> Solution:
-    """Finish independent outputs apart, since a tiny cost is lost in its sum with the others."""
+    """Finish each independent output alone, since a tiny cost is lost in the sum of all."""
     parts = []
     for k in range(point.problem.outputs):
         own = Point(point.problem.output(k), point.penalty, point.coef[[k]])
-        parts.append(minimise(own, Cache(own, settings.solver), settings)[1])
+        parts.append(minimise(own, HessianCache(own, settings.solver), settings)[1])
     joined = _joined(tuple(parts))
     return joined._replace(history=history + joined.history)
 
@@ -262,7 +263,8 @@ def _in_row_space(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Arra
     if not costs.span(penalties[0]) < (inf if shortest else SPAN_WORTH * costs.one_pass):
         return None
     span = Span(problem, penalties[0])
-    fits = _guarded(span.problem, list(map(span.penalty, penalties)), SPAN_SETTINGS, repeat(None))
+    reduced = list(map(span.penalty, penalties))
+    fits = _checked_path(span.problem, reduced, SPAN_SETTINGS, repeat(None))
     return (span.expand(span.problem.from_user(fit.coef, fit.intercept)) for fit in fits)
 
 

@@ -16,7 +16,7 @@ from ogive.glm.problem import Problem
 from ogive.glm.sampling import pooled
 from ogive.sources import Batch, Blocks
 
-# An inverse loses as many digits as its largest variance inflation has. Ten must be left.
+# An inverse loses about log₁₀ of its largest variance inflation factor in digits. This leaves ten.
 MOST_INFLATION = 1e6
 # A typical entry is found from about this many rows, and one this many times larger is wild.
 TYPICAL_ROWS, WILD = 500, 100
@@ -63,7 +63,7 @@ def invert_plainly(
 
 
 def invert(problem: Problem, rows: Blocks[Curved]) -> Inverse:
-    """Invert any Hessian. A delicate one is measured again, in columns that are orthonormal."""
+    """Invert any Hessian. An ill-conditioned one is computed again in an orthonormal basis."""
     hessian = whole_hessian(problem, rows)
     if inverse := invert_plainly(problem, hessian):
         return inverse

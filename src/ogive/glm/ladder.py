@@ -1,7 +1,8 @@
-"""The ladder of Hessians that a fit may climb.
+"""The ladder of Hessians through which a fit escalates.
 
-A fit begins on the rung that is likely to be quickest. Each later one is dearer and surer: double
-precision, then all the rows and a fuller structure, and at last a fresh Hessian at every step.
+A fit begins on the rung that is likely to be quickest. Each later one costs more and is more
+reliable: double precision, then all the rows and a fuller structure, and at last a new Hessian at
+every step.
 """
 
 from collections.abc import Iterator
@@ -29,11 +30,11 @@ ROWS_PER_COLUMN = 10
 FEWEST_SAMPLED, LEAST_SHARE = 8_000, 1 / 16
 # Up to this many columns, a row's part of the Hessian costs no more than drawing it would.
 NARROW = 12
-# How many passes a Hessian is worth, beside the next best thing, for dense and for sparse rows.
-# With kinks, sparse rows have coordinate descent as that next best thing.
+# The most passes that a Hessian may cost before a cheaper structure is preferred: for dense rows,
+# for sparse rows, and for sparse rows with kinks, where coordinate descent is the alternative.
 DENSE_WORTH, SPARSE_WORTH, FACE_WORTH = 15, 40, 6
-# A Hessian too cheap to economise on, and one worth taking in single precision.
-TRIFLING, COSTLY = 1e5, 1e6
+# In nanoseconds: a Hessian cheap enough to take at every step, and one worth single precision.
+CHEAP, COSTLY = 1e5, 1e6
 # A factor's levels are eliminated if at most this many columns remain.
 MOST_BESIDE_FACTOR = 600
 
@@ -74,18 +75,18 @@ class Plan(NamedTuple):
 
 
 def ladder(point: Point, exact: bool) -> list[Plan]:
-    """Return the rungs for a fit from a point. An `exact` one has only the last."""
+    """Return the rungs for a fit from a point: if `exact`, only those that refresh every step."""
     problem, planner = point.problem, _Planner(point)
     first, rungs = planner.structures(exact)
     fullest = rungs.pop() if rungs[-1].fresh else rungs[-1]
     top = [fullest._replace(fresh=True)]
-    if fullest.structure in (AllClasses, Direct):  # The others have a remedy of their own.
+    if fullest.structure in (AllClasses, Direct):  # The others cope with ill-conditioning.
         price = 10 * problem.outputs * (fullest.price + 1)
         top += [Plan(root, True, price, fresh=True) for root in (SquareRoot, BareRoot)]
-    trifling = fullest.complete and fullest.price * planner.one_pass < TRIFLING
+    cheap = fullest.complete and fullest.price * planner.one_pass < CHEAP
     if problem.precision == np.float32:
-        return [(top[0] if trifling else first)._replace(precision=np.float32), *top]
-    if exact or trifling:
+        return [(top[0] if cheap else first)._replace(precision=np.float32), *top]
+    if exact or cheap:
         return top
     if first.sampled < inf:
         rungs.insert(0, first)
@@ -100,10 +101,11 @@ class _Planner(Costs):
 
     def __init__(self, point: Point) -> None:
         super().__init__(point.problem)
-        self.point, self._draws = point, point.problem.in_memory and point.problem.source.on_host
+        self.point = point
+        self._can_sample = point.problem.in_memory and point.problem.source.on_host
 
     def structures(self, exact: bool) -> tuple[Plan, list[Plan]]:
-        """Return the plan to begin with, and its structure and the fuller ones on all the rows."""
+        """Return the first plan, and the rungs on all the rows from its structure upwards."""
         problem, penalty = self.problem, self.point.penalty
         worth = DENSE_WORTH if problem.dense else SPARSE_WORTH if penalty.smooth else FACE_WORTH
         # Without a ridge, only a complete Hessian proves anything soon.
@@ -142,7 +144,7 @@ class _Planner(Costs):
         if spanned:
             yield spanned
         if problem.dense and rows > max(width / 2, 4 * rank) and grams * rank**2 <= MOST_ENTRIES:
-            sample = ROWS_PER_COLUMN * rank if self._draws else inf
+            sample = ROWS_PER_COLUMN * rank if self._can_sample else inf
             yield self._plan(LowRank, False, grams, rank, sample, 2 * self.one_pass)
         else:
             yield Plan(HeavyColumns, False, 3)
@@ -158,7 +160,7 @@ class _Planner(Costs):
         return Plan(RowSpace, False, cost / self.one_pass)
 
     def _proximal(self) -> Iterator[Plan]:
-        """Yield the structures for a penalty with kinks, likewise."""
+        """Yield the structures for a penalty with kinks, from the fullest to the cheapest."""
         problem, size = self.problem, int(np.count_nonzero(candidates(self.point)))
         by_column = problem.in_memory and not (problem.dense or self.point.penalty.blocks)
         if size**2 <= MOST_ENTRIES:
@@ -181,7 +183,7 @@ class _Planner(Costs):
             and not problem.family.alike
             and dear
             and problem.dense
-            and self._draws
+            and self._can_sample
         ):
             return max(rows, 500)
         return self._sample(rows)

@@ -22,18 +22,18 @@ from ogive.sources import Blocks
 COMPACT_PASS = 0.25
 
 
-class Metric(Protocol):
-    """What a point needs of a Hessian. Exact or not, it only proposes steps."""
+class ApproximateHessian(Protocol):
+    """What a `Point` needs of a Hessian. It only proposes steps, so it need not be exact."""
 
     @property
     def compacts(self) -> bool:
         """Whether products for a solver may use a thinned copy of the rows in single precision."""
 
     def propose(self, point: Point) -> Vector:
-        """Return the least point of the quadratic model, with the penalty's kinks kept exact."""
+        """Return the minimiser of the quadratic model plus the exact lasso and bounds."""
 
     def inverse(self, moving: Array | None = None) -> Operator:
-        """Return a stand-in for H⁻¹: on the `moving` coefficients alone, if there are kinks."""
+        """Return an approximate H⁻¹: on the `moving` coefficients alone, if there are kinks."""
 
 
 class Point:
@@ -48,10 +48,10 @@ class Point:
     rows : Blocks
         Every row's curvature here.
     hessian : Metric
-        The one that proposes steps from here. It may have been measured elsewhere.
+        The one that proposes steps from here. It may have been computed at an earlier point.
     """
 
-    hessian: Metric
+    hessian: ApproximateHessian
     convex = True
 
     def __init__(
@@ -64,9 +64,9 @@ class Point:
         self.problem, self.penalty, self.coef = problem, penalty, coef
         self.x: Vector = coef.ravel()
         self.loss, self.loss_gradient, self.rows = known or problem.evaluate(coef)
-        pull = penalty.times(coef)
-        self.gradient: Vector = (self.loss_gradient + pull).ravel()
-        self.costs = self.loss + self.by_problem(pull, coef) / 2
+        penalty_gradient = penalty.times(coef)
+        self.gradient: Vector = (self.loss_gradient + penalty_gradient).ravel()
+        self.costs = self.loss + self.by_problem(penalty_gradient, coef) / 2
         if not penalty.smooth:
             self.costs += self.by_problem(np.sign(coef) * penalty.lasso, coef)
         self.value: float = sum(self.costs.tolist())
@@ -89,11 +89,11 @@ class Point:
         return point
 
     def under(self, penalty: Terms) -> Point:
-        """Return this place under another penalty, which takes no pass."""
+        """Return the same coefficients under another penalty, which takes no pass."""
         return Point(self.problem, penalty, self.coef, (self.loss, self.loss_gradient, self.rows))
 
-    def using(self, hessian: Metric) -> Point:
-        """Return this place with a Hessian, which need not be another."""
+    def using(self, hessian: ApproximateHessian) -> Point:
+        """Return the same point, with its steps proposed by this Hessian."""
         if vars(self).get("hessian") is hessian:
             return self
         point = object.__new__(Point)
@@ -108,7 +108,7 @@ class Point:
 
     @lazy
     def proposal(self) -> Vector:
-        """Where the Hessian's step leads."""
+        """The coefficients after the Hessian's (proximal) Newton step."""
         return self.hessian.propose(self)
 
     @lazy
@@ -119,7 +119,7 @@ class Point:
 
     @lazy
     def gain(self) -> Array:
-        """About what that step would take from each problem's cost: half the Newton decrement."""
+        """The predicted fall in each problem's cost: half the squared Newton decrement."""
         slope = self.by_problem(self.gradient, self.descent)
         if not self.penalty.smooth:
             growth = np.abs(self.proposal) - np.abs(self.x)
@@ -131,14 +131,19 @@ class Point:
         """Each problem's cost, measured from the saturated model. No fit can gain more."""
         return np.maximum(self.costs - self.problem.saturated, 0)
 
+    @property
+    def gap_scale(self) -> Array:
+        """What each problem's gap is relative to: its deviance, kept away from zero."""
+        return self.deviance + self.problem.negligible
+
     @lazy
     def gap(self) -> float:
-        """A guess at the worst relative gap. It says when to try for a proof, and no more."""
+        """An estimate of the largest relative gap. It only decides when to try for a proof."""
         gain = np.minimum(self.gain, self.deviance)
-        return max((gain / (self.deviance + self.problem.negligible)).tolist())
+        return max((gain / self.gap_scale).tolist())
 
     def hessian_times(self, vector: Vector, rows: Blocks[Curved] | None = None) -> Vector:
-        """Multiply by the Hessian here: exactly that of some `rows`, or roughly that of all."""
+        """Multiply by the Hessian here: exactly on the given `rows`, else perhaps on a sample."""
         compacts = rows is None and self.hessian.compacts and self.problem.source.on_host
         rows = self._compact_rows if compacts else rows or self.rows
         coef = vector.reshape(self.coef.shape)

@@ -77,10 +77,11 @@ class Penalty:
 
 
 class Terms:
-    """Σⱼ ridgeⱼ wⱼ² / 2 + lassoⱼ |wⱼ|, plus blocks, within bounds. Every output has the same.
+    """Σⱼ ridgeⱼ wⱼ² / 2 + lassoⱼ |wⱼ|, plus blocks, within bounds, for each output.
 
     The ridge and the blocks are the quadratic part, which joins the Hessian. The lasso and the
-    bounds have kinks, which only a proximal method can handle.
+    bounds are not differentiable at zero and at a bound. These points are the "kinks", which need a
+    proximal method.
 
     Attributes
     ----------
@@ -102,13 +103,13 @@ class Terms:
 
     @lazy
     def bounds(self) -> Array:
-        """The least values, and the greatest."""
+        """The lower and the upper bounds, as two rows."""
         unbounded = np.broadcast_to(_NO_BOUNDS, (2, len(self.ridge)))
         return unbounded if self._bounds is None else self._bounds
 
     @property
     def kinks(self) -> Array:
-        """The lasso, above the bounds."""
+        """The lasso's weights, the lower bounds and the upper bounds, as three rows."""
         kinks = np.empty((3, len(self.ridge)))
         kinks[0], kinks[1:] = self.lasso, _NO_BOUNDS if self._bounds is None else self._bounds
         return kinks
@@ -151,10 +152,10 @@ class Terms:
         """One over the ridge, or a huge number where there is none."""
         return 1 / (self.ridge + 1e-300)
 
-    def looseness(self, gradient: Array) -> float:
-        """Return the most that a gradient could gain if nothing but the ridge were curved.
+    def ridge_gap(self, gradient: Array) -> float:
+        """Return Σ gⱼ² / (2·ridgeⱼ), the bound on the gap that strong convexity gives.
 
-        The first column may be an intercept, and is left out if it has no ridge.
+        The first column is left out if it has no ridge, as an intercept has none.
         """
         if self.blocks:
             return inf
@@ -164,7 +165,7 @@ class Terms:
         return float(steps.ravel().dot(gradient)) / 2
 
     def quadratic_on(self, chosen: Array) -> Array:
-        """Return that Hessian, in the same form, for the coefficients of a mask."""
+        """Return `quadratic` for the coefficients in a mask of shape (outputs, width)."""
         outputs, columns = chosen.nonzero()
         if not self.blocks:
             return self.ridge[columns]
@@ -186,9 +187,9 @@ class Terms:
         return coef if self._bounds is None else np.clip(coef, *self._bounds)
 
     def subgradient(self, coef: Array, slope: Array) -> Array:
-        """Return the least of the slopes that the kinks allow, given that of the smooth cost.
+        """Return the minimum-norm subgradient, given the `slope` of the smooth part of the cost.
 
-        It is zero just where a coefficient cannot gain by moving.
+        It is zero exactly where a coefficient meets its optimality (KKT) condition.
         """
         if self.smooth:
             return slope
@@ -209,7 +210,7 @@ class Terms:
         return at_zero | (coef <= self._bounds[0]) | (coef >= self._bounds[1])
 
     def reach(self, coef: Array, heading: Array) -> tuple[Array, Array]:
-        """Return the nearest kinks below and above, for coefficients that leave zero this way."""
+        """Return the nearest kinks below and above. At zero, `heading` chooses the side."""
         side = np.where(coef == 0, heading, coef) * (self.lasso > 0)
         lower, upper = self.bounds
         return (

@@ -19,7 +19,8 @@ from ogive.sources import Batch, Blocks
 
 # Stands for −∞. A score this far behind has a probability below 1e-200, yet sums stay finite.
 ABSENT_INTERCEPT = -500.0
-# Columns have no aliases if, on this many rows, earlier ones leave this share of each unexplained.
+# The columns have no aliases if, on a sample of at least FEWEST_SAMPLED rows, each has 1 − R² above
+# CLEARLY_INDEPENDENT on those before it.
 CLEARLY_INDEPENDENT, FEWEST_SAMPLED = 1e-8, 2_000
 # Up to this many columns, aliases are cheap to find however few the rows.
 FEW_COLUMNS = 100
@@ -142,10 +143,10 @@ def needed_columns(problem: Problem, penalty: Terms, gram: Array | None = None) 
 
 
 def _originals(problem: Problem, penalty: Terms, needed: Array) -> Array | None:
-    """Find columns that are identical and have the same lasso, as rare words often are.
+    """Map each column to the first that is identical and has the same penalty, if any is.
 
-    They would make every face singular. Equal random projections suggest a copy, and comparing
-    the entries confirms it.
+    Such copies are common among rare words, and make the active set's Hessian singular. Equal
+    random projections suggest a copy, and comparing the entries confirms it.
     """
     wide = not problem.dense or 4 * problem.width > problem.rows
     if not (wide and problem.in_memory and penalty.lasso.any()) or penalty.blocks:
@@ -181,7 +182,7 @@ def _aliases(problem: Problem, free: Array, gram: Array | None) -> Basis | None:
         gram = hint if few is problem else None
     else:
         hint = gram = gram[np.ix_(free, free)]
-    if Cholesky(hint).health > CLEARLY_INDEPENDENT:
+    if Cholesky(hint).least_pivot > CLEARLY_INDEPENDENT:
         return None
     narrow = problem.select(free)
     gram = output_grams(narrow.weighted_rows())[0] if gram is None else gram
@@ -189,19 +190,21 @@ def _aliases(problem: Problem, free: Array, gram: Array | None) -> Basis | None:
         problem.refuse_values()
     basis = find_basis(narrow, narrow.weighted_rows(), np.zeros(len(free)), gram)
     if len(basis.null) and problem.family.concordance:
-        # A wild cell swamps the other rows of its columns, but only until the fit is sure of it.
-        tamed = find_basis(narrow, _tamed_rows(narrow), np.zeros(len(free)))
-        basis = tamed._replace(sizes=basis.sizes) if len(tamed.null) < len(basis.null) else basis
+        # One extreme row can make columns look collinear, though its curvature vanishes once it is
+        # fitted. So look again with the rows at similar lengths.
+        equilibrated = find_basis(narrow, _equilibrated_rows(narrow), np.zeros(len(free)))
+        if len(equilibrated.null) < len(basis.null):
+            basis = equilibrated._replace(sizes=basis.sizes)
     return basis if len(basis.null) else None
 
 
-def _tamed_rows(problem: Problem) -> Blocks[Curved]:
+def _equilibrated_rows(problem: Problem) -> Blocks[Curved]:
     """Return the weighted rows, with the longest scaled down to about the length of the rest."""
     # The mean square of a few random projections is about a row's own.
     probes = np.random.default_rng(0).standard_normal((4, problem.width)) / column_sizes(problem)
 
-    def tame(block: Curved) -> Curved:
+    def equilibrate(block: Curved) -> Curved:
         squares = np.square(block.design.apply(probes)).mean(axis=0) / probes.shape[1]
         return Curved(block.design, Independent(block.curvature.diagonal / (1 + squares)))
 
-    return problem.weighted_rows().map(tame)
+    return problem.weighted_rows().map(equilibrate)

@@ -1,6 +1,7 @@
 """Data and a family, laid out for the solvers.
 
 Solvers work on the matrix [1, X − centre], so their first coefficient is the score at the centre.
+These are "the solvers' coordinates"; the columns as they were given are "the user's".
 """
 
 from __future__ import annotations
@@ -24,15 +25,15 @@ from ogive.sources import Batch, Blocks, MemorySource, Source
 
 # A table of up to this many entries is copied into the layout that suits the solvers best.
 SMALL_ENTRIES = 1 << 20
-# Up to this many columns, a small table is fitted sooner as a dense one than Numba loads. So is
-# one that is a third full.
+# A small sparse table is made dense if it has at most this many columns or is a third full, since
+# it is then fitted in less time than the sparse kernels take to load.
 SMALL_DENSE_COLUMNS = 128
 # A column this many times further from zero than its spread is centred before every product.
 REMOTE = 1e4
 # Squares of anything larger overflow.
 LARGEST_VALUE = 1e150
-# An offset so large that a row on its right side adds exactly nothing to the loss.
-ENDLESS = 1e30
+# Stands for ±∞. Towards a row's own class, this offset makes the row's loss exactly zero.
+INFINITE_OFFSET = 1e30
 
 
 class Problem:
@@ -49,8 +50,8 @@ class Problem:
     precision : dtype
         That of the passes. Only a problem that is solved to find a start has single precision.
     passes, factorised : float
-        How many times the rows have been read, and the sum of the cubes of the sizes of the faces
-        that have been solved. They serve the policies that weigh work against work.
+        Counters of work, which `Costs` prices: the passes over the rows, and Σ size³ over the
+        active-set method's Cholesky factors.
     """
 
     def __init__(
@@ -163,12 +164,12 @@ class Problem:
 
     @lazy
     def negligible(self) -> Array | float:
-        """What is added to a deviance before a gap is measured against it, for it may be zero."""
+        """A floor that is added to the deviance in a relative gap, since an exact fit has none."""
         _, target, weight, _ = self.source.held
         return self.family.negligible(target, weight) + 1e-300
 
     def on(self, source: Source, family: Family | None = None) -> Problem:
-        """Return a problem in the same coordinates, on other rows."""
+        """Return a problem with the same centre, on another source of rows."""
         other = Problem(source, family or self.family, self.intercept, self.name_column)
         other.centre, other.small = self.centre, other.small and self.small
         return other
@@ -194,7 +195,7 @@ class Problem:
 
     @lazy
     def held(self) -> Problem:
-        """The problem on the rows that are in memory, each with no more than its own weight."""
+        """The problem on the rows that are in memory, not reweighted to stand for the rest."""
         return self.on(MemorySource(self.source.held, self.source.threads))
 
     def select(self, columns: Array) -> Problem:
@@ -228,7 +229,10 @@ class Problem:
         return self.on(source, Binomial())
 
     def altered(self, change: Callable[[Batch], Batch]) -> Problem:
-        """Return a problem whose blocks are changed. Its source is not, so it cannot be sampled."""
+        """Return the problem with `change` applied to each block.
+
+        The source is not changed, so the result must not be sampled.
+        """
         other = copy(self)
         other.blocks = self.blocks.map(change)
         return other

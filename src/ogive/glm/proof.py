@@ -1,8 +1,8 @@
-"""Finding a step that makes the duality gap tight. No step can make it wrong.
+"""The search for a dual point that makes the duality gap tight. Any step gives a true bound.
 
-The gap charges for whatever slope a step leaves unbalanced: its square over the ridge, its share
-of the lasso's weight, and without end on a column that has no penalty. So Newton's equations are
-solved just finely enough for that charge to be small.
+A slope g that the step leaves unbalanced adds g² / (2·ridge) to the gap, or about g / lasso of the
+cost under a pure lasso, and makes it infinite on a column with no penalty. So Newton's equations
+are solved just accurately enough for those terms to be small.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.convergence import (
     REACH,
     DualPoint,
@@ -29,10 +29,10 @@ from ogive.glm.convergence import (
 from ogive.glm.curvature import MOST_PAIRED, Curved
 from ogive.glm.families import Family
 from ogive.glm.hessian.full import Full, full_structure
-from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Survey
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, Survey
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
-from ogive.glm.problem import ENDLESS
+from ogive.glm.problem import INFINITE_OFFSET
 from ogive.glm.sampling import sample
 from ogive.optimize import Vector, lazy
 from ogive.optimize.newton import conjugate_iterates
@@ -40,29 +40,30 @@ from ogive.sources import Batch, Blocks
 
 # A step is corrected at most this often for the rows that could not follow all of it.
 ROUNDS = 8
-# Conjugate gradients get what the present Hessian deserves, within these numbers of products.
+# Conjugate gradients get a Hessian-vector product for each pass left on the rung, within limits.
 FEWEST_PRODUCTS, MOST_PRODUCTS = 10, 2_000
 # Up to this many unpenalised columns are balanced directly, with their own exact Hessian.
 FEW_FREE = 32
-# A share s of the rows proves a gap of about 1/s times the true one. A sample that is to do so has
-# this many times the least rows that could, and at least so many in all and for each coefficient.
+# If only a share s of the rows follow the step, the bound is about 1/s times the true gap. The
+# sample is SAMPLE_MARGIN times as large as that requires, with a minimum in all and for each
+# coefficient.
 SAMPLE_MARGIN, FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT = 2, 2_000, 8
-# Past the first of these shares, one more step and a smaller sample are quicker. Past the second,
-# all the rows are.
+# Beyond USUAL_SHARE of the rows, it is quicker to take another step and use a smaller sample.
+# Beyond GREATEST_SHARE, it is quicker to use them all.
 USUAL_SHARE, GREATEST_SHARE = 1 / 10, 1 / 6
 # A rounding of the slopes beyond this share of the deviance is measured and not estimated.
 HARMLESS_SLOPE = 1e-7
 
 
-class Verdict(NamedTuple):
-    """A true bound on the relative gap, and any better place that the search for it came upon."""
+class GapBound(NamedTuple):
+    """A true bound on the relative gap, and any `better` coefficients found on the way."""
 
     gap: float
     better: Vector | None = None
 
 
-def looseness(point: Point, cache: Cache) -> float:
-    """Return how far below the tolerance a point's own guess should be, for a cheap proof."""
+def proof_margin(point: Point, cache: HessianCache) -> float:
+    """Return the factor by which a cheap proof is expected to exceed the estimated gap."""
     problem = point.problem
     if (fewest := _sample_size(point, cache, 0.0)) is None:
         return 1.0 if cache.plan.complete else 2.0
@@ -71,73 +72,74 @@ def looseness(point: Point, cache: Cache) -> float:
 
 
 def prove_by_penalty(point: Point, tol: float) -> float:
-    """Bound the relative gap with no Hessian but the intercepts', if that may come within `tol`.
+    """Bound the relative gap by a step in the intercepts alone, which needs no Hessian.
 
-    It charges the square of what slopes are left over the ridge, or their share of the lasso.
+    The penalty must absorb all the other slopes, so the bound is loose. Return infinity at once if
+    it cannot be within `tol`.
     """
     problem, penalty = point.problem, point.penalty
     if penalty.blocks or (problem.coupled and problem.outputs > MOST_PAIRED):
         return inf
-    if penalty.smooth and not penalty.looseness(point.gradient) <= tol * point.value:
+    if penalty.smooth and not penalty.ridge_gap(point.gradient) <= tol * point.value:
         return inf
     return relative_gap(point, duality_gap(point, dual_point_of_intercepts(point)))
 
 
-def prove(point: Point, cache: Cache, tol: float) -> Verdict:
+def prove(point: Point, cache: HessianCache, tol: float) -> GapBound:
     """Bound a point's relative gap, working only as hard as it takes to bring that within `tol`."""
     if (trivial := relative_gap(point, point.deviance)) <= tol:
-        return Verdict(trivial)
+        return GapBound(trivial)
     if (count := _sample_size(point, cache, point.gap / tol)) is not None:
         problem = point.problem
         rows = point.rows if problem.in_memory else problem.held.evaluate(point.coef)[2]
         rows = sample(rows, count, np.float64, boosted=False)
         hessian = cache.plan.structure.measure(Survey(point, rows))
-        if hessian.health > HEALTHY_DOUBLE or not point.penalty.smooth:
-            gap = _Attempt(point.using(hessian), rows, tol, 0).run().gap
+        if hessian.least_pivot > SOUND_PIVOT_DOUBLE or not point.penalty.smooth:
+            gap = _DualSearch(point.using(hessian), rows, tol, 0).run().gap
             if gap <= tol:
-                return Verdict(gap)
+                return GapBound(gap)
     if point.penalty.smooth and (gap := prove_by_penalty(point, tol)) <= tol:
-        return Verdict(gap)
+        return GapBound(gap)
     if cache.plan.iterative:  # Its proposal has been solved for finely already.
-        return _Attempt(point, point.rows, tol, FEWEST_PRODUCTS).run()
+        return _DualSearch(point, point.rows, tol, FEWEST_PRODUCTS).run()
     products = int(min(max(cache.passes_left(), FEWEST_PRODUCTS), MOST_PRODUCTS))
     products *= not cache.is_exact(point)
-    attempt = _Attempt(point, point.rows, tol, products)
-    verdict = attempt.run()
-    if verdict.gap > tol and verdict.better is None and point.problem.family.concordance:
+    attempt = _DualSearch(point, point.rows, tol, products)
+    bound = attempt.run()
+    if bound.gap > tol and bound.better is None and point.problem.family.concordance:
         gap, better = _without_sure_rows(attempt, cache, products)
-        verdict = Verdict(min(gap, verdict.gap), better)
-    if verdict.gap > tol and verdict.better is None and point.penalty.lasso.any():
-        return Verdict(min(_without_lasso(point, tol), verdict.gap))
-    return verdict
+        bound = GapBound(min(gap, bound.gap), better)
+    if bound.gap > tol and bound.better is None and point.penalty.lasso.any():
+        return GapBound(min(_without_lasso(point, tol), bound.gap))
+    return bound
 
 
 def _without_lasso(point: Point, tol: float) -> float:
-    """Try again without a lasso that costs next to nothing, but has slopes too fine to balance.
+    """Prove the gap without the lasso, if that is so weak that its weights are lost in rounding.
 
-    No penalty is negative, so leaving it out can only lower the least cost.
+    No penalty is negative, so leaving it out can only lower J*, and the bound stays true.
     """
     penalty = point.penalty
     lesser = point.under(Terms(penalty.ridge, None, penalty.bounds, penalty.blocks))
     if not (lost := _lost(point, lesser)) < tol / 2:
         return inf
-    cache = Cache(lesser, "newton")
-    gap = prove(lesser.using(cache.review(lesser)), cache, tol / 2).gap
+    cache = HessianCache(lesser, "newton")
+    gap = prove(lesser.using(cache.hessian_at(lesser)), cache, tol / 2).gap
     return gap + lost + gap * lost if gap < inf else inf
 
 
 def _lost(point: Point, lesser: Point) -> float:
-    """Return the share of a point's cost that it sheds in a problem with fewer terms."""
+    """Return the relative cost of the terms that the `lesser` problem leaves out."""
     return relative_gap(point, np.maximum(point.costs - lesser.costs, 0))
 
 
-def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdict:
-    """Try again without the rows that are all but certain, and that cannot follow the step.
+def _without_sure_rows(attempt: _DualSearch, cache: HessianCache, products: int) -> GapBound:
+    """Prove the gap without the nearly certain rows that the step would move too far.
 
-    Such a row may lend a column a curvature that vanishes within the next few steps. No loss is
-    negative, so leaving it out can only lower the least cost, and a bound on that is still true.
+    Such a row can dominate a column's curvature, though that vanishes within a few steps. No loss
+    is negative, so leaving it out can only lower J*, and the bound stays true.
     """
-    point, tol, verdict = attempt.point, attempt.tol, Verdict(inf)
+    point, tol, bound = attempt.point, attempt.tol, GapBound(inf)
     for _ in range(ROUNDS):
         last = attempt.point
         step = np.sum(attempt.steps, axis=0)
@@ -147,28 +149,28 @@ def _without_sure_rows(attempt: _Attempt, cache: Cache, products: int) -> Verdic
         if unchanged or np.any(lesser.deviance > 2 * point.deviance):
             break
         lesser = lesser.using(cache.plan.structure.measure(Survey(lesser, lesser.rows)))
-        attempt = _Attempt(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
+        attempt = _DualSearch(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
         gap, better = attempt.run()
         lost = _lost(point, lesser)
         gap = gap + lost + gap * lost if max(gap, lost) < inf else inf
-        verdict = Verdict(gap, lesser.proposal if better is None else better)
+        bound = GapBound(gap, lesser.proposal if better is None else better)
         if gap <= tol or max(lost, lesser.gap) > tol or better is not None:
             break
-    return verdict
+    return bound
 
 
 def _set_aside(family: Family, coef: Array, step: Array, batch: Batch) -> Batch:
-    """Make certain those scores in the tail of the loss that a step would move far."""
+    """Give an infinite offset to rows in the tail of the loss that a step moves beyond REACH."""
     _, residual, curvature = family.evaluate(batch.scores(coef), batch.target, batch.weight)
     side = np.sign(np.maximum(residual, 0) if family.coupled else residual)
     # In an exponential tail, and nowhere else, a loss has the same slope and curvature.
     in_tail = np.abs(np.abs(residual) - curvature.diagonal) < 0.01 * curvature.diagonal
     far = curvature.fall(curvature.relative(batch.design.apply(step))) > REACH
-    offset = -ENDLESS * side * (in_tail & far)
+    offset = -INFINITE_OFFSET * side * (in_tail & far)
     return batch._replace(offset=offset if batch.offset is None else offset + batch.offset)
 
 
-def _sample_size(point: Point, cache: Cache, share: float) -> float | None:
+def _sample_size(point: Point, cache: HessianCache, share: float) -> float | None:
     """Return how many rows could carry a proof of a gap that is this share of the tolerance."""
     problem = point.problem
     if not (problem.dense and problem.source.on_host and cache.plan.complete) or cache.plan.fresh:
@@ -179,23 +181,23 @@ def _sample_size(point: Point, cache: Cache, share: float) -> float | None:
     return count if count <= 1.001 * most else None
 
 
-class _Attempt:
-    """One search for a dual point, in which only some `rows` follow the step.
+class _DualSearch:
+    """One search for a dual point, in which only the given `rows` follow the step.
 
-    It may take so many `products` with their Hessian. Zero means that the point's own is exact.
+    It may take so many Hessian-vector `products`. Zero means that the point's own Hessian is exact.
     """
 
     def __init__(self, point: Point, rows: Blocks[Curved], tol: float, products: int) -> None:
         self.point, self.rows, self.tol, self.products = point, rows, tol, products
         self.exact = not products
-        self.allowed = tol * (point.deviance + point.problem.negligible)
+        self.allowed = tol * point.gap_scale
         penalty = point.penalty
         few = len(penalty.free) <= FEW_FREE
         self.free = penalty.free if few else np.arange(int(point.problem.intercept))
-        # Only a free column is sure to need its rounding known, which for the rest takes a pass.
+        # Only the free columns are sure to need their rounding error. For the rest it takes a pass.
         self.rounding = np.zeros(point.coef.shape)
-        self._thorough = self.exact or not few
-        if self._thorough:
+        self._rounding_known = self.exact or not few
+        if self._rounding_known:
             self.rounding = rounding_of_slopes(point, rows)
         elif len(self.free):
             self.rounding[:, self.free] = rounding_of_slopes(self._narrow, self._narrow.rows)
@@ -204,20 +206,20 @@ class _Attempt:
         if not penalty.smooth:  # The step stays on the face that the proposal found.
             self.moving = ~penalty.at_kink(point.proposal.reshape(point.coef.shape)).ravel()
 
-    def run(self) -> Verdict:
-        """Return the verdict."""
+    def run(self) -> GapBound:
+        """Take Newton's step, and refine it while that shrinks the slopes that it leaves."""
         point, penalty = self.point, self.point.penalty
         shape, step, left = point.coef.shape, point.descent, inf
         if penalty.smooth and not self.exact:
             step = self._correction(point.gradient)
             if np.any(-point.by_problem(point.gradient, step) / 2 > self.allowed):
-                return Verdict(inf, point.x + step)
+                return GapBound(inf, point.x + step)
         steps = self.steps = [step.reshape(shape)]
         balanced = False
         for attempt in range(ROUNDS):
             dual = dual_point(point, steps, self.rows)
             point.problem.passes += self.rows is point.rows
-            gap = self._judge(dual)
+            gap = self._gap_of(dual)
             hopeful = np.all(dual.divergence < self.allowed) and attempt < ROUNDS - 1
             if gap <= self.tol or not hopeful:
                 break
@@ -234,16 +236,16 @@ class _Attempt:
                 steps.append(self._balance(np.zeros(slope.size), -slope.ravel()).reshape(shape))
             else:
                 break
-        return Verdict(gap)
+        return GapBound(gap)
 
-    def _judge(self, dual: DualPoint) -> float:
-        """Return the relative gap, with the rounding of the slopes known as well as it must be."""
+    def _gap_of(self, dual: DualPoint) -> float:
+        """Return the relative gap, refining the estimate of rounding if the result rests on it."""
         point = self.point
         gap = relative_gap(point, duality_gap(point, dual, self.rounding))
-        if gap > self.tol and not self._thorough:
-            self.rounding, self._thorough = rounding_of_slopes(point, self.rows), True
-            return self._judge(dual)
-        harmless = HARMLESS_SLOPE * float((point.deviance + point.problem.negligible).min())
+        if gap > self.tol and not self._rounding_known:
+            self.rounding, self._rounding_known = rounding_of_slopes(point, self.rows), True
+            return self._gap_of(dual)
+        harmless = HARMLESS_SLOPE * float(point.gap_scale.min())
         if gap <= self.tol < inf and self.rounding.max() > harmless:
             measured = np.maximum(measured_rounding(point, self.steps), harmless)
             self.rounding = np.minimum(self.rounding, measured)
@@ -251,26 +253,26 @@ class _Attempt:
         return gap
 
     def _correction(self, slope: Vector) -> Vector:
-        """Return a step that leaves little of a slope, and none of it on the few free columns."""
+        """Solve H·step = −slope: by conjugate gradients, then exactly on the free columns."""
         point, free = self.point, self.free
         if self.exact:
             return point.hessian.inverse(self.moving)(-slope)
         step, left = np.zeros(slope.shape), -slope
         if len(free) < point.problem.width and self.products:
             iterates = conjugate_iterates(self._times, left, point.hessian.inverse(self.moving))
-            least, charges = inf, self._charges
+            least, weights = inf, self._residual_weights
             for solution, residual, size in islice(iterates, self.products + 1):
                 if size > 1e4 * (least := min(least, size)):  # Rounding has taken over.
                     break
                 step, left = solution.copy(), residual.copy()
-                charge = left * charges
-                if max(point.by_problem(charge, charge).tolist()) <= 1:
+                weighted = left * weights
+                if max(point.by_problem(weighted, weighted).tolist()) <= 1:
                     break
                 self.products = max(self.products - 1, 1)
         return self._balance(step, left) if len(free) else step
 
     def _balance(self, step: Vector, left: Vector) -> Vector:
-        """Add to a step whatever makes up for what it has `left` on the few free columns."""
+        """Add the Newton step, in the free columns alone, that cancels the residual `left`."""
         shape, free = self.point.coef.shape, self.free
         balance = self._free_hessian.inverse()(left.reshape(shape)[:, free].ravel())
         step.reshape(shape)[:, free] += balance.reshape(shape[0], -1)
@@ -281,18 +283,18 @@ class _Attempt:
         return product if self.moving is None else product * self.moving
 
     @property
-    def _charges(self) -> Vector:
-        """One over the slope that would use up a fair part of the tolerance, by coefficient."""
+    def _residual_weights(self) -> Vector:
+        """Weights under which a residual of norm one would use a fair part of the tolerance."""
         penalty = self.point.penalty
         by_ridge = self.allowed[:, None] * penalty.ridge / 2
         by_lasso = (self.tol * penalty.lasso / 2) ** 2
-        charges = 1 / np.sqrt(by_ridge + by_lasso + self.rounding**2 + 1e-300)
-        charges[:, self.free] = 0
-        return charges.ravel()
+        weights = 1 / np.sqrt(by_ridge + by_lasso + self.rounding**2 + 1e-300)
+        weights[:, self.free] = 0
+        return weights.ravel()
 
     @lazy
     def _narrow(self) -> Point:
-        """The point as seen by the free columns alone."""
+        """The point restricted to the free columns."""
         point, free, rows = self.point, self.free, self.rows
         if len(free) < point.problem.width:
             rows = rows.map(lambda block: Curved(block.design.select(free), block.curvature))

@@ -1,8 +1,8 @@
 """A smaller copy of sparse rows that has the same optimum under a ridge.
 
-Most words of a vocabulary occur in one text only. The columns that are private to a row can do
-nothing but move its score, so one column serves for them all. Rows of no weight are left out, and
-the rest are sorted by length, so that the processor can foresee where each ends.
+Most words of a vocabulary occur in one text only. Such "private" columns only move their row's
+score, so one column can replace all of a row's. Rows of no weight are left out, and the rest are
+sorted by length, which helps branch prediction.
 """
 
 import numpy as np
@@ -28,8 +28,8 @@ class Repacked:
         assert isinstance(batch.design, SparseDesign)
         arrays, kernels = batch.design.arrays, load("sparse")
         self._kept = np.flatnonzero(np.r_[np.ones(first, bool), ~private])
-        self._anchor = first + int(private.argmax())
-        self._ridge = penalty.ridge / penalty.ridge[self._anchor]  # New columns have one of these.
+        self._reference = first + int(private.argmax())
+        self._ridge = penalty.ridge / penalty.ridge[self._reference]  # 1 for a merged column.
         slots = np.where(private, -1, np.cumsum(~private) - 1)
         kernels.count_merged(*arrays[:2], slots, lengths := np.zeros(wide.rows, np.int64))
         order = np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")
@@ -53,7 +53,7 @@ class Repacked:
     def penalty(self, wide: Terms) -> Terms:
         """Return the reduced form of a penalty, which is a multiple of the first."""
         return Terms(
-            self._padded(wide.ridge[self._kept], wide.ridge[self._anchor], self.problem.width)
+            self._padded(wide.ridge[self._kept], wide.ridge[self._reference], self.problem.width)
         )
 
     def narrow(self, coef: Array) -> Array:

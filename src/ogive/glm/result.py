@@ -27,9 +27,9 @@ class Settings:
     tol : float
         The bound on the relative gap.
     progress : callable or None
-        Hears each iteration and a guess at its gap.
+        Called with each iteration's number and an estimate of its gap.
     precision : dtype
-        That of the coefficients, if they are still within `tol` when they are rounded to it.
+        The coefficients are rounded to this, if they are then still within `tol`.
     """
 
     solver: str = "auto"
@@ -55,7 +55,7 @@ class Settings:
 
     @property
     def shortcuts(self) -> bool:
-        """Whether the fit may start from the solution of an easier problem."""
+        """Whether the fit may be warm-started from an easier problem, such as a sample's."""
         return self.solver in ("auto", "newton") and self.limit >= 10
 
 
@@ -65,7 +65,7 @@ class Solution(NamedTuple):
     Attributes
     ----------
     costs : ndarray
-        That of each independent problem.
+        The cost of each independent problem.
     gap : float
         A bound on the largest of their relative gaps.
     given : (slopes, intercepts) or None

@@ -1,7 +1,7 @@
-"""From a solution to the numbers that a user gets, with a verdict that holds for those.
+"""From a solution to the coefficients that a user gets, with a gap that holds for those.
 
-The proof of a solution is a lower bound on the least cost. So whatever becomes of its coefficients
-afterwards, their gap is known from their own cost.
+The proof of a solution is a lower bound on J*. So after any rounding or change of units, the new
+gap follows from the rise in cost.
 """
 
 from math import inf
@@ -52,7 +52,8 @@ def _widened(
 
     def rise_of(slopes: Array, intercept: Array) -> float:
         point = Point(problem, penalty, problem.from_user(slopes, intercept))
-        # Aliases may cancel each other, and then no pass can see what rounding does to the scores.
+        # Large coefficients of aliased columns cancel, so a pass cannot measure their rounding
+        # error in the scores. Bound it instead.
         hidden: Array | float = 0.0
         if columns.basis is not None:
             error = np.linalg.norm(2**-52 * np.abs(coef[:, columns.free]) @ columns.basis.sizes)
@@ -67,7 +68,7 @@ def _widened(
     if settings.precision == np.float32:
         single = _in_single_precision(problem, penalty, slopes, intercept)
         rise = rise_of(*single)
-        # Short of the optimum, rounding may cost as much again as is known to be missing.
+        # If the fit has not converged, rounding may at most double its gap.
         room = settings.accepted - gap if status is Status.CONVERGED else min(gap, 1.0)
         if rise * (1 + min(gap, 1.0)) <= room:
             (slopes, intercept), gap = single, gap + (rise and rise * (1 + gap))
@@ -85,7 +86,7 @@ def _is_harmless(problem: Problem, solution: Solution, intercept: Array) -> bool
 
 
 def _rise(point: Point, solution: Solution, hidden: Array | float) -> float:
-    """Return the share that other coefficients add to a solution's cost."""
+    """Return the relative rise in cost from a solution to `point`, plus a `hidden` part."""
     if not point.is_finite():
         return inf
     problem, penalty = point.problem, point.penalty

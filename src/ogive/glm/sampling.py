@@ -37,7 +37,7 @@ def pooled(rows: Blocks[Curved]) -> Blocks[Curved]:
 def sample(
     rows: Blocks[Curved], count: float, precision: DTypeLike, boosted: bool = True
 ) -> Blocks[Curved]:
-    """Copy about `count` dense rows. If `boosted`, each is weighted to stand for those left."""
+    """Copy about `count` dense rows. If `boosted`, weight each by 1 / its chance of being drawn."""
     totals = total_curvature(rows)
     rates = count / len(totals) / totals
 

@@ -1,6 +1,6 @@
-"""Bare Newton steps for a small table, on which planning and safeguards cost more than passes do.
+"""Plain Newton steps for a small table, where planning and safeguards cost more than passes.
 
-They only find a start. Nearly always that is the optimum, and the proof has only to confirm it.
+They only find a warm start. Nearly always that is the optimum, and the proof confirms it.
 """
 
 from math import exp, inf, log
@@ -13,7 +13,7 @@ from ogive.design import Array, DenseDesign
 from ogive.design.dense import FUSED_COLUMNS
 from ogive.glm.curvature import MOST_PAIRED, Curved
 from ogive.glm.hessian.full import full_structure
-from ogive.glm.hessian.structure import HEALTHY_DOUBLE, HEALTHY_SINGLE, Survey
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, SOUND_PIVOT_SINGLE, Survey
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import SMALL_ENTRIES, Problem
@@ -30,12 +30,12 @@ MOST_STEPS = 30
 SINGLE_FROM = 200_000
 # A step is shortened unless it gains this share of what it promised.
 ENOUGH_GAIN = 0.4
-# A fit that aims at more than this gap is only rough, and may end in single precision. Others leave
-# that where they expect the second, and rounding ends all progress at the third.
+# A fit that aims above ROUGH_GAP may end in single precision. Any other changes to double when it
+# expects to pass EXACT_GAP. Rounding stops all progress at FINEST_GAP.
 ROUGH_GAP, EXACT_GAP, FINEST_GAP = 1e-6, 1e-10, 1e-26
 # Compiled steps begin on this many rows for each coefficient, if that is at most a third of all.
 SAMPLED_PER_COEFFICIENT, FEWEST_SAMPLED = 50, 1_500
-# It is fitted to within this share of its own noise.
+# That sample is fitted to within this share of its sampling error.
 SAMPLE_AIM = 1 / 10
 # BLAS starts no threads for vectors of up to this many entries.
 UNTHREADED_ROWS = 9_000
@@ -43,8 +43,8 @@ UNTHREADED_ROWS = 9_000
 ANY_GAP = Settings(tol=1e200)
 
 
-class Beginning(NamedTuple):
-    """A first point, the costs of any steps that led to it, and any sample's fit that it is."""
+class WarmStart(NamedTuple):
+    """A first point, the costs of the steps that led to it, and any sample's point behind it."""
 
     point: Point
     history: tuple[float, ...] = ()
@@ -69,7 +69,7 @@ def runs_compiled(problem: Problem, penalty: Terms) -> bool:
 
 
 def spares_blas(problem: Problem, penalty: Terms) -> bool:
-    """Say whether a fit has no work for the threads of BLAS, unless that kernel falls short."""
+    """Say whether a fit is expected to make no call for which BLAS would start threads."""
     narrow = problem.width <= FUSED_COLUMNS and problem.rows <= UNTHREADED_ROWS
     guarded = np.count_nonzero(penalty.unpenalised) > problem.intercept
     return narrow and not guarded and runs_compiled(problem, penalty)
@@ -83,17 +83,18 @@ def _has_few(problem: Problem, most: int) -> bool:
 
 def by_newton(
     problem: Problem, penalty: Terms, coef: Array | None, aim: float, settings: Settings
-) -> Beginning:
-    """Step to a gap of `aim` and, if that is in reach, to where the penalty alone proves `tol`."""
-    # From the flat model curvature falls, so that steps stop short, unless a class is rare.
-    boldness, start = 0.0, penalty.clip(problem.null_start()) if coef is None else coef
+) -> WarmStart:
+    """Step to a gap of `aim`, or further if `prove_by_penalty` could then prove `tol`."""
+    # Curvature is greatest where p = ½, so from there Newton's steps fall short and are lengthened.
+    # The rarer a class, the further the start is from ½, and the less they are.
+    overshoot, start = 0.0, penalty.clip(problem.null_start()) if coef is None else coef
     if coef is None and penalty.smooth:
-        boldness = 3 * exp(-max(map(abs, start[:, 0].tolist())))
+        overshoot = 3 * exp(-max(map(abs, start[:, 0].tolist())))
     # A Hessian costs about this many passes.
     pairs = problem.outputs * (problem.outputs - 1) / 2 if problem.coupled else problem.outputs
     price = 0.3 + pairs / problem.outputs * problem.width / 12
     trail = np.zeros((min(settings.limit, MOST_STEPS) + 1, 2))
-    goal = aim, float(settings.tol), price, boldness
+    goal = aim, float(settings.tol), price, overshoot
     if runs_compiled(problem, penalty):
         point, steps = _in_one_kernel(problem, penalty, start, coef is None, goal, trail)
     else:
@@ -104,22 +105,23 @@ def by_newton(
     if settings.progress is not None:
         for step, gap in enumerate(gaps, 1):
             settings.progress(step, gap)
-    return Beginning(point, tuple(costs), None, bool(trail[steps, 1] <= aim) and point.is_finite())
+    return WarmStart(point, tuple(costs), None, bool(trail[steps, 1] <= aim) and point.is_finite())
 
 
 def newton(table: Any, move: Any, refresh: Any, direct: Any, goal: Any, trail: Array) -> int:
     """Take steps, note the cost and the gap before each in `trail`, and return how many there were.
 
-    This is the policy alone, which runs in Python or compiled, with these three operations:
+    The `goal` is (the gap to aim at, `tol`, a Hessian's price in passes, how much to lengthen
+    early steps). The same code runs in Python and compiled, given these three operations:
 
     move(table, share, exact)
-        Go a share of the last step from where it began, and return the cost there.
+        Go a share of the last step, and return the cost there: in double precision if `exact`.
     refresh(table)
         Factorise the Hessian here, and say whether that worked.
     direct(table)
         Find a step. Return its gain, and about the gap that the penalty alone would prove.
     """
-    aim, tol, price, boldness = goal
+    aim, tol, price, overshoot = goal
     rough = aim > ROUGH_GAP
     cost, exact, last, steps = move(table, 0.0, False), False, inf, 0
     while 0 < cost < inf:
@@ -146,7 +148,7 @@ def newton(table: Any, move: Any, refresh: Any, direct: Any, goal: Any, trail: A
         exact = exact or (
             not rough and (ahead < max(EXACT_GAP, target) or last / 10 < gap < ROUGH_GAP)
         )
-        share, found = 1 + min(gap, 0.5) * boldness, False
+        share, found = 1 + min(gap, 0.5) * overshoot, False
         for _ in range(5):
             there = move(table, share, exact)
             found = (cost - there) / cost > ENOUGH_GAIN * min(share, 1.0) * gap - 1e-6
@@ -182,7 +184,8 @@ class _Table:
         point, precision = self.point, self._precision
         survey = Survey(point, point.rows, inf, precision)
         self._hessian = full_structure(point.problem.coupled).along(survey, None)
-        if self._hessian.health > (HEALTHY_SINGLE if precision == np.float32 else HEALTHY_DOUBLE):
+        sound = SOUND_PIVOT_SINGLE if precision == np.float32 else SOUND_PIVOT_DOUBLE
+        if self._hessian.least_pivot > sound:
             return True
         self._precision = point.problem.precision
         return precision != self._precision and self.refresh()
@@ -190,7 +193,7 @@ class _Table:
     def direct(self) -> tuple[float, float]:
         point = self._origin = self.point
         self._step = self._hessian.inverse()(point.gradient)
-        return float(self._step.dot(point.gradient)) / 2, point.penalty.looseness(point.gradient)
+        return float(self._step.dot(point.gradient)) / 2, point.penalty.ridge_gap(point.gradient)
 
 
 def _in_one_kernel(
@@ -200,20 +203,20 @@ def _in_one_kernel(
     design = batch.design
     design = design if isinstance(design, DenseDesign) else DenseDesign(design.to_dense())
     stride = problem.rows // max(SAMPLED_PER_COEFFICIENT * coef.size, FEWEST_SAMPLED)
-    given, (aim, tol, price, boldness) = (design.floats, problem.centre), goal
+    given, (aim, tol, price, overshoot) = (design.floats, problem.centre), goal
     rows = family.given(batch.target), batch.weight, batch.offset
     terms = penalty.ridge, None if penalty.smooth else penalty.kinks
     for precision in (np.float32, np.float64):  # The second, if the first falls short.
         fitter = load("small").Fitter(given, rows, family.rule, terms, precision)
         start = coef
         if flat and stride >= 3 and precision is np.float32:
-            rough = SAMPLE_AIM * coef.size * stride / problem.rows, inf, price, boldness
+            rough = SAMPLE_AIM * coef.size * stride / problem.rows, inf, price, overshoot
             start = fitter.run(newton, coef, stride, rough, trail)[1]
         own = goal if start is coef else (aim, tol, price, 0.0)
         steps, end = fitter.run(newton, start, 1, own, trail)
         if trail[steps, 1] <= aim or (steps == len(trail) - 1 and penalty.smooth):
             break
-        if steps == len(trail) - 1:  # Faces of nearly certain rows need every digit.
+        if steps == len(trail) - 1:  # Out of steps: go on from here in double precision.
             coef = end
     loss, gradient, kept = fitter.last_pass()
     block = Curved(DenseDesign(fitter.columns.T), family.curvature(kept, batch.weight))

@@ -1,4 +1,4 @@
-"""Where a fit starts: at the solution of an easier problem. A poor start costs only passes."""
+"""Warm starts from an easier problem. A poor start costs only passes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.errors import InputError
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.descent import POLISHED_ENTRIES, approach, minimise
 from ogive.glm.ladder import ROWS_PER_COLUMN
 from ogive.glm.objective import Point
@@ -19,7 +19,7 @@ from ogive.glm.small import (
     ANY_GAP,
     MOST_STEPS,
     ROUGH_GAP,
-    Beginning,
+    WarmStart,
     by_newton,
     is_small,
     runs_compiled,
@@ -34,7 +34,7 @@ SAMPLED_SHARE, SAMPLED_PER_COLUMN = 1 / 50, 2_500
 FEWEST_SAMPLED, GREATEST_SHARE = 3_000, 1 / 7
 # A table that is polished goes on to this gap, where its coefficients have about nine digits.
 POLISHED_GAP = 1e-18
-# In a sample's own terms: enough that a level seen only in one class starts within about ±2.
+# The least ridge on a sparse sample. It keeps a level seen in only one class within about ±2.
 LEVEL_RIDGE = 0.3
 
 
@@ -50,17 +50,17 @@ def near_optimum(problem: Problem, penalty: Terms, settings: Settings) -> Point:
     )
     if reached and settings.tol >= Settings.tol:
         return point
-    cache = Cache(point, settings.solver, sampled)
+    cache = HessianCache(point, settings.solver, sampled)
     del sampled  # It holds a copy of its rows.
     return approach(point, settings, cache)
 
 
 def find_start(
     problem: Problem, penalty: Terms, settings: Settings | None, known: Point | None = None
-) -> Beginning:
-    """Find that start or improve on a `known` one, within the limit on iterations.
+) -> WarmStart:
+    """Find a warm start from a sample or by plain Newton steps, or improve a `known` one.
 
-    With no settings, take no shortcut.
+    With `settings` of None, return the `known` point or else the model with no slopes.
     """
     near = None
     if known is None and settings and not runs_compiled(problem, penalty):
@@ -77,7 +77,7 @@ def find_start(
         if found.reached or (penalty.smooth and found.point.is_finite()):
             return found
     point = known or Point(problem, penalty, penalty.clip(problem.null_start())).checked()
-    return Beginning(point, (), near)
+    return WarmStart(point, (), near)
 
 
 def in_one_kernel(
@@ -87,7 +87,7 @@ def in_one_kernel(
     settings: Settings,
     earlier: Sequence[float] = (),
 ) -> tuple[Point, Solution] | None:
-    """Fit a small problem with kinks by bare steps, unless it turns out to need the safeguards."""
+    """Fit a small problem with kinks in one kernel. Return None if it needs the full solver."""
     if not (settings.shortcuts and runs_compiled(problem, penalty)):
         return None
     point, history, _, reached = by_newton(
@@ -99,7 +99,7 @@ def in_one_kernel(
     if solution := if_proved(point, costs, settings):
         return point, solution
     with serial_blas:
-        point, solution = minimise(point, Cache(point, "auto"), settings, costs)
+        point, solution = minimise(point, HessianCache(point, "auto"), settings, costs)
     return None if solution.status is Status.STALLED else (point, solution)
 
 
@@ -111,7 +111,7 @@ def if_proved(point: Point, history: Sequence[float], settings: Settings) -> Sol
 
 
 def _aim(problem: Problem, settings: Settings) -> float:
-    """Return the gap that the bare steps on a small table are to reach."""
+    """Return the gap that the plain Newton steps on a small table are to reach."""
     polished = problem.rows * problem.width <= POLISHED_ENTRIES
     return POLISHED_GAP if polished else min(ROUGH_GAP, max(settings.tol / 4, LEAST_TOL))
 

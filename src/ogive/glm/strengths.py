@@ -6,11 +6,11 @@ from ogive.design import Array
 from ogive.glm.curvature import Curved
 from ogive.glm.fit import numerics, solve
 from ogive.glm.objective import Point
-from ogive.glm.penalty import Penalty
+from ogive.glm.penalty import Penalty, Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
 
-# This many times a column's curvature, a ridge has flattened its coefficient.
+# A ridge of this many times a column's curvature shrinks its coefficient nearly to zero.
 OVERWHELMING = 10.0
 # The relative error in the flat model's slopes, where it has a closed form and where it is fitted.
 EXACT_ERROR, FITTED_ERROR = 1e-12, 1e-9
@@ -25,7 +25,7 @@ def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
     unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
     has_lasso, penalised = unit.lasso.any(), ~unit.unpenalised
     with numerics():
-        coef, error = _flat_model(problem, penalty)
+        coef, error = _flat_model(problem, unit)
         flat = Point(problem, unit.scaled(0.0), coef).checked()
         if has_lasso:
             slope = np.abs(flat.penalty.subgradient(flat.coef, flat.loss_gradient)).max(axis=0)
@@ -40,9 +40,8 @@ def strength_range(problem: Problem, penalty: Penalty) -> tuple[float, float]:
     return top, max(float(sizes.min()) / OVERWHELMING**2, 1e-20 * top)
 
 
-def _flat_model(problem: Problem, penalty: Penalty) -> tuple[Array, float]:
-    """Return the fit under an endless strength, of the unpenalised columns alone, and its error."""
-    unit = penalty.terms(problem.columns, problem.intercept, strength=1.0)
+def _flat_model(problem: Problem, unit: Terms) -> tuple[Array, float]:
+    """Return the fit at λ = ∞, of the unpenalised columns alone, and its relative error."""
     coef, first = unit.clip(problem.null_start()), int(problem.intercept)
     moving = np.flatnonzero(unit.unpenalised | coef.any(axis=0))
     if len(moving) > first or (first and problem.source.held.offset is not None):

@@ -1,7 +1,7 @@
 """The distributions of an outcome, one to a file."""
 
 from ogive.glm.families.binomial import Binomial
-from ogive.glm.families.family import Evaluation, Family
+from ogive.glm.families.family import Family
 from ogive.glm.families.gaussian import Gaussian
 from ogive.glm.families.multinomial import Multinomial
 from ogive.glm.families.one_vs_all import OneVsAll
@@ -10,7 +10,6 @@ from ogive.glm.families.poisson import Poisson
 
 __all__ = [
     "Binomial",
-    "Evaluation",
     "Family",
     "Gaussian",
     "Multinomial",

@@ -103,9 +103,10 @@ class Family(ABC):
         return rows if weight is None else weight.sum()
 
     def as_share(self, target: Array) -> Array | None:
-        """Return a logistic target that the same directions separate, if this is not one itself.
+        """Return a logistic target that is separated in the same directions, or None if not needed.
 
-        That is 0 where the loss vanishes as the score falls, 1 where as it rises, and else a half.
+        It is 0 where the loss vanishes as the score falls, 1 where it does as the score rises, and
+        ½ where the best score is finite.
         """
         return None
 
@@ -118,7 +119,7 @@ class Family(ABC):
         return NEGLIGIBLE_DEVIANCE * abs(self.saturated(target, weight))
 
     def strata(self, target: Array) -> Array | None:
-        """Return a group for each row, if a sample should spare the rare groups."""
+        """Return each row's stratum, if a sample should keep the rare ones."""
         return None
 
     def alone(self) -> Family:

@@ -6,7 +6,7 @@ from ogive.design import Array
 from ogive.glm.families.family import NEGLIGIBLE_DEVIANCE, Family
 from ogive.kernels.rowwise import Stack, Values, decay, log1p, maximum, where
 
-# The logarithm of a count is only ever multiplied by that count, so zero may borrow this one's.
+# A floor under the count in y·log y, so that a count of zero gives zero and not NaN.
 LEAST_COUNT = 1e-7
 # The loss is a difference of terms up to this many times the count.
 CANCELLATION = 100

@@ -1,1 +1,1 @@
-"""Stand-ins for the Hessian. They only propose steps, so a poor one costs only time."""
+"""Approximations to the Hessian. They only propose steps, so a poor one costs only time."""

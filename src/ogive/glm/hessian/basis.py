@@ -20,9 +20,9 @@ from ogive.sources import Blocks
 
 # Eigenvalues of a scaled Gram matrix below this share of the largest have few digits left.
 WEAK = 1e-11
-# A combination this small beside its own terms is rounding in the data.
+# A combination is null if it is this small beside its terms: that is rounding in the data.
 ROUNDING = 1e-12
-# One this small is rounding in the arithmetic.
+# The same share for rounding in the arithmetic.
 RESOLVED = 1e-15
 # Each round resolves eleven more orders of magnitude, and there are only 24 to resolve.
 ROUNDS = 4
@@ -34,11 +34,9 @@ class Basis(NamedTuple):
     Attributes
     ----------
     kept : ndarray
-        Orthonormal combinations that span all that the columns can say.
+        Combinations whose values on the rows are an orthonormal basis of the column space.
     null : ndarray
         Combinations that are zero in every row.
-    delicate : bool
-        Whether Gram matrices must be taken of the combinations, not of the columns.
     sizes : ndarray
         The norm of each column, as centred.
     residue : float
@@ -47,7 +45,6 @@ class Basis(NamedTuple):
 
     kept: Array
     null: Array
-    delicate: bool
     sizes: Array
     residue: float
 
@@ -67,7 +64,7 @@ class Basis(NamedTuple):
         return coef - np.linalg.lstsq(slopes.T, coef[:, intercept:].T, rcond=1e-14)[0].T @ relations
 
     def _relations(self) -> tuple[Array, Array]:
-        """Rewrite the null combinations so that each has a last column of its own, and name it."""
+        """Reduce the null combinations to echelon form from the right: (pivot columns, rows)."""
         relations, columns = _orthonormal(self.null * self.sizes), []
         # A combination vanishes only to rounding, so it may hold a part of one that nearly does.
         blur = 10 * self.residue * np.linalg.norm(self.kept, axis=0) * self.sizes
@@ -96,7 +93,7 @@ def find_basis(
     # Rounding in the data is relative to the columns as they were given, before centring.
     given = np.sqrt(gram.diagonal())
     given[problem.intercept :] += np.abs(problem.centre) * given[0]
-    kept, null, delicate = np.diag(1 / sizes), np.empty((0, len(sizes))), False
+    kept, null = np.diag(1 / sizes), np.empty((0, len(sizes)))
     whole, residue = whole / np.outer(sizes, sizes), RESOLVED
     for _ in range(ROUNDS):
         values, vectors = np.linalg.eigh(whole)
@@ -117,8 +114,8 @@ def find_basis(
         kept = np.concatenate([kept[~weak], suspects[~vanishes]])
         if vanishes.all():
             break
-        whole, delicate = _measure(rows, ridge, kept), True
-    return Basis(kept, null, delicate, sizes, residue)
+        whole = _measure(rows, ridge, kept)
+    return Basis(kept, null, sizes, residue)
 
 
 def _measure(rows: Blocks[Curved], ridge: Array, combinations: Array) -> Array:

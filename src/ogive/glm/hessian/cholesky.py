@@ -14,15 +14,15 @@ MOST_ENTRIES = 1 << 25
 
 
 class Cholesky:
-    """The factor of a symmetric matrix plus a ridge, damped as little more as lets it exist.
+    """The factor of a symmetric matrix plus a ridge, with damping raised until it succeeds.
 
     Attributes
     ----------
     factor : ndarray
         L, in the lower triangle. The upper one holds nothing of use.
-    health : float
-        The least share of a column that earlier ones leave unexplained, or zero if the damping
-        had to be raised.
+    least_pivot : float
+        min Lⱼⱼ² / Aⱼⱼ, the least 1 − R² of a column on those before it. It is small if the matrix
+        is ill-conditioned, and zero if the damping had to be raised.
     """
 
     def __init__(self, matrix: Array, ridge: Array | None = None, damping: float = 0.0) -> None:
@@ -47,13 +47,13 @@ class Cholesky:
                 break
             damping, retried = max(100 * damping, 1e-6 if single else LEAST_DAMPING), True
         shares = np.square(self.factor.diagonal()) / sizes
-        self.health = 0.0 if retried else float(np.minimum.reduce(shares, initial=1.0))
+        self.least_pivot = 0.0 if retried else float(np.minimum.reduce(shares, initial=1.0))
 
     @classmethod
     def of_root(cls, root: Array) -> "Cholesky":
         """Factorise rootᵀ root by QR, which keeps the digits that forming it would lose."""
         self = object.__new__(cls)
-        self.factor, self._solve, self.health = triangle(root).T, lapack.dpotrs, 1.0
+        self.factor, self._solve, self.least_pivot = triangle(root).T, lapack.dpotrs, 1.0
         return self
 
     def solve(self, rows: Array) -> Array:
@@ -77,7 +77,7 @@ class Cholesky:
 
 
 def triangle(matrix: Array) -> Array:
-    """Return R of a QR factorisation."""
+    """Return R of a QR factorisation, as an array: NumPy's type for it is wrong."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 

@@ -16,23 +16,23 @@ from ogive.glm.families import Family
 from ogive.glm.hessian.basis import find_basis, ridge_along
 from ogive.glm.hessian.cholesky import Cholesky, solve_each
 from ogive.glm.hessian.grams import joint_hessian, sampled_grams
-from ogive.glm.hessian.structure import HEALTHY_DOUBLE, Hessian, Survey, shared_fields
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, Hessian, Survey, shared_fields
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
 from ogive.sources import Batch
 
 # The least curvature of a row, as a share of its residual.
-LEAST_BEND = 1e-8
+CURVATURE_FLOOR = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class Full(Hessian):
-    """What the two kinds share.
+    """A Hessian held as dense matrices: the base of `PerOutput` and `AllClasses`.
 
     Attributes
     ----------
     basis : ndarray or None
-        Combinations that replace the columns, when those are too alike to be told apart.
+        Combinations that replace the columns, when those are nearly collinear.
     """
 
     products: Array
@@ -43,12 +43,12 @@ class Full(Hessian):
         """Measure in the columns or, if rounding swamps those, in orthonormal combinations."""
         point, rows, count, precision, _ = survey
         hessian = cls.along(survey, None)
-        if count < inf or precision != np.float64 or hessian.health > HEALTHY_DOUBLE:
+        if count < inf or precision != np.float64 or hessian.least_pivot > SOUND_PIVOT_DOUBLE:
             return hessian
         if rows is point.rows and point.problem.family.concordance:
             survey = survey._replace(
                 rows=point.problem.blocks.map(
-                    partial(_never_flat, point.problem.family, point.coef)
+                    partial(_floored_curvature, point.problem.family, point.coef)
                 )
             )
         basis = find_basis(point.problem, pooled(survey.rows), point.penalty.quadratic).kept
@@ -65,8 +65,8 @@ class Full(Hessian):
         """The factors, with the penalty included."""
 
     @property
-    def health(self) -> float:
-        return min(factor.health for factor in self.factors)
+    def least_pivot(self) -> float:
+        return min(factor.least_pivot for factor in self.factors)
 
     def solve(self, gradient: Array) -> Array:
         if self.basis is None:
@@ -83,7 +83,7 @@ class Full(Hessian):
 
 
 class PerOutput(Full):
-    """A matrix for each output, or one that all share. For softmax it omits the rivalry."""
+    """A matrix for each output, or one for all. For softmax this is the block diagonal."""
 
     @classmethod
     def along(cls, survey: Survey, basis: Array | None) -> Self:
@@ -107,7 +107,7 @@ class AllClasses(Full):
     Attributes
     ----------
     moving : ndarray of bool
-        Which classes are not held. The most curved is, which leaves the rest best conditioned.
+        All classes but the most curved. Holding that one leaves the rest best conditioned.
     """
 
     moving: Array
@@ -124,7 +124,7 @@ class AllClasses(Full):
 
     @lazy
     def factors(self) -> list[Cholesky]:
-        # The ridge acts on the balanced coefficients, which couples the classes that move.
+        # Steps are centred over the K classes afterwards, so the ridge here is (I − 11ᵀ/K) ⊗ ridge.
         others, ridge = self.outputs - 1, self._ridge
         centring = np.eye(others) - 1 / self.outputs
         if ridge.ndim == 2:
@@ -141,14 +141,15 @@ class AllClasses(Full):
         return step
 
 
-def _never_flat(family: Family, coef: Array, batch: Batch) -> Curved:
-    """Give some curvature to rows that are badly wrong.
+def _floored_curvature(family: Family, coef: Array, batch: Batch) -> Curved:
+    """Return the rows with a floor on their curvature.
 
-    Their loss is a straight line, so a direction that only they have would pass for an alias.
+    A badly misclassified row has a linear loss, so a direction that only such rows have would be
+    mistaken for an alias.
     """
     design, target, weight, _ = batch
     _, residual, curvature = family.evaluate(batch.scores(coef), target, weight)
-    return Curved(design, curvature.raised(residual, LEAST_BEND))
+    return Curved(design, curvature.raised(residual, CURVATURE_FLOOR))
 
 
 def full_structure(coupled: bool) -> type[Full]:

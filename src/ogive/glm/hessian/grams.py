@@ -72,22 +72,22 @@ def joint_hessian(
     spans = [slice(*pair) for pair in pairwise(edges)]
 
     def visit(block: Curved) -> Array:
-        curvature, rivalry = block.curvature, block.curvature.rivalry
+        curvature, coupling = block.curvature, block.curvature.coupling
         paired = len(chosen) <= (MOST_PAIRED if compiled.on else FEW_CLASSES)
-        if rivalry is not None and paired and basis is None and chosen[outputs].all():
-            grams = by_pairs(lambda each: block.design.rounded_gram(each, precision), rivalry)
+        if coupling is not None and paired and basis is None and chosen[outputs].all():
+            grams = by_pairs(lambda each: block.design.rounded_gram(each, precision), coupling)
             wanted = grams[np.ix_(outputs, outputs)].transpose(0, 2, 1, 3)
             return wanted.astype(precision, order="C").reshape(edges[-1], edges[-1])
         if basis is None and len(chosen) == 1 and chosen.all():
             return block.design.rounded_gram(curvature.diagonal, precision)[0]
         design = _view(block.design, precision, basis)
-        if rivalry is None or len(outputs) < 2:
+        if coupling is None or len(outputs) < 2:
             hessian = np.zeros((edges[-1], edges[-1]), precision)
         else:
             between = _stacked_products if isinstance(design, DenseDesign) else _paired_products
-            hessian = between(design, rivalry[outputs], columns, spans)
+            hessian = between(design, coupling[outputs], columns, spans)
             np.negative(hessian, out=hessian)
-        # A class's own block is measured apart, so that it is no difference of near equals.
+        # The diagonal blocks come from p(1 − p) directly, since p − p² would cancel.
         weights = curvature.diagonal[outputs]
         if chosen[outputs].all():
             own = list(design.gram(weights))
@@ -145,7 +145,7 @@ def _stacked_products(
 def _paired_products(
     design: Design, factors: Array, columns: list[Array], spans: list[slice]
 ) -> Array:
-    """Return the blocks of that matrix off its diagonal, from a Gram matrix for each pair."""
+    """Return the off-diagonal blocks of that ZᵀZ, from a Gram matrix for each pair of outputs."""
     total = np.zeros((spans[-1].stop, spans[-1].stop))
     for first in range(len(spans) - 1):
         grams = design.gram(factors[first] * factors[first + 1 :], columns[first])

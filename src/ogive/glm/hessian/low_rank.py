@@ -16,8 +16,7 @@ from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
 
-# So many directions hold most of what columns have in common. They are found from this many rows
-# for each of them.
+# The number of leading directions, and the rows sampled for each in finding them.
 RANK, ROWS_PER_DIRECTION = 128, 12
 # A fit measures about this many such Hessians along the same directions.
 REUSES = 5
@@ -34,7 +33,7 @@ class Directions(NamedTuple):
     rest : ndarray of shape (width,)
         What they leave of each column's mean square.
     projected : dict
-        Blocks of rows along the directions, each beside the design that its key identifies.
+        A memo of `project` by id(design). It holds the design too, so that no id is reused.
     """
 
     scales: Array
@@ -57,7 +56,7 @@ class Directions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LowRank(Hessian):
-    """Each output's own Hessian along the leading directions, and a diagonal across them."""
+    """Each output's Hessian in the leading subspace, and a diagonal in its complement."""
 
     directions: Directions
     grams: Array

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ogive.design import Array, DenseDesign, Design
+from ogive.glm.curvature import Curved
 from ogive.glm.hessian.full import Full, full_structure
 from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
 from ogive.glm.objective import Point
@@ -24,16 +25,16 @@ from ogive.sources import MemorySource
 from ogive.sources.memory import BLOCK_ENTRIES, MemoryBlocks
 from ogive.sources.threads import thread_count
 
-# A column whose square is this many times that of the last one needed to span the rows would
-# drown the others in the rows' products with each other.
-DROWNING = 1e6
+# A column is kept apart if its sum of squares is this many times the n-th largest, for n rows. In
+# XXᵀ it would swamp the others.
+DOMINANT = 1e6
 
 
 class Span:
-    """The same problem in fewer columns: a few kept as they are, then a basis for all the rest.
+    """The same problem in fewer columns: a few kept as they are, and a basis for the rest.
 
-    The rest are scaled to have one and the same ridge, which may be none. Those kept are the
-    unpenalised ones among them, and any that are far larger than the others.
+    Unpenalised columns and dominant ones are kept. The rest, Z, are scaled to share one ridge,
+    which may be zero, and replaced by the pivoted Cholesky factor of ZZᵀ.
 
     Attributes
     ----------
@@ -46,15 +47,15 @@ class Span:
     def __init__(self, wide: Problem, penalty: Terms) -> None:
         self.wide, batch, first = wide, wide.source.held, int(wide.intercept)
         ridge = penalty.ridge if penalty.ridge.any() else 1.0 * (np.arange(wide.width) >= first)
-        self._anchor = int(ridge.argmax())
-        self._inverse = ridge[self._anchor] / ridge
-        squares = wide.weighted_rows().sweep(lambda block: block.hessian_diagonal())[0]
+        self._reference = int(ridge.argmax())
+        self._inverse = ridge[self._reference] / ridge
+        squares = wide.weighted_rows().sweep(Curved.hessian_diagonal)[0]
         if not np.isfinite(squares.sum()):
             wide.refuse_values()
         sizes = np.where(ridge > 0, squares * self._inverse, np.inf)
         sizes[0] = sizes[0] if sizes.any() else np.inf  # The reduced problem needs a column.
         ranked = np.sort(sizes[sizes > 0])[::-1]
-        self.kept = np.flatnonzero((sizes > DROWNING * ranked[: wide.rows][-1]) | np.isinf(sizes))
+        self.kept = np.flatnonzero((sizes > DOMINANT * ranked[: wide.rows][-1]) | np.isinf(sizes))
         self._inverse[self.kept] = 0
         factor, order, rank, _ = lapack.dpstrf(row_products(wide, self._inverse), lower=True)
         factor = np.tril(factor[:, :rank])
@@ -67,7 +68,7 @@ class Span:
 
     def penalty(self, wide: Terms) -> Terms:
         """Return the reduced form of a penalty, which is a multiple of the first."""
-        shared = np.full(len(self._pivots), wide.ridge[self._anchor])
+        shared = np.full(len(self._pivots), wide.ridge[self._reference])
         return Terms(np.concatenate([wide.ridge[self.kept], shared]))
 
     def expand(self, coef: Array) -> Array:
@@ -84,7 +85,7 @@ class Span:
         scores = self._whole.apply(gradient * self._inverse)[:, self._pivots]
         inside = solve_triangular(self._triangle, scores.T, lower=True, check_finite=False).T
         step = reduced.solve(np.hstack([gradient[:, self.kept], inside]))
-        if not (ridge := penalty.ridge[self._anchor]):
+        if not (ridge := penalty.ridge[self._reference]):
             return self.expand(step)
         step[:, len(self.kept) :] -= inside / ridge
         return self.expand(step) + gradient * self._inverse / ridge
@@ -131,7 +132,8 @@ class RowSpace(Hessian):
     def measure(cls, survey: Survey) -> Self:
         point = survey.point
         span = getattr(survey.last, "span", None) or Span(point.problem, point.penalty)
-        # The same curvature, reached by scores that are given as an offset.
+        # The wide model's scores, given as an offset, reproduce its curvature in the reduced
+        # problem.
         batch = span.problem.source.held
         scores = point.problem.layout.prepare(point.problem.source.held).scores(point.coef)
         problem = span.problem.on(MemorySource(batch._replace(offset=scores)))

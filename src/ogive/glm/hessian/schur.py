@@ -1,6 +1,7 @@
-"""Hessians too large to hold whole: exact for some columns, and diagonal among the rest.
+"""Hessians too large to hold whole: exact for a border of columns, and diagonal for the rest.
 
-Both kinds solve by block elimination, with a Schur complement. They differ in which block goes.
+Both solve by block elimination. `HeavyColumns` eliminates the border, and keeps only the diagonal
+of the Schur complement. `EliminatedFactor` eliminates a block that is exactly diagonal.
 """
 
 from __future__ import annotations
@@ -19,10 +20,10 @@ from ogive.glm.objective import Point
 from ogive.glm.problem import Problem
 from ogive.optimize import lazy
 
-# What elimination leaves of a column is known only to this share of the whole of it.
+# The rounding error in a Schur complement, as a share of the diagonal before elimination.
 CANCELLATION = 1e-13
-# A border of heavy columns has at most so many of them, and so many entries for each
-# one of X's. More than that costs words more time than it saves them products.
+# The most heavy columns, and the most entries in the border for each entry of a dense or a sparse
+# X. A larger border costs more time than the products that it saves.
 MOST_HEAVY, DENSE_BORDER, SPARSE_BORDER = 256, 3, 1 / 4
 # In a square sparse table, no column's curvature is taken as less than this many times the median.
 LEVELLING = 30
@@ -72,7 +73,7 @@ class HeavyColumns(Bordered):
 
     @lazy
     def _parts(self) -> tuple[list[Cholesky], Array, Array]:
-        """The border's factors, each other column's regression on it, and 1 / what that leaves."""
+        """The border's factors, each column's regression on it, and 1 / the Schur diagonal."""
         border, ridge = self.border, self.penalty.diagonal
         factors = [Cholesky(rows[:, border], ridge[border], CANCELLATION) for rows in self.rows]
         loadings = np.empty(self.rows.shape)
@@ -84,10 +85,11 @@ class HeavyColumns(Bordered):
         return factors, loadings, reciprocal(left + ridge)
 
     def _floor(self) -> Array | float:
-        """Return a curvature to which rare columns are raised, the more so the wider the table.
+        """Return a floor for the curvature of rare columns, which rises with the table's width.
 
-        Outside the span of the rows, every direction has the ridge as its curvature. Conjugate
-        gradients deal with all of those at once, unless the columns are scaled unequally.
+        Outside the span of the rows, the Hessian is the ridge alone. Conjugate gradients deal with
+        that repeated eigenvalue in one step, but unequal scaling of the columns would spread it
+        out.
         """
         if self.problem.dense:
             return 0.0

@@ -1,4 +1,4 @@
-"""What every stand-in for the Hessian has in common."""
+"""What every approximation to the Hessian has in common."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from ogive.glm.sampling import sample
 from ogive.optimize import Operator, Vector
 from ogive.sources import Blocks
 
-# The least share of a column that must be its own for a factor to be of use, by precision.
-HEALTHY_SINGLE, HEALTHY_DOUBLE = 1e-4, 1e-11
+# A factor is of use only if its `Cholesky.least_pivot` is above this, by precision.
+SOUND_PIVOT_SINGLE, SOUND_PIVOT_DOUBLE = 1e-4, 1e-11
 
 
 class Survey(NamedTuple):
-    """Where a Hessian is to be measured, on how many of which rows, and how finely.
+    """A request for a Hessian: at which point, on how many of which rows, in what precision.
 
     Attributes
     ----------
@@ -79,8 +79,8 @@ class Hessian(ABC):
         """Return M⁻¹ gradient, for a gradient in the shape of the coefficients."""
 
     @property
-    def health(self) -> float:
-        """The health of the least healthy factor."""
+    def least_pivot(self) -> float:
+        """The least relative pivot of any of its Cholesky factors."""
         return 1.0
 
     @property
@@ -97,7 +97,7 @@ class Hessian(ABC):
         return self._solve_flat
 
     def propose(self, point: Point) -> Vector:
-        """Return the least point of the quadratic model."""
+        """Return the minimiser of the quadratic model."""
         return point.x - self._solve_flat(point.gradient)
 
     def _solve_flat(self, gradient: Vector) -> Vector:

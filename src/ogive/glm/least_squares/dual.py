@@ -13,7 +13,7 @@ from ogive.glm.hessian.row_space import row_products
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 
-# With a factor less healthy than this, what rounding left of the equations is solved for again.
+# With a least relative pivot below this, take one step of iterative refinement.
 REFINE_BELOW = 1e-4
 
 
@@ -40,7 +40,7 @@ def by_dual(problem: Problem, penalties: Sequence[Terms]) -> Iterator[Array]:
         # A free intercept is what makes each α add up to zero.
         of_ones = factor.solve(roots[None])[0]
         coef, left = np.zeros((len(target), problem.width)), target * roots
-        for again in (factor.health < REFINE_BELOW, False):
+        for again in (factor.least_pivot < REFINE_BELOW, False):
             solved = factor.solve(left)
             level = solved @ roots / (of_ones @ roots) * problem.intercept
             solved -= np.outer(level, of_ones)

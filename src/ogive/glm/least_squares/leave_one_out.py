@@ -13,7 +13,7 @@ from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.sources import Batch, MemoryBlocks
 
-# A row that alone decides its own fit has a leverage of one, give or take rounding.
+# A floor under 1 − leverage, which is zero but for rounding if a row alone decides its own fit.
 LEAST_FREEDOM = 1e-12
 # Rows are taken a few at a time, so that their errors stay in the cache.
 CACHED_ENTRIES, FEWEST_ROWS = 1 << 16, 256
@@ -49,7 +49,7 @@ def _by_columns(
     gram, cross, _, level = measure_moments(problem)
     middle = np.sqrt(lambdas.min() * lambdas.max())
     whole = plus_ridge(gram, middle * unit)
-    if Cholesky(whole).health == 0:
+    if Cholesky(whole).least_pivot == 0:
         whole = plus_ridge(whole, 1e-13 * whole.diagonal() + LEAST_CURVATURE)
     shares, vectors = eigh(np.diag(unit), whole)
     inverses = 1 / np.maximum(1 + np.outer(lambdas - middle, shares), LEAST_FREEDOM)

@@ -8,7 +8,7 @@ import numpy as np
 from ogive.design import Array, WithIntercept
 from ogive.design.dense import CENTRE_ROWS, FUSED_COLUMNS
 from ogive.errors import InputError
-from ogive.glm.cache import Cache
+from ogive.glm.cache import HessianCache
 from ogive.glm.convergence import ROUNDING
 from ogive.glm.descent import minimise
 from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky, plus_ridge
@@ -26,7 +26,8 @@ from ogive.sources import Batch
 # the first of these the solution is refined, and past the second with compensated arithmetic.
 REFINE_BELOW, COMPENSATE_BELOW = 1e-3, 1e-5
 MOST_REFINEMENTS = 6
-# Columns within this many standard deviations of zero lose little over a digit to their offset.
+# Columns within this many standard deviations of zero can be centred after the Gram matrix is
+# taken, for the loss of little over a digit.
 NEAR_ZERO = 5
 
 
@@ -98,28 +99,28 @@ def least_squares(
     gram, cross, squares, level = moments
     whole = plus_ridge(gram, penalty.quadratic)
     factor, sizes = Cholesky(whole), np.sqrt(whole.diagonal())
-    coef = factor.solve(cross) * bool(factor.health)
+    coef = factor.solve(cross) * bool(factor.least_pivot)
     costs = np.maximum(squares - np.vecdot(coef, cross), 0) / 2
     # One over the trace of the scaled inverse is at most the least eigenvalue.
-    least = factor.health and 1 / np.square(factor.inverse_root() * sizes).sum()
+    least = factor.least_pivot and 1 / np.square(factor.inverse_root() * sizes).sum()
     # The gap of a quadratic is gᵀH⁻¹g / 2. Rounding in the moments may hide this much of g, in
     # scaled columns, and of the cost.
     extent = np.sqrt(squares) + np.abs(coef) @ sizes
     hidden = ROUNDING * NEAR_ZERO**2 * extent
     slope = np.linalg.norm((coef @ whole - cross) / sizes, axis=1) + hidden * len(sizes) ** 0.5
     gap = float(np.max(slope**2 / least / np.maximum(costs - hidden * extent, 0)))
-    health = least * len(sizes) ** 0.5  # Midway between the bounds on that eigenvalue.
+    eigenvalue = least * len(sizes) ** 0.5  # Midway between the bounds on that eigenvalue.
     coef[:, 0] += level
     history = [float(squares.sum() / 2), float(costs.sum())]
     # The cost of a nearly exact fit is a difference of near equals, so then a pass measures it.
     known = np.all(hidden * extent <= Settings.tol * costs)
-    if health > REFINE_BELOW and gap <= settings.accepted and known:
+    if eigenvalue > REFINE_BELOW and gap <= settings.accepted and known:
         return Solution(coef, costs, gap, Status.CONVERGED, history)
     point = Point(problem, penalty, coef)
-    cache = Cache(point, "newton")
-    given = _refined(point.using(cache.review(point)), health < COMPENSATE_BELOW)
+    cache = HessianCache(point, "newton")
+    given = _refined(point.using(cache.hessian_at(point)), eigenvalue < COMPENSATE_BELOW)
     point = Point(problem, penalty, problem.from_user(*given))
-    gap = prove(point.using(cache.review(point)), cache, settings.accepted).gap
+    gap = prove(point.using(cache.hessian_at(point)), cache, settings.accepted).gap
     if gap <= settings.accepted:
         history[1] = point.value
         return Solution(point.coef, point.costs, gap, Status.CONVERGED, history, given)

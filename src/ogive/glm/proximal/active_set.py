@@ -1,10 +1,10 @@
-"""Minimising a quadratic plus kinks exactly, by an active-set method.
+"""Minimising a quadratic plus a lasso and bounds exactly, by an active-set method.
 
-A face is a choice of the coefficients that sit at a kink, and of the side of it for the rest. On a
-face the penalty is linear, so its least point is one linear solve away, however badly the columns
-are scaled or correlated. Each round frees the coefficients that want to leave their kinks, and
-walks towards that point, fixing each coefficient that meets a kink on the way. The cost falls in
-every round, so no face comes twice (Nocedal and Wright 2006, section 16.5).
+The active set is the coefficients that sit at a kink. With the signs of the rest it defines a
+"face", on which the penalty is linear, so that the minimiser is one linear solve away however
+ill-conditioned the columns are. Each round frees the coefficients that violate their optimality
+conditions, and walks towards that minimiser, fixing any that meet a kink on the way. The cost falls
+in every round, so no face comes twice (Nocedal and Wright 2006, section 16.5).
 """
 
 from collections.abc import Callable
@@ -26,14 +26,17 @@ FEWEST_FREED = 30
 DAMPINGS = (1e-15, 1e-12, 1e-9, 1e-6)
 
 
-def choose_face(penalty: Terms, x: Vector, pull: Vector, diagonal: Vector, most: float) -> Array:
-    """Return the coefficients that are off their kinks, and the `most` that are keenest to be."""
-    stuck = penalty.at_kink(x)
-    keen = np.flatnonzero(stuck & (np.abs(pull) > TIE * penalty.lasso))
-    if len(keen) > most:
-        keen = keen[np.argpartition(-(pull[keen] ** 2) / diagonal[keen], int(most))[: int(most)]]
-    stuck[keen] = False
-    return np.flatnonzero(~stuck)
+def choose_face(
+    penalty: Terms, x: Vector, subgradient: Vector, diagonal: Vector, most: float
+) -> Array:
+    """Return the coefficients off their kinks, and the `most` violators that would gain most."""
+    active = penalty.at_kink(x)
+    violators = np.flatnonzero(active & (np.abs(subgradient) > TIE * penalty.lasso))
+    if len(violators) > most:
+        gains = subgradient[violators] ** 2 / diagonal[violators]
+        violators = violators[np.argpartition(-gains, int(most))[: int(most)]]
+    active[violators] = False
+    return np.flatnonzero(~active)
 
 
 def minimise_model(
@@ -53,20 +56,20 @@ def minimise_model(
     gained, settled, dampings = 0.0, -1, iter(DAMPINGS)
     damping = 0.0
     for _ in range(MOST_ROUNDS):
-        pull = penalty.subgradient(x, slope)
+        subgradient = penalty.subgradient(x, slope)
         most = max(FEWEST_FREED, np.count_nonzero(~penalty.at_kink(x)) / 2)
-        face = choose_face(penalty, x, pull, diagonal, most)
+        face = choose_face(penalty, x, subgradient, diagonal, most)
         if len(face) in (0, settled):
             break
-        low, high = (edge[face] for edge in penalty.reach(x, -pull))
+        low, high = (edge[face] for edge in penalty.reach(x, -subgradient))
         # The slope follows the move itself. Rounding x could change it by more than a weak lasso.
         move, target = np.zeros(len(x)), x.copy()
         down, up = low - x[face], high - x[face]
-        move[face] = walked = _walk(factorise(face, damping), pull[face], down, up)
+        move[face] = walked = _walk(factorise(face, damping), subgradient[face], down, up)
         inside = np.clip(x[face] + walked, low, high)
         target[face] = np.where(walked == down, low, np.where(walked == up, high, inside))
         change = times(move)
-        if not (gain := -float(pull @ move + move @ change / 2)) > 0:
+        if not (gain := -float(subgradient @ move + move @ change / 2)) > 0:
             if gain > -1e-8 * rough_above or not (damping := next(dampings, 0.0)):
                 break
             continue
@@ -77,15 +80,15 @@ def minimise_model(
     return x
 
 
-def _walk(factor: Cholesky, pull: Vector, low: Vector, high: Vector) -> Vector:
-    """Return the move to the least point of a face, or of what each kink that is met leaves of it.
+def _walk(factor: Cholesky, subgradient: Vector, low: Vector, high: Vector) -> Vector:
+    """Return the move to the minimiser on a face, fixing each coefficient that meets a kink.
 
     In coordinates where the Hessian is the identity, fixing a coefficient is an orthogonal
     projection. So one factor serves the whole walk, and stays accurate on a singular face.
     """
-    root, size, x = factor.factor, len(pull), np.zeros(len(pull))
+    root, size, x = factor.factor, len(subgradient), np.zeros(len(subgradient))
     solve = strsv if root.dtype == np.float32 else dtrsv
-    ahead = solve(root, -pull, lower=True)
+    ahead = solve(root, -subgradient, lower=True)
     normals, fixed, count = np.empty((min(size, 16), size), root.dtype), np.zeros(size, bool), 0
     while True:
         step = solve(root, ahead, lower=True, trans=1).astype(np.float64, copy=False)

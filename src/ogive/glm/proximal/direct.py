@@ -16,11 +16,12 @@ from ogive.glm.penalty import Terms
 from ogive.glm.proximal.active_set import TIE, minimise_model
 from ogive.optimize import Operator, Vector, lazy
 
-# A coefficient might move if its slope is within this share of the lasso's weight. Sparse rows
-# are cheap to measure again, so they take fewer precautions.
+# A zero coefficient is a candidate if its slope is at least this share of its lasso weight. The
+# second is for sparse rows, whose Hessian is cheap to compute again if one is missed.
 NEARLY, VERY_NEARLY = 0.8, 0.95
 # A face may be singular, so there is always a trace of damping, by precision.
 SINGLE_DAMPING, DOUBLE_DAMPING = 1e-6, 1e-13
+# The damping, in `SquareRoot`, of a shift common to all classes.
 SHIFT_DAMPING = 1e-12
 # While a step gains more than this share of the cost, the model is only solved roughly.
 ROUGH_GAIN = 1e-6
@@ -36,12 +37,13 @@ def candidates(point: Point) -> Array:
 
 
 def least_curvature(point: Point) -> Vector:
-    """Return a floor for the diagonal, where a sample or sure rows have left a column none.
+    """Return g² / (2·deviance), a floor for the Hessian's diagonal h.
 
-    No coefficient can gain more than the whole cost, and that bounds how far it may go.
+    A sample, or rows that are certain, may leave a column no curvature. With this floor, the
+    predicted gain g² / 2h is at most the whole cost.
     """
-    pull = point.penalty.subgradient(point.coef, point.gradient.reshape(point.coef.shape))
-    return pull.ravel() ** 2 / (2 * point.deviance.sum() + 1e-300) + 1e-300
+    subgradient = point.penalty.subgradient(point.coef, point.gradient.reshape(point.coef.shape))
+    return subgradient.ravel() ** 2 / (2 * point.deviance.sum() + 1e-300) + 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +58,8 @@ class Restricted(Hessian):
     def serves(self, point: Point) -> bool:
         if len(self.chosen) == point.x.size:
             return True
-        pull = point.penalty.subgradient(point.coef, point.gradient.reshape(point.coef.shape))
-        wanted = np.abs(pull) > TIE * point.penalty.lasso
+        slope = point.gradient.reshape(point.coef.shape)
+        wanted = np.abs(point.penalty.subgradient(point.coef, slope)) > TIE * point.penalty.lasso
         return np.count_nonzero(wanted) == np.count_nonzero(wanted.ravel()[self.chosen])
 
     def target(self, point: Point, values: Vector) -> Vector:
@@ -78,7 +80,7 @@ class Restricted(Hessian):
 
 @dataclass(frozen=True, eq=False)
 class Direct(Restricted):
-    """Their matrix."""
+    """The Hessian of the chosen coefficients as a dense matrix, for the active-set method."""
 
     products: Array
 
@@ -109,9 +111,9 @@ class Direct(Restricted):
         return self.target(point, values)
 
     @property
-    def health(self) -> float:
-        """That of the last face to be factorised."""
-        return min((factor.health for factor in self._last_factor.values()), default=1.0)
+    def least_pivot(self) -> float:
+        """The least relative pivot of the last face to be factorised."""
+        return min((factor.least_pivot for factor in self._last_factor.values()), default=1.0)
 
     def _consistent(self, slopes: Vector, places: Array, of_loss: Array | None = None) -> Vector:
         """Remove the rounding error from softmax slopes that should add up to zero over classes.
@@ -178,7 +180,7 @@ class Direct(Restricted):
 
 
 class SquareRoot(Direct):
-    """The same, held as R in H = RᵀR. It is the last resort, with or without kinks."""
+    """`Direct`, held as R in H = RᵀR, which doubles the digits. It is the last resort."""
 
     damping = 1e-21
 
@@ -216,6 +218,6 @@ class SquareRoot(Direct):
 
 
 class BareRoot(SquareRoot):
-    """The same with hardly any damping, for columns that cancel to within a few digits of none."""
+    """`SquareRoot` with almost no damping, for columns that are collinear nearly to rounding."""
 
     damping = 1e-27

@@ -1,11 +1,11 @@
-"""An interior-point method, for a wide table under so weak a lasso that it is nearly interpolated.
+"""A primal-dual interior-point method, for a wide table that a weak lasso nearly interpolates.
 
-Such a fit is close to a linear program. Methods that go from face to face then need thousands of
-them, but this one takes a few dozen steps whatever the penalty (Mehrotra 1992; Chen, Donoho and
-Saunders 1998). Its equations are solved in the space of the rows. It only finds a start.
+Such a fit is close to a linear program. Active-set methods then visit thousands of faces, but the
+predictor-corrector method takes a few dozen steps whatever the penalty (Mehrotra 1992; Chen, Donoho
+and Saunders 1998). Its equations are solved in the space of the rows. It only finds a warm start.
 
-The lasso is λ·t, where t ≥ w and t ≥ −w. So a coefficient has up to four constraints: those two
-and its bounds. They are the first axis of the slacks and of their multipliers.
+The lasso is λ·t, where t ≥ w and t ≥ −w. So a coefficient has up to four constraints: those two and
+its bounds. They are the first axis of the slacks and of their multipliers.
 """
 
 from collections import deque
@@ -21,11 +21,11 @@ from ogive.optimize.line_search import MOST_TRIALS
 from ogive.sources import Batch
 
 MOST_STEPS = 200
-# It stops at this relative gap, by when the face is plain and rounding has begun to tell.
+# It stops at this relative gap, where the active set is clear and rounding begins to matter.
 FINAL_GAP = 1e-10
 # A step goes this share of the way to the nearest constraint.
 TO_BOUNDARY = 0.99
-# From within this relative gap, the constraints that seem to bind are made to.
+# Within this relative gap, coefficients are snapped to the constraints that seem active.
 SETTLED_GAP = 1e-5
 
 
@@ -41,7 +41,7 @@ class State(NamedTuple):
         """Return the state after a share of a move."""
         return State(*(now + share * change for now, change in zip(self, move, strict=True)))
 
-    def room(self, move: "State") -> float:
+    def longest_step(self, move: "State") -> float:
         """Return the share of a move, up to one, that keeps the slacks and multipliers positive."""
         rates = -np.array(move[2:]) / (np.array(self[2:]) + 1e-300)
         return 1 / max(float(rates.max()), 1.0)
@@ -60,19 +60,19 @@ def interior_point(point: Point) -> Point:
     exists = np.array([weighted, weighted, lower > -np.inf, upper < np.inf]) & (lower < upper)
     if not exists.any():
         return point
-    state = _inside(point, batch, exists)
+    state = _strictly_feasible(point, batch, exists)
     recent = deque([state], maxlen=3)
     for _ in range(MOST_STEPS):
         equations = _Equations(point, batch, state)
         if state.gap <= FINAL_GAP * equations.deviance:
             break
-        # A first move aims at the optimum. How far it gets sets the aim of the second.
-        first = equations.solve(np.zeros(state.slacks.shape))
-        reach = equations.trusted(first, state.room(first))
-        fall = state.moved(first, reach).gap / state.gap
+        # The predictor aims at zero complementarity. Its progress sets the corrector's centring.
+        predictor = equations.solve(np.zeros(state.slacks.shape))
+        reach = equations.backtracked(predictor, state.longest_step(predictor))
+        fall = state.moved(predictor, reach).gap / state.gap
         aim = fall**3 * state.gap / np.count_nonzero(state.multipliers)
-        move = equations.solve(aim - reach**2 * first.slacks * first.multipliers)
-        if not (share := equations.trusted(move, TO_BOUNDARY * state.room(move))):
+        move = equations.solve(aim - reach**2 * predictor.slacks * predictor.multipliers)
+        if not (share := equations.backtracked(move, TO_BOUNDARY * state.longest_step(move))):
             break
         recent.append(state := state.moved(move, share))
     # A constraint binds if its slack has been falling faster than its multiplier.
@@ -82,7 +82,7 @@ def interior_point(point: Point) -> Point:
     return Point(problem, point.penalty, point.penalty.clip(coef))
 
 
-def _inside(point: Point, batch: Batch, exists: Array) -> State:
+def _strictly_feasible(point: Point, batch: Batch, exists: Array) -> State:
     """Move a point clear of its constraints, so that their gaps add up to about its deviance."""
     lasso, (lower, upper) = point.penalty.lasso, point.penalty.bounds
     each = float(point.deviance.sum()) / exists.sum() / len(point.coef)
@@ -110,13 +110,13 @@ class _Equations:
         self.deviance = float(cost - point.problem.saturated + np.sum(point.problem.negligible))
         self.ratios = above, below, low, high = state.multipliers / state.slacks
         self.both = above + below + 1e-300
-        stiffness = penalty.ridge + 4 * above * below / self.both + low + high
-        # A free column is made only as yielding as the most yielding of the others.
+        diagonal = penalty.ridge + 4 * above * below / self.both + low + high
+        # A free column has a zero diagonal, so give it the least of the others, relative to size.
         squares = batch.design.gram_diagonal(np.ones((1, len(self.residual[0])))) + 1e-300
-        stiffness = np.maximum(stiffness, squares * (stiffness / squares)[stiffness > 0].min())
-        self.yielding = (penalty.bounds[0] < penalty.bounds[1]) / stiffness
+        diagonal = np.maximum(diagonal, squares * (diagonal / squares)[diagonal > 0].min())
+        self.inverse = (penalty.bounds[0] < penalty.bounds[1]) / diagonal
         self.weights = self.curvature.scale(np.ones(self.residual.shape)) + 1e-100
-        self.factors = list(map(self._factorise, self.yielding, self.weights))
+        self.factors = list(map(self._factorise, self.inverse, self.weights))
         if point.problem.coupled:  # A row's duals must add up to zero over the classes.
             self.balance = Cholesky(np.add.reduce([factor.inverse() for factor in self.factors]))
 
@@ -125,9 +125,9 @@ class _Equations:
         loss, residual, curvature = family.evaluate(batch.scores(coef), batch.target, batch.weight)
         return float(loss.sum()), residual, curvature
 
-    def _factorise(self, yielding: Array, weights: Array) -> Cholesky:
+    def _factorise(self, inverse: Array, weights: Array) -> Cholesky:
         transposed = self.point.problem.by_column.transposed
-        return Cholesky(transposed.gram(yielding[None])[0], 1 / weights)
+        return Cholesky(transposed.gram(inverse[None])[0], 1 / weights)
 
     def solve(self, products: Array) -> State:
         """Return the move after which each slack times its multiplier is as given."""
@@ -137,16 +137,16 @@ class _Equations:
         excess = (aims[0] + aims[1] - penalty.lasso) * (state.multipliers[0] > 0)
         slope = design.adjoint(state.duals) + penalty.ridge * state.coef
         slope += aims[0] - aims[1] - (above - below) / self.both * excess - aims[2] + aims[3]
-        right = (self.residual - state.duals) / self.weights - design.apply(self.yielding * slope)
+        right = (self.residual - state.duals) / self.weights - design.apply(self.inverse * slope)
         duals = solve_each(self.factors, right)
         if self.point.problem.coupled:
             duals = solve_each(self.factors, right - self.balance.solve(duals.sum(axis=0)))
-        coef = -self.yielding * (slope + design.adjoint(duals))
+        coef = -self.inverse * (slope + design.adjoint(duals))
         heights = (excess - 2 * below * coef) / self.both, (excess + 2 * above * coef) / self.both
         slacks = np.array([*heights, coef, -coef]) * (state.multipliers > 0)
         return State(coef, duals, slacks, aims - self.ratios * slacks - state.multipliers)
 
-    def trusted(self, move: State, share: float) -> float:
+    def backtracked(self, move: State, share: float) -> float:
         """Shorten a share of a move until the loss's quadratic model errs by less than the gap."""
         scores = self.curvature.relative(self.batch.design.apply(move.coef))
         slope = np.vdot(self.residual, scores)

@@ -29,8 +29,8 @@ from ogive.sources import Blocks
 # A round is so many sweeps and then so many products. These grow from round to round, because
 # conjugate gradients do best when they are left to run.
 SWEEPS, PRODUCTS = 3, (10, 40, 160, 640, 2_500, 10_000)
-# The most of the slopes that a step may leave. Nearer the optimum it leaves less, down to this
-# share of the lasso's weight, which is what a proof at the default tolerance needs.
+# A step may leave at most the share FORCING of the subgradient, and less near the optimum. It need
+# not go below FINEST times the lasso's weight, which is enough for a proof at the default `tol`.
 FORCING, FINEST = 0.2, 2e-9
 # Where rows are all but certain, the model is trusted only to move their scores about this far.
 TRUSTED_MOVE = 4
@@ -47,7 +47,7 @@ class Model(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Iterative(Restricted):
-    """The rows' curvature at one point, used through passes. It serves any source or penalty.
+    """A matrix-free Hessian, whose products are passes. It serves any source or penalty.
 
     Attributes
     ----------
@@ -85,25 +85,25 @@ class Iterative(Restricted):
     def propose(self, point: Point) -> Vector:
         kinks, model = self.kinks, self._model(point)
         x, times = model.start.copy(), self._times(model, np.arange(len(self.chosen)))
-        pull = kinks.subgradient(x, model.gradient)
-        first = float(pull @ (pull / model.diagonal))
+        subgradient = kinks.subgradient(x, model.gradient)
+        first = float(subgradient @ (subgradient / model.diagonal))
         # The forcing term of an inexact Newton method (Dembo, Eisenstat and Steihaug 1982).
         gap = first / (float(point.deviance.sum()) + 1e-300)
         enough = first * min(FORCING**2, 100 * gap**0.5)
         for products in PRODUCTS:
             self._sweep(model, x, enough)
-            pull = kinks.subgradient(x, model.gradient + times(x - model.start))
-            left = float(pull @ (pull / model.diagonal))
-            fine = np.all((np.abs(pull) <= FINEST * kinks.lasso) | (kinks.lasso == 0))
+            subgradient = kinks.subgradient(x, model.gradient + times(x - model.start))
+            left = float(subgradient @ (subgradient / model.diagonal))
+            fine = np.all((np.abs(subgradient) <= FINEST * kinks.lasso) | (kinks.lasso == 0))
             if left <= enough or (fine and left <= FORCING**2 * first):
                 break
-            face = choose_face(kinks, x, pull, model.diagonal, len(x))
-            low, high = (edge[face] for edge in kinks.reach(x, -pull))
+            face = choose_face(kinks, x, subgradient, model.diagonal, len(x))
+            low, high = (edge[face] for edge in kinks.reach(x, -subgradient))
             x[face] = _projected_gradients(
                 self._times(model, face),
                 self._centring(model, face),
                 x[face],
-                pull[face],
+                subgradient[face],
                 (low, high),
                 products,
                 enough / 4,
@@ -115,8 +115,8 @@ class Iterative(Restricted):
         own = self.diagonal + self.kinks.ridge
         damping = np.maximum(least_curvature(point)[self.chosen] - own, DOUBLE_DAMPING * own)
         # Damping in proportion to the slope vanishes at the optimum (Doikov 2023).
-        pull = np.abs(self.kinks.subgradient(start, gradient))
-        damping += point.problem.family.concordance * pull * self._entry_sizes / TRUSTED_MOVE
+        subgradient = np.abs(self.kinks.subgradient(start, gradient))
+        damping += point.problem.family.concordance * subgradient * self._entry_sizes / TRUSTED_MOVE
         return Model(start, gradient, damping, own + damping)
 
     @property
@@ -161,11 +161,11 @@ class Iterative(Restricted):
         return product
 
     def _sweep(self, model: Model, x: Vector, enough: float) -> None:
-        """Improve x in place by coordinate descent, which passes over rows cannot do."""
+        """Improve x in place by coordinate descent. That needs columns, so only `ByColumn` can."""
 
 
 class ByColumn(Iterative):
-    """The same for sparse rows in memory, which are read a column at a time."""
+    """`Iterative` for sparse rows in memory, which can be read a column at a time."""
 
     @lazy
     def _curvature(self) -> Curvature:

@@ -8,13 +8,13 @@ from ogive.glm.objective import Point
 from ogive.optimize import Stalled
 from ogive.optimize.line_search import COST_NOISE, MOST_TRIALS, SUFFICIENT_DECREASE
 
-# A full step down a quadratic gains half of what its slope promises. One that gains this much has
-# fallen far short, as a damped step does, or one in the exponential tail of the loss.
+# On a quadratic, a full step gains half of what its slope predicts. A step that gains this share is
+# too short, as happens with damping or in the loss's exponential tail, and is extended.
 FLATTENING = 0.59
 
 
 def proximal_newton(point: Point) -> Iterator[Point]:
-    """Yield points that each go to the least of a quadratic model, or as far that way as pays."""
+    """Yield proximal Newton iterates, with a backtracking search that may also extend a step."""
     while True:
         yield point
         slope, share, target = -2 * float(point.gain.sum()), 1.0, point.proposal

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.penalty import Terms
-from ogive.glm.problem import ENDLESS, Problem
+from ogive.glm.problem import INFINITE_OFFSET, Problem
 from ogive.glm.result import Fit
 from ogive.optimize import lazy
 from ogive.sources import Batch
@@ -61,7 +61,8 @@ def side_by_side(folds: list[Fold], penalty: Terms) -> Problem | None:
     kept = counts > 0 if weight is None else (counts > 0) & (weight > 0)
     if counts.max() > 1 or not np.all((kept & events).any(axis=1) & (kept > events).any(axis=1)):
         return None
-    offsets = np.where(kept, 0.0 if offset is None else offset, np.where(events, ENDLESS, -ENDLESS))
+    certain = np.where(events, INFINITE_OFFSET, -INFINITE_OFFSET)
+    offsets = np.where(kept, 0.0 if offset is None else offset, certain)
     source = problem.source.map(lambda batch: batch._replace(offset=offsets))
     return problem.on(source, replace(family, outputs=len(folds)))
 

@@ -54,16 +54,18 @@ def sweep_left_out(
         scores = batch.scores(point.coef)
         _, residual, curvature = family.evaluate(scores.copy(), batch.target, batch.weight)
         if coupled:
-            # Each row's scores move by Q (I − C Q)⁻¹ r, for its reach Q and its curvature C.
+            # Each row's scores move by Q (I − C Q)⁻¹ r, with Q = xᵀH⁻¹x, curvature C and residual
+            # r.
             whitened = np.array([batch.design.apply(part) for part in roots[0]])
-            reach = np.einsum("kjn,ljn->nkl", whitened, whitened)
-            bend = np.array([curvature.scale(curvature.relative(q.copy())) for q in reach.T]).T
-            freedom = (1 + LEAST_FREEDOM) * np.eye(len(scores)) - bend
-            scores += (reach @ np.linalg.solve(freedom, residual.T[:, :, None]))[:, :, 0].T
+            variance = np.einsum("kjn,ljn->nkl", whitened, whitened)
+            leverage = np.array([curvature.scale(curvature.relative(q.copy())) for q in variance.T])
+            freedom = (1 + LEAST_FREEDOM) * np.eye(len(scores)) - leverage.T
+            scores += (variance @ np.linalg.solve(freedom, residual.T[:, :, None]))[:, :, 0].T
         else:
             each = (batch.design.apply(root[output]) for output, root in enumerate(roots))
-            reach = np.array([np.einsum("jn,jn->n", rows, rows) for rows in each])
-            scores += residual * reach / np.maximum(1 - curvature.diagonal * reach, LEAST_FREEDOM)
+            variance = np.array([np.einsum("jn,jn->n", rows, rows) for rows in each])
+            freedom = np.maximum(1 - curvature.diagonal * variance, LEAST_FREEDOM)
+            scores += residual * variance / freedom
         return visit(batch, scores)
 
     return point.problem.blocks.sweep(left_out)

@@ -36,8 +36,8 @@ TURNS_WITH_CUTS, STILL_CUTS = 3, 0.2
 class HeldOut(NamedTuple):
     """Scores, as (outputs, rows), that each come from a fit without that row.
 
-    If they must not be sorted, the `ranked` ones serve for any measure that does so. An
-    additive model says which `rows` they are.
+    If `ranked` is given, measures that sort the scores use it in their place. `rows` says which
+    rows an additive model scored.
     """
 
     score: Array
@@ -182,7 +182,7 @@ def _hold_out(problem: Problem, folds: list[Fold], penalty: Penalty, settings: S
 
 
 def _allowing_every_class(fit: Fit, rows: int) -> Fit:
-    """Give a class that a fold lacked the odds of half a row, lest one row swamp the log loss."""
+    """Give a class that a fold lacked the odds of half a row, so that its log loss is moderate."""
     if fit.present is None:
         return fit
     certain = (~fit.present | (fit.present.sum() == 1))[-len(fit.intercept) :]

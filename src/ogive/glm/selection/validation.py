@@ -68,7 +68,7 @@ def cross_validation(
 
         def path(fold: Fold) -> Iterator[Fit]:
             own = first if fold is folds[0] else []
-            starts = () if own is first else _alongside(first, own)
+            starts = () if own is first else _guided_starts(first, own)
             for fit in fit_path(fold.problem, penalty, lambdas, settings, starts):
                 own.append(fit)
                 yield fit
@@ -89,8 +89,11 @@ def _one_output(index: int, fits: Iterator[Fit]) -> Iterator[Fit]:
         yield replace(fit, coef=fit.coef[[index]], intercept=fit.intercept[[index]])
 
 
-def _alongside(guide: list[Fit], own: list[Fit]) -> Iterator[Start]:
-    """Guess that a fold's next fit moves as the `guide`'s did, unless one step got that there."""
+def _guided_starts(guide: list[Fit], own: list[Fit]) -> Iterator[Start]:
+    """Yield warm starts for a fold: its last fit, plus the `guide` fold's move at this λ.
+
+    Where the guide took under two steps, the fold's last fit is start enough.
+    """
     while True:
         ahead = guide[len(own)]
         if not ahead.converged or ahead.present is not None or (own and ahead.iterations < 2):

@@ -18,7 +18,7 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
-from ogive.glm.separation.margins import tally
+from ogive.glm.separation.margins import count_pairs
 from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
 from ogive.glm.separation.program import NO_PART, find_separation, separates_completely
 from ogive.glm.starts import near_optimum
@@ -30,8 +30,8 @@ ADVICE = (
 )
 # A fit that has an optimum seldom needs more iterations than this.
 FIRST_LOOK = 30
-# Past this many coefficients the exact decision, which is cubic in them, would dwarf the fit. Then
-# the fit is only watched, for this many times as long.
+# The exact test is cubic in the coefficients, so it is not run beyond this many. Instead, up to
+# MOST_LOOKS further rounds of FIRST_LOOK iterations look for complete separation.
 MOST_COEFFICIENTS, MOST_LOOKS = 2_000, 10
 # A sample of this many rows, and this many for each coefficient, nearly always overlaps if the
 # whole does.
@@ -70,7 +70,7 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
     size, none = problem.width * problem.outputs, Terms(np.zeros(problem.width))
     look, rows = Settings(max_iter=FIRST_LOOK), max(FEWEST_SAMPLED, SAMPLED_PER_COEFFICIENT * size)
     if size <= MOST_COEFFICIENTS and (4 * rows < problem.rows or not problem.in_memory):
-        # What cannot separate some of the rows, nor leave them all unmoved, cannot separate all.
+        # If a sample has neither separation nor aliases, all the rows have no separation.
         few = problem.sample(rows)
         if overlaps_plainly(few, near_optimum(few, none, look).coef):
             return None, None
@@ -138,5 +138,5 @@ def _lone_columns(problem: Problem, signs: Array) -> Array | None:
     slopes = slopes if problem.coupled else slopes[1:] - slopes[:1]
     slopes *= slopes * signs[problem.intercept :] >= 0
     direction = problem.from_user(slopes, np.zeros(len(slopes)))
-    won, lost, _ = tally(problem, direction)
+    won, lost, _ = count_pairs(problem, direction)
     return np.count_nonzero(direction, axis=0) > 0 if won and not lost else None

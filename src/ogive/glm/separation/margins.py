@@ -2,8 +2,7 @@
 
 A pair is a row with a class that is not its own. Its margin is the score of the row's own class
 less that of the other. A direction wins a pair if it raises that margin, and ties it if it leaves
-it alone. The classes are separated if some direction wins a pair and loses none (Albert and
-Anderson 1984).
+it alone. The classes are separated if some direction wins a pair and loses none.
 """
 
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.design import Array
-from ogive.glm.problem import ENDLESS, Problem
+from ogive.glm.problem import INFINITE_OFFSET, Problem
 from ogive.sources import Batch
 
 # Along a direction of unit length in standardised columns, a smaller margin is rounding.
@@ -27,7 +26,7 @@ class Separation(NamedTuple):
     ----------
     direction : ndarray of shape (outputs, width)
     sizes : ndarray or None
-        Those of the columns, by which `tie_level` judges its margins. None if all are positive.
+        The columns' sizes, by which `tie_level` judges its margins. None if all are positive.
     free : ndarray or None
         A stack of all the directions that move no tied pair. None if no pair is tied, which
         is complete separation.
@@ -43,7 +42,7 @@ class Separation(NamedTuple):
 
     def limit(self, problem: Problem) -> Problem:
         """Return the problem that is left infinitely far along the direction."""
-        return problem.altered(lambda batch: concede(batch, self.won(batch)))
+        return problem.altered(lambda batch: with_infinite_margins(batch, self.won(batch)))
 
 
 def tie_level(batch: Batch, sizes: Array | None) -> Array | float:
@@ -78,13 +77,15 @@ def margins(batch: Batch, scores: Array) -> Array:
     return scores * sides(batch, outputs)
 
 
-def concede(batch: Batch, pairs: Array) -> Batch:
-    """Return the rows with some of their pairs won outright."""
-    offset = ENDLESS * sides(batch, len(pairs)) * pairs
+def with_infinite_margins(batch: Batch, pairs: Array) -> Batch:
+    """Return the rows with the margins of some pairs made infinite, which drops their loss."""
+    offset = INFINITE_OFFSET * sides(batch, len(pairs)) * pairs
     return batch._replace(offset=offset if batch.offset is None else offset + batch.offset)
 
 
-def tally(problem: Problem, direction: Array, sizes: Array | None = None) -> tuple[int, int, int]:
+def count_pairs(
+    problem: Problem, direction: Array, sizes: Array | None = None
+) -> tuple[int, int, int]:
     """Count the pairs that a direction wins, those that it loses, and all that there are."""
 
     def visit(batch: Batch) -> tuple[int, int, int]:

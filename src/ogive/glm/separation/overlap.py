@@ -1,8 +1,9 @@
 """Proofs, from a fit near its optimum, that pairs are tied.
 
-Each pair pulls on the gradient with its rival's probability. If a Newton step moves no margin
-far, those pulls, corrected by the step, stay positive and cancel exactly. By Stiemke's lemma no
-direction can then raise one of these margins without lowering another.
+The gradient is a sum over the pairs, each weighted by the probability of its other class. If a
+Newton step moves no margin far, those weights, corrected to first order by the step, stay positive
+and make the sum exactly zero. By Stiemke's lemma no direction can then raise one of these margins
+without lowering another.
 """
 
 from functools import partial
@@ -13,14 +14,14 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.curvature import Curved
 from ogive.glm.information import invert, invert_plainly, whole_hessian
-from ogive.glm.problem import ENDLESS, Problem
-from ogive.glm.separation.margins import concede, margins
+from ogive.glm.problem import INFINITE_OFFSET, Problem
+from ogive.glm.separation.margins import margins, with_infinite_margins
 from ogive.sources import Batch, Blocks, thin
 
 # The proof holds for moves of under a half. A separated pair moves by about one.
 SMALL_MOVE = 0.4
-# Pairs with margins past these pull too faintly to be measured. Each failed round of the proof
-# gives up more of them, and the last gives up all.
+# A pair with a margin above these has too small a weight to measure. Each failed round of the proof
+# excludes more pairs, and the last excludes all.
 FAINT_MARGINS = (18.0, 18.0, 14.0, 14.0, 9.0, 9.0, 4.0, -inf)
 # The correction may be left to a sample: this share of the rows, or this many a coefficient.
 LEAST_SHARE, ROWS_PER_COEFFICIENT = 1 / 32, 100
@@ -44,7 +45,7 @@ def overlaps_plainly(problem: Problem, coef: Array) -> bool:
     def sample(batch: Batch) -> Batch:
         if share < 1:
             batch = batch.take(np.union1d(0, thin(np.full(len(batch.target), share))))
-        return _give_up(coef, FAINT_MARGINS[0], None, batch)
+        return _exclude(coef, FAINT_MARGINS[0], None, batch)
 
     some = problem.altered(sample)
     hessian = whole_hessian(problem, some.evaluate(coef)[2])
@@ -56,7 +57,7 @@ def open_directions(problem: Problem, coef: Array) -> Array:
     """Return directions that span all the separating ones: those that move no proven tie."""
     step = None
     for faint in FAINT_MARGINS:
-        problem = problem.altered(partial(_give_up, coef, faint, step))
+        problem = problem.altered(partial(_exclude, coef, faint, step))
         _, gradient, rows = problem.evaluate(coef)
         inverse = invert(problem, rows)
         step = inverse.step(gradient)
@@ -65,23 +66,25 @@ def open_directions(problem: Problem, coef: Array) -> Array:
         if not len(inverse.null):
             return inverse.null
         # Under equal weights, no direction can seem flat merely because its rows pull faintly.
-        null = invert(problem, problem.altered(_level).evaluate(0 * coef)[2]).null
+        null = invert(problem, problem.altered(_unweighted).evaluate(0 * coef)[2]).null
         if len(null) == len(inverse.null):
             break
     return null
 
 
-def _give_up(coef: Array, faint: float, step: Array | None, batch: Batch) -> Batch:
+def _exclude(coef: Array, faint: float, step: Array | None, batch: Batch) -> Batch:
     """Leave out of the proof the pairs that are faint, or that its last step moved."""
     doubtful = margins(batch, batch.scores(coef)) > faint
-    return concede(batch, doubtful if step is None else doubtful | _moved(batch, step))
+    doubtful = doubtful if step is None else doubtful | _moved(batch, step)
+    return with_infinite_margins(batch, doubtful)
 
 
 def _moves(problem: Problem, coef: Array, step: Array) -> bool:
     """Say whether a step moves any pair that is still part of the proof."""
 
     def visit(batch: Batch) -> int:
-        return int((_moved(batch, step) & (margins(batch, batch.scores(coef)) < ENDLESS / 2)).sum())
+        included = margins(batch, batch.scores(coef)) < INFINITE_OFFSET / 2
+        return int((_moved(batch, step) & included).sum())
 
     return problem.blocks.sweep(visit) > 0
 
@@ -90,8 +93,9 @@ def _moved(batch: Batch, step: Array) -> Array:
     return ~(np.abs(margins(batch, batch.design.apply(step))) < SMALL_MOVE)
 
 
-def _level(batch: Batch) -> Batch:
-    """Keep only which rows count and which pairs were given up."""
+def _unweighted(batch: Batch) -> Batch:
+    """Keep only which rows count and which pairs were excluded."""
     assert batch.offset is not None
     weight = None if batch.weight is None else np.sign(batch.weight)
-    return batch._replace(weight=weight, offset=batch.offset * (np.abs(batch.offset) > ENDLESS / 2))
+    offset = batch.offset * (np.abs(batch.offset) > INFINITE_OFFSET / 2)
+    return batch._replace(weight=weight, offset=offset)

@@ -14,11 +14,19 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
-from ogive.glm.separation.margins import CLEAR_MARGIN, TIE, Separation, margins, tally, tie_level
+from ogive.glm.separation.margins import (
+    CLEAR_MARGIN,
+    TIE,
+    Separation,
+    count_pairs,
+    margins,
+    tie_level,
+)
 from ogive.glm.separation.overlap import open_directions
 from ogive.sources import Batch
 
-# A sample of this many pairs a dimension leaves about one in as many of the rest unmet.
+# Constraint generation: a direction that wins a sample of this many pairs for each dimension fails
+# on about one in as many of the rest.
 PAIRS_PER_DIMENSION = 8
 # Newton's method multiplies the odds of a separated pair by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
@@ -45,15 +53,15 @@ def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -
 
 def separates_completely(problem: Problem, coef: Array, signs: Array) -> Separation | None:
     """Return the coefficients as their own proof, if they put every row on its right side."""
-    won, _, pairs = tally(problem, coef)
+    won, _, pairs = count_pairs(problem, coef)
     return Separation(coef, None, None) if won == pairs and np.all(coef * signs >= 0) else None
 
 
 def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> Separation | None:
-    """Find the combination of directions that wins the most pairs, starting from the fit's own.
+    """Find the combination of directions that wins the most pairs, by constraint generation.
 
-    Each round adds pairs that are not yet won to the program. Those that it cannot win are tied,
-    and the directions that move them are closed.
+    It starts from the fit's own direction. Each round adds to the program some pairs that are not
+    yet won. Those that it cannot win are tied, and the directions that move them are removed.
     """
     sizes = column_sizes(problem)
     unit = np.linalg.qr((directions * sizes).reshape(len(directions), -1).T)[0].T
@@ -70,7 +78,7 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
         unmet = np.concatenate([sides, unmet[_spread(len(unmet), len(mix))]])
         if not len(unmet):
             direction = np.tensordot(mix, directions, 1)
-            won, _, pairs = tally(problem, direction, sizes)
+            won, _, pairs = count_pairs(problem, direction, sizes)
             free = None if won == pairs else directions
             return Separation(direction, sizes, free) if won else None
         program = np.concatenate([program, unmet])
@@ -82,7 +90,8 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
                 still_open = still_open[:, :0]
             program, mix, last = (each @ still_open for each in (program[~tied], mix, last))
             directions = np.tensordot(still_open.T, directions, 1)
-        # A vertex barely wins the pairs that it has seen, and the last mix won most others.
+        # The program's vertex barely wins its own pairs, so mix in the last direction, which won
+        # most of the others.
         losses = np.max(-(program @ last) / (program @ mix), initial=0)
         if len(program) and np.all(program @ mix > 0):
             mix = mix + last / max(2 * losses, 1e-3 / np.linalg.norm(mix))

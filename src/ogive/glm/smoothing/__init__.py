@@ -4,8 +4,7 @@ A ridge is a Gaussian `Prior` on the coefficients. Its variances are those under
 likeliest, once the coefficients are integrated out by Laplace's approximation, the `Posterior`.
 """
 
-from ogive.glm.smoothing.posterior import Posterior
 from ogive.glm.smoothing.prior import Kind, Prior
 from ogive.glm.smoothing.search import Smoother
 
-__all__ = ["Kind", "Posterior", "Prior", "Smoother"]
+__all__ = ["Kind", "Prior", "Smoother"]

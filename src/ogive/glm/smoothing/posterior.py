@@ -6,8 +6,6 @@ the others, so only the strong columns are taken together, and the weak ones eac
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import lapack
 
@@ -18,7 +16,7 @@ from ogive.glm.smoothing.prior import Evidence
 from ogive.optimize import Operator, Vector
 from ogive.sources import thin
 
-# A column is strong if the data tell this share of what the prior does. At most so many are.
+# A column is strong if its curvature is at least this share of its ridge. At most so many are.
 STRONG, MOST_STRONG = 0.4, 1_100
 # The Hessian of the strong columns is measured on so many rows for each, and at least so many.
 ROWS_PER_COLUMN, FEWEST_ROWS = 12, 2_500
@@ -63,7 +61,7 @@ class Posterior:
         rarity: Array,
         boost: float = 1.0,
     ) -> None:
-        self.design, self.ridge, self.coupled = design, ridge, curvature.rivalry is not None
+        self.design, self.ridge, self.coupled = design, ridge, curvature.coupling is not None
         self.first = len(ridge) - design.shape[1]
         self.stiffness = _stiffness(curvature)
         weights = curvature.diagonal * (boost * self.stiffness)
@@ -84,13 +82,13 @@ class Posterior:
         apart = len(weights) > FEW_CLASSES and design.shape[0] > count
         for outputs in np.arange(len(weights)).reshape((-1, 1) if apart else (1, -1)):
             rows, times = _draw(weights[outputs].sum(axis=0) * rarity, count)
-            values = self.written_out(rows)
+            values = self.strong_columns(rows)
             for k in outputs:
                 self.counted[k, rows] = spare[k] * times * weights[k, rows]
                 self.roots[k] = self._inverse_root(values, self.counted[k, rows])
         self.diagonal[:, self.strong] = np.einsum("kij,kij->kj", self.roots, self.roots)
 
-    def written_out(self, rows: Array | slice) -> Array:
+    def strong_columns(self, rows: Array | slice) -> Array:
         """Return the strong columns of some rows, as (columns, rows) in single precision."""
         values = self._columns.take(rows).to_dense(np.float32).T
         return np.vstack([np.ones((self.first, values.shape[1]), np.float32), values])
@@ -119,19 +117,15 @@ class Posterior:
         return (step - step.mean(axis=0) if self.coupled else step).ravel()
 
     def inverse(self, moving: Array | None = None) -> Operator:
-        """Return `solve`, as a `Metric` does."""
-        return self._solve
+        """Return `solve`, as `ApproximateHessian` asks."""
+        return self.solve
 
     def propose(self, point: Point) -> Vector:
         """Return where Newton's step leads."""
         return point.x - self.solve(point.gradient)
 
-    @cached_property
-    def _solve(self) -> Operator:
-        return self.solve
-
     def evidence(self, coef: Array, dispersion: Array, absent: Array | None = None) -> Evidence:
-        """Take each coefficient's own prior out of its posterior, whose mode is `coef`.
+        """Divide each coefficient's marginal posterior, whose mode is `coef`, by its own prior.
 
         Each of the columns that are marked `absent` is judged with the others of those at zero.
         """
@@ -148,23 +142,24 @@ class Posterior:
 
 
 def _stiffness(curvature: Curvature) -> float:
-    """Return tr(C²) over the same of its diagonal, for the rows' curvatures C.
+    """Return Σ tr(C²) / Σ tr(diag(C)²) over the rows' curvature matrices C.
 
     It is 2 where only two classes compete, and K / (K − 1) where all K do alike.
     """
-    if (rivalry := curvature.rivalry) is None:
+    if (coupling := curvature.coupling) is None:
         return 1.0
-    some = slice(None, None, rivalry.shape[1] // 2_000 + 1)
-    own, squares = curvature.diagonal[:, some], np.square(rivalry[:, some])
+    some = slice(None, None, coupling.shape[1] // 2_000 + 1)
+    own, squares = curvature.diagonal[:, some], np.square(coupling[:, some])
     between = np.square(squares.sum(axis=0)).sum() - np.square(squares).sum()
     return 1 + float(np.clip(between / (np.square(own).sum() + 1e-300), 0, 1))
 
 
 def _spare_share(own: Array, ridge: Array, strong: Array, weights: Array, boost: float) -> Array:
-    """Return the share of each output's rows that the weak columns have not used up.
+    """Return the factor by which the weak columns together shrink each output's curvature.
 
-    Thousands of words blur each other as noise would. This allows for it in the mean, as the
-    self-averaging approximation of Obuchi and Kabashima (2016) does.
+    Thousands of weak columns, such as words, act on each other as noise would. The factor s solves
+    1/s = 1 + Σⱼ qⱼ / (1 + s·qⱼ) / rows, where qⱼ is curvature over ridge: a mean-field correction,
+    like the self-averaging approximation of Obuchi and Kabashima (2016).
     """
     rows = boost * weights.sum(axis=1) ** 2 / (np.vecdot(weights, weights) + 1e-300) + 1e-300
     signal, spare = own / ridge, np.ones(len(own))

@@ -93,7 +93,8 @@ class Prior:
             left = 1 / (1 + self._variances(scales) * precision)
             size = scales**2 * self.by_component(self.spectra * np.square(pull * left).sum(axis=0))
             used = share * scales * self.by_component(self.spectra * (precision * left).sum(axis=0))
-            # Each component has at most one vote, in logarithms, so that no strong one decides.
+            # A kind's mean is geometric, with weights below one, so that no strong component
+            # decides it.
             votes, logs = used / (1 + used), np.log((size + 1e-12) / (used + 1e-9))
             logs = np.bincount(kind, votes * logs) + TYPICAL_WEIGHT * np.log(typical)
             usual = np.exp(logs / (np.bincount(kind, votes) + TYPICAL_WEIGHT))[kind]

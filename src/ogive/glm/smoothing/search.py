@@ -47,9 +47,9 @@ class Smoother:
     dispersion : float
         How noisy the rows are, beside what their family and weights would make them.
     flat_loss : float
-        That of the model with no slopes.
+        The loss of the model with no slopes.
     unit : float
-        That of the prior's variances: 1 for log odds, and else the variance of the target.
+        The unit of the prior's variances: 1 for log odds, and else the variance of the target.
     """
 
     def __init__(self, problem: Problem, prior: Prior, tempering: float = 1.0) -> None:
@@ -90,13 +90,13 @@ class Smoother:
         return self.posterior.evidence(coef, self._noise, absent)
 
     def curvature(self) -> Curvature:
-        """Return that of every row."""
+        """Return every row's curvature."""
         blocks = self.point.rows
         assert isinstance(blocks, MemoryBlocks)  # Only those are listed in the rows' order.
         return joined([block.curvature for block in blocks.items])
 
     def scores(self) -> Array:
-        """Return those of every row."""
+        """Return every row's scores."""
         scores = self.problem.source.held.scores(self.slopes)
         return scores + self.point.coef[:, :1] if self.problem.intercept else scores
 
@@ -106,7 +106,7 @@ class Smoother:
         return self.problem.family.evaluate(self.scores(), target, weight).residual
 
     def change(self, design: BinnedDesign, prior: Prior, slopes: Array) -> None:
-        """Go on with other columns."""
+        """Replace the columns, their prior and their slopes, and keep the intercepts."""
         old = self.problem
         source = old.source.map(lambda batch: batch._replace(design=design))
         self.problem, self.prior = Problem(source, old.family, old.intercept), prior
@@ -185,8 +185,8 @@ class Smoother:
             if tol is None:
                 done = reached.gain.sum() < gain * self.dispersion
             else:
-                least = (reached.deviance + reached.problem.negligible).min()
-                done = reached.penalty.looseness(reached.gradient) < tol * least / 2
+                least = reached.gap_scale.min()
+                done = reached.penalty.ridge_gap(reached.gradient) < tol * least / 2
             if done:
                 raise StopIteration
 
