@@ -15,7 +15,7 @@ from ogive import InputError
 from ogive.model.evaluation import rank
 from ogive.model.tallies import Scored
 from ogive.tables import resources
-from ogive.tables.gathering import Bracket, Middle
+from ogive.tables.gathering import MedianBounds, MedianSketch
 from ogive.tables.records import runs
 
 
@@ -59,8 +59,8 @@ def test_text_is_cut_only_between_records(rows, size, ending):
 def test_the_median_of_chunks_is_exact(rows, kinds):
     rng = np.random.default_rng(rows)
     values = np.sort(np.append(rng.integers(0, kinds, rows), [np.nan] * 9))
-    bracket = Bracket.around(values[rng.random(len(values)) < 0.2], 5, 10**6)
-    middle = reduce(add, (Middle.of(chunk, bracket) for chunk in np.array_split(values, 7)))
+    bracket = MedianBounds.around(values[rng.random(len(values)) < 0.2], 5, 10**6)
+    middle = reduce(add, (MedianSketch.of(chunk, bracket) for chunk in np.array_split(values, 7)))
     assert middle.median(bracket) == np.nanmedian(values)
 
 

@@ -89,7 +89,8 @@ class Screen:
         for pull, precision in self._scores(smoother):
             signal = tried * precision
             gains += (
-                tried * pull**2 / (1 + signal) - np.log1p(signal) / smoother.posterior.stiffness
+                tried * pull**2 / (1 + signal)
+                - np.log1p(signal) / smoother.posterior.coupling_factor
             )
         gains = np.add.reduceat(np.add.reduceat(gains / 2, edges, 1), edges, 2)
         best = np.triu(gains.max(axis=0), 1)
@@ -114,7 +115,7 @@ class Screen:
         values, scale = self._values, smoother.unit / smoother.dispersion
         residuals = smoother.residuals()[:, self.rows] * (scale / smoother.unit**0.5)
         curvatures = smoother.curvature().diagonal[:, self.rows] * (
-            scale * smoother.posterior.stiffness
+            scale * smoother.posterior.coupling_factor
         )
         # A curvature needs far fewer rows than a slope does.
         stride = len(self.rows) // 8_000 + 1

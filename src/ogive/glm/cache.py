@@ -5,7 +5,12 @@ from math import inf, log
 
 import numpy as np
 
-from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, SOUND_PIVOT_SINGLE, Hessian, Survey
+from ogive.glm.hessian.structure import (
+    SOUND_PIVOT_DOUBLE,
+    SOUND_PIVOT_SINGLE,
+    Hessian,
+    HessianRequest,
+)
 from ogive.glm.ladder import Plan, ladder
 from ogive.glm.objective import Point
 from ogive.glm.sampling import total_curvature
@@ -43,7 +48,7 @@ class HessianCache:
         self.restart()
         plan, enough = self.plan, INHERITED_ROWS * point.x.size
         if sampled and plan.complete and not plan.fresh and sampled.problem.rows >= enough:
-            hessian = plan.structure.measure(Survey(point, sampled.rows, inf, np.float32))
+            hessian = plan.structure.measure(HessianRequest(point, sampled.rows, inf, np.float32))
             if hessian.least_pivot > SOUND_PIVOT_SINGLE:
                 self._hessian, self._coef = hessian, point.coef.copy()  # So `is_exact` is false.
                 self._curvature = float(total_curvature(sampled.rows).sum())
@@ -138,7 +143,7 @@ class HessianCache:
         problem, last = self.problem, self._hessian
         while True:
             structure, _, _, count, precision, *_ = self.plan
-            survey = Survey(point, point.rows, count, precision, last)
+            survey = HessianRequest(point, point.rows, count, precision, last)
             if count < inf and not problem.in_memory:
                 rows = problem.sample(count).evaluate(point.coef)[2]
                 survey = survey._replace(rows=rows, sampled=inf)

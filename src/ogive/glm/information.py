@@ -48,7 +48,7 @@ def whole_hessian(problem: Problem, rows: Blocks[Curved], basis: Array | None = 
     return joint_hessian(rows, chosen, basis=basis)
 
 
-def invert_plainly(
+def invert_by_cholesky(
     problem: Problem, hessian: Array, most_inflation: float = MOST_INFLATION
 ) -> Inverse | None:
     """Invert a Hessian by its Cholesky factor, unless some column nearly repeats the others."""
@@ -65,7 +65,7 @@ def invert_plainly(
 def invert(problem: Problem, rows: Blocks[Curved]) -> Inverse:
     """Invert any Hessian. An ill-conditioned one is computed again in an orthonormal basis."""
     hessian = whole_hessian(problem, rows)
-    if inverse := invert_plainly(problem, hessian):
+    if inverse := invert_by_cholesky(problem, hessian):
         return inverse
     basis = _basis(problem, pooled(rows), None if problem.coupled else hessian)
     inflation = np.square(basis.kept * basis.sizes).sum(axis=0).max()

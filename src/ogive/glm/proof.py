@@ -29,7 +29,7 @@ from ogive.glm.convergence import (
 from ogive.glm.curvature import MOST_PAIRED, Curved
 from ogive.glm.families import Family
 from ogive.glm.hessian.full import Full, full_structure
-from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, Survey
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, HessianRequest
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import INFINITE_OFFSET
@@ -93,7 +93,7 @@ def prove(point: Point, cache: HessianCache, tol: float) -> GapBound:
         problem = point.problem
         rows = point.rows if problem.in_memory else problem.held.evaluate(point.coef)[2]
         rows = sample(rows, count, np.float64, boosted=False)
-        hessian = cache.plan.structure.measure(Survey(point, rows))
+        hessian = cache.plan.structure.measure(HessianRequest(point, rows))
         if hessian.least_pivot > SOUND_PIVOT_DOUBLE or not point.penalty.smooth:
             gap = _DualSearch(point.using(hessian), rows, tol, 0).run().gap
             if gap <= tol:
@@ -148,7 +148,7 @@ def _without_sure_rows(attempt: _DualSearch, cache: HessianCache, products: int)
         unchanged = np.array_equal(lesser.gradient, last.gradient)
         if unchanged or np.any(lesser.deviance > 2 * point.deviance):
             break
-        lesser = lesser.using(cache.plan.structure.measure(Survey(lesser, lesser.rows)))
+        lesser = lesser.using(cache.plan.structure.measure(HessianRequest(lesser, lesser.rows)))
         attempt = _DualSearch(lesser, lesser.rows, tol, 0 if cache.plan.complete else products)
         gap, better = attempt.run()
         lost = _lost(point, lesser)
@@ -303,5 +303,5 @@ class _DualSearch:
 
     @lazy
     def _free_hessian(self) -> Full:
-        survey = Survey(self._narrow, self._narrow.rows)
+        survey = HessianRequest(self._narrow, self._narrow.rows)
         return full_structure(self.point.problem.coupled).along(survey, None)

@@ -13,7 +13,7 @@ from ogive.design import Array, DenseDesign
 from ogive.design.dense import FUSED_COLUMNS
 from ogive.glm.curvature import MOST_PAIRED, Curved
 from ogive.glm.hessian.full import full_structure
-from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, SOUND_PIVOT_SINGLE, Survey
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, SOUND_PIVOT_SINGLE, HessianRequest
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import SMALL_ENTRIES, Problem
@@ -182,7 +182,7 @@ class _Table:
 
     def refresh(self) -> bool:
         point, precision = self.point, self._precision
-        survey = Survey(point, point.rows, inf, precision)
+        survey = HessianRequest(point, point.rows, inf, precision)
         self._hessian = full_structure(point.problem.coupled).along(survey, None)
         sound = SOUND_PIVOT_SINGLE if precision == np.float32 else SOUND_PIVOT_DOUBLE
         if self._hessian.least_pivot > sound:

@@ -16,7 +16,7 @@ from ogive.glm.information import (
     column_sizes,
     column_squares,
     invert,
-    invert_plainly,
+    invert_by_cholesky,
     whole_hessian,
 )
 from ogive.glm.least_squares.normal_equation import least_squares, measure_moments
@@ -27,8 +27,8 @@ from ogive.glm.separation import (
     NO_PART,
     Separation,
     find_separation,
-    overlaps_plainly,
-    overlaps_surely,
+    overlaps_by_gap,
+    overlaps_by_step,
 )
 from ogive.glm.separation.margins import margins
 from ogive.glm.separation.overlap import SMALL_MOVE
@@ -246,7 +246,7 @@ def lowest_loss(problem: Problem, columns: Array, lift: Lift | None = None) -> f
 def _linear(problem: Problem, only_regular: bool = False) -> Estimate | None:
     """Solve least squares. With `only_regular`, give up if the columns are nearly collinear."""
     moments = measure_moments(problem)
-    inverse = invert_plainly(problem, moments.gram)
+    inverse = invert_by_cholesky(problem, moments.gram)
     if only_regular and inverse is None:
         return None
     fit = least_squares(problem, Terms(np.zeros(problem.width)), Settings(), moments)
@@ -265,13 +265,13 @@ def _if_regular(problem: Problem) -> Estimate | None:
     point = _approach(problem, Settings(tol=ROUNDING_GAP, max_iter=FIRST_LOOK))
     if problem.small:  # One more step costs little, and doubles the digits.
         point = point.at(point.proposal)
-    if (inverse := invert_plainly(problem, whole_hessian(problem, point.rows))) is None:
+    if (inverse := invert_by_cholesky(problem, whole_hessian(problem, point.rows))) is None:
         return None
     step = inverse.step(point.loss_gradient)
     gap = -float(np.vdot(step, point.loss_gradient)) / 2
     move = _largest_move(problem, step)
-    if not overlaps_surely(problem, point.rows, gap) and not (
-        overlaps_plainly(problem, point.coef) if problem.family.classifies else move < SMALL_MOVE
+    if not overlaps_by_gap(problem, point.rows, gap) and not (
+        overlaps_by_step(problem, point.coef) if problem.family.classifies else move < SMALL_MOVE
     ):
         return None
     if move > STILL_SCORES:

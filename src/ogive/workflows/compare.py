@@ -18,7 +18,7 @@ import polars as pl
 from ogive.errors import InputError, tell
 from ogive.glm import Penalty, Problem, Settings, numerics, solve
 from ogive.glm.hessian.full import full_structure
-from ogive.glm.hessian.structure import Survey
+from ogive.glm.hessian.structure import HessianRequest
 from ogive.glm.objective import Point
 from ogive.model.record import column_moments, penalty_scales
 from ogive.model.scoring import loss_for
@@ -236,7 +236,7 @@ class _Point:
 
     def newton_step(self) -> Vector:
         inner = self.inner
-        hessian = full_structure(inner.problem.coupled).measure(Survey(inner, inner.rows))
+        hessian = full_structure(inner.problem.coupled).measure(HessianRequest(inner, inner.rows))
         step = inner.using(hessian).descent.reshape(self.cost.shape)
         step[:, 0] -= step @ self.cost.shift
         return (step * self.cost.scales).ravel()

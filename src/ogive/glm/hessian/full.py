@@ -16,7 +16,7 @@ from ogive.glm.families import Family
 from ogive.glm.hessian.basis import find_basis, ridge_along
 from ogive.glm.hessian.cholesky import Cholesky, solve_each
 from ogive.glm.hessian.grams import joint_hessian, sampled_grams
-from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, Hessian, Survey, shared_fields
+from ogive.glm.hessian.structure import SOUND_PIVOT_DOUBLE, Hessian, HessianRequest, shared_fields
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
 from ogive.sources import Batch
@@ -39,7 +39,7 @@ class Full(Hessian):
     basis: Array | None
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         """Measure in the columns or, if rounding swamps those, in orthonormal combinations."""
         point, rows, count, precision, _ = survey
         hessian = cls.along(survey, None)
@@ -56,7 +56,7 @@ class Full(Hessian):
 
     @classmethod
     @abstractmethod
-    def along(cls, survey: Survey, basis: Array | None) -> Self:
+    def along(cls, survey: HessianRequest, basis: Array | None) -> Self:
         """Measure along the columns, or along combinations of them."""
 
     @property
@@ -86,7 +86,7 @@ class PerOutput(Full):
     """A matrix for each output, or one for all. For softmax this is the block diagonal."""
 
     @classmethod
-    def along(cls, survey: Survey, basis: Array | None) -> Self:
+    def along(cls, survey: HessianRequest, basis: Array | None) -> Self:
         grams = survey.checked(sampled_grams(survey, basis))
         return cls(*shared_fields(survey.point), grams, basis)
 
@@ -113,7 +113,7 @@ class AllClasses(Full):
     moving: Array
 
     @classmethod
-    def along(cls, survey: Survey, basis: Array | None) -> Self:
+    def along(cls, survey: HessianRequest, basis: Array | None) -> Self:
         point, rows = survey.point, survey.drawn()
         totals = total_curvature(rows)
         moving = np.arange(len(totals)) != totals.argmax()

@@ -10,7 +10,7 @@ from ogive.design import Array, DenseDesign, Design
 from ogive.design.dense import STACKED_ENTRIES
 from ogive.glm.curvature import MOST_PAIRED, Curved, by_pairs
 from ogive.glm.hessian.cholesky import triangle
-from ogive.glm.hessian.structure import Survey
+from ogive.glm.hessian.structure import HessianRequest
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.kernels import compiled
 from ogive.sources import Blocks, thin
@@ -31,7 +31,7 @@ def output_grams(
     return rows.sweep(visit)
 
 
-def sampled_grams(survey: Survey, basis: Array | None = None) -> Array:
+def sampled_grams(survey: HessianRequest, basis: Array | None = None) -> Array:
     """Estimate `output_grams`, each from so many rows that have curvature for that output."""
     point, rows, count, precision, _ = survey
     problem = point.problem

@@ -12,7 +12,7 @@ from ogive.design import Array, DenseDesign, Design
 from ogive.glm.curvature import Curved
 from ogive.glm.hessian.cholesky import Cholesky, reciprocal, solve_each
 from ogive.glm.hessian.grams import sampled_grams
-from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.hessian.structure import Hessian, HessianRequest, shared_fields
 from ogive.glm.sampling import pooled, total_curvature
 from ogive.optimize import lazy
 
@@ -63,7 +63,7 @@ class LowRank(Hessian):
     totals: Array
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         point, rows, count, precision, last = survey
         totals = total_curvature(rows)
         directions = getattr(last, "directions", None) or _find_directions(survey, totals)
@@ -99,7 +99,7 @@ class LowRank(Hessian):
         return (across + (along - across @ leading.T) @ leading) * (size / scales)
 
 
-def _find_directions(survey: Survey, totals: Array) -> Directions:
+def _find_directions(survey: HessianRequest, totals: Array) -> Directions:
     """Take one step of subspace iteration on a sample (Halko, Martinsson and Tropp 2011)."""
     problem, ridge = survey.point.problem, survey.point.penalty.diagonal
     diagonal = pooled(survey.rows).sweep(Curved.hessian_diagonal)[0]

@@ -16,7 +16,7 @@ from scipy.linalg import lapack, solve_triangular
 from ogive.design import Array, DenseDesign, Design
 from ogive.glm.curvature import Curved
 from ogive.glm.hessian.full import Full, full_structure
-from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.hessian.structure import Hessian, HessianRequest, shared_fields
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
@@ -129,7 +129,7 @@ class RowSpace(Hessian):
     measured: Full
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         point = survey.point
         span = getattr(survey.last, "span", None) or Span(point.problem, point.penalty)
         # The wide model's scores, given as an offset, reproduce its curvature in the reduced
@@ -138,7 +138,7 @@ class RowSpace(Hessian):
         scores = point.problem.layout.prepare(point.problem.source.held).scores(point.coef)
         problem = span.problem.on(MemorySource(batch._replace(offset=scores)))
         there = Point(problem, span.penalty(point.penalty), np.zeros((len(scores), problem.width)))
-        measured = full_structure(problem.coupled).measure(Survey(there, there.rows))
+        measured = full_structure(problem.coupled).measure(HessianRequest(there, there.rows))
         return cls(*shared_fields(point), span, measured)
 
     @lazy

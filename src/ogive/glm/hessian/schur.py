@@ -15,7 +15,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.curvature import Curved
 from ogive.glm.hessian.cholesky import MOST_ENTRIES, Cholesky, reciprocal, solve_each
-from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.hessian.structure import Hessian, HessianRequest, shared_fields
 from ogive.glm.objective import Point
 from ogive.glm.problem import Problem
 from ogive.optimize import lazy
@@ -39,7 +39,7 @@ class Bordered(Hessian):
     problem: Problem
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         diagonal = survey.checked(survey.rows.sweep(Curved.hessian_diagonal))
         border = cls.choose_border(survey.point, diagonal)
         rows = survey.rows.sweep(lambda b: b.design.gram(b.curvature.diagonal, border))

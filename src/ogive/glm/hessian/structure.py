@@ -23,7 +23,7 @@ from ogive.sources import Blocks
 SOUND_PIVOT_SINGLE, SOUND_PIVOT_DOUBLE = 1e-4, 1e-11
 
 
-class Survey(NamedTuple):
+class HessianRequest(NamedTuple):
     """A request for a Hessian: at which point, on how many of which rows, in what precision.
 
     Attributes
@@ -71,7 +71,7 @@ class Hessian(ABC):
 
     @classmethod
     @abstractmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         """Measure this structure."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.hessian.cholesky import LEAST_CURVATURE, Cholesky, plus_ridge
 from ogive.glm.hessian.grams import joint_hessian, joint_root
-from ogive.glm.hessian.structure import Hessian, Survey, shared_fields
+from ogive.glm.hessian.structure import Hessian, HessianRequest, shared_fields
 from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.proximal.active_set import TIE, minimise_model
@@ -85,7 +85,7 @@ class Direct(Restricted):
     products: Array
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         chosen = candidates(survey.point)
         products = survey.checked(joint_hessian(survey.drawn(), chosen, survey.precision))
         return cls(*shared_fields(survey.point), np.flatnonzero(chosen), products)
@@ -185,7 +185,7 @@ class SquareRoot(Direct):
     damping = 1e-21
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         chosen = candidates(survey.point)
         root = joint_root(survey.rows, chosen)
         return cls(*shared_fields(survey.point), np.flatnonzero(chosen), root)

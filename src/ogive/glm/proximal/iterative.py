@@ -17,7 +17,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.curvature import Curvature, Curved, joined
-from ogive.glm.hessian.structure import Survey, shared_fields
+from ogive.glm.hessian.structure import HessianRequest, shared_fields
 from ogive.glm.objective import Point
 from ogive.glm.problem import Problem
 from ogive.glm.proximal.active_set import choose_face
@@ -63,7 +63,7 @@ class Iterative(Restricted):
     means: Vector
 
     @classmethod
-    def measure(cls, survey: Survey) -> Self:
+    def measure(cls, survey: HessianRequest) -> Self:
         point, rows = survey.point, survey.rows
         chosen = np.flatnonzero(candidates(point))
         diagonal = survey.checked(rows.sweep(Curved.hessian_diagonal))

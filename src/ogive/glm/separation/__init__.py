@@ -7,7 +7,7 @@ unpenalised columns.
 
 from ogive.glm.separation.guard import ADVICE, FIRST_LOOK, separated_columns
 from ogive.glm.separation.margins import Separation
-from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
+from ogive.glm.separation.overlap import overlaps_by_gap, overlaps_by_step
 from ogive.glm.separation.program import NO_PART, find_separation
 
 __all__ = [

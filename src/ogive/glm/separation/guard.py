@@ -11,7 +11,7 @@ from ogive.glm.information import (
     column_basis,
     column_sizes,
     column_squares,
-    invert_plainly,
+    invert_by_cholesky,
     whole_hessian,
 )
 from ogive.glm.objective import Point
@@ -19,7 +19,7 @@ from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
 from ogive.glm.separation.margins import count_pairs
-from ogive.glm.separation.overlap import overlaps_plainly, overlaps_surely
+from ogive.glm.separation.overlap import overlaps_by_gap, overlaps_by_step
 from ogive.glm.separation.program import NO_PART, find_separation, separates_completely
 from ogive.glm.starts import near_optimum
 from ogive.sources import Batch
@@ -72,7 +72,7 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
     if size <= MOST_COEFFICIENTS and (4 * rows < problem.rows or not problem.in_memory):
         # If a sample has neither separation nor aliases, all the rows have no separation.
         few = problem.sample(rows)
-        if overlaps_plainly(few, near_optimum(few, none, look).coef):
+        if overlaps_by_step(few, near_optimum(few, none, look).coef):
             return None, None
     point = near_optimum(problem, none, look)
     if size > MOST_COEFFICIENTS:
@@ -86,7 +86,7 @@ def _separated(problem: Problem, signs: Array) -> tuple[Array | None, Array | No
         if separation is None:
             return _lone_columns(problem, signs), point.coef
     elif problem.rows > problem.width and (
-        _overlaps_at_once(point) or overlaps_plainly(problem, point.coef)
+        _overlaps_at_once(point) or overlaps_by_step(problem, point.coef)
     ):
         separation = None
     else:
@@ -103,10 +103,10 @@ def _overlaps_at_once(point: Point) -> bool:
     problem = point.problem
     if problem.coupled or not problem.small:
         return False
-    if (inverse := invert_plainly(problem, whole_hessian(problem, point.rows))) is None:
+    if (inverse := invert_by_cholesky(problem, whole_hessian(problem, point.rows))) is None:
         return False
     gain = float(np.square(inverse.root[:, 0] @ point.gradient).sum()) / 2
-    return overlaps_surely(problem, point.rows, gain + ROUNDING**2 * problem.rows)
+    return overlaps_by_gap(problem, point.rows, gain + ROUNDING**2 * problem.rows)
 
 
 def _moving_columns(problem: Problem, coef: Array, directions: Array) -> Array:

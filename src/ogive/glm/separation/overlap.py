@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.curvature import Curved
-from ogive.glm.information import invert, invert_plainly, whole_hessian
+from ogive.glm.information import invert, invert_by_cholesky, whole_hessian
 from ogive.glm.problem import INFINITE_OFFSET, Problem
 from ogive.glm.separation.margins import margins, with_infinite_margins
 from ogive.sources import Batch, Blocks, thin
@@ -29,7 +29,7 @@ LEAST_SHARE, ROWS_PER_COEFFICIENT = 1 / 32, 100
 MOST_INFLATION = 1e10
 
 
-def overlaps_surely(problem: Problem, rows: Blocks[Curved], gap: float) -> bool:
+def overlaps_by_gap(problem: Problem, rows: Blocks[Curved], gap: float) -> bool:
     """Try to prove overlap with no pass, from what an exact Newton step would gain.
 
     No leverage exceeds one, so the step moves a row's score by at most √(2 gap / its curvature).
@@ -38,7 +38,7 @@ def overlaps_surely(problem: Problem, rows: Blocks[Curved], gap: float) -> bool:
     return not problem.coupled and 2 * gap < SMALL_MOVE**2 * least
 
 
-def overlaps_plainly(problem: Problem, coef: Array) -> bool:
+def overlaps_by_step(problem: Problem, coef: Array) -> bool:
     """Try to prove, for little more than one pass, that nothing is separated or aliased."""
     share = max(LEAST_SHARE, ROWS_PER_COEFFICIENT * coef.size / problem.rows)
 
@@ -49,7 +49,7 @@ def overlaps_plainly(problem: Problem, coef: Array) -> bool:
 
     some = problem.altered(sample)
     hessian = whole_hessian(problem, some.evaluate(coef)[2])
-    inverse = invert_plainly(problem, hessian, MOST_INFLATION)
+    inverse = invert_by_cholesky(problem, hessian, MOST_INFLATION)
     return inverse is not None and not _moves(some, coef, inverse.step(problem.evaluate(coef)[1]))
 
 

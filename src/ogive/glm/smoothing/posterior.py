@@ -63,8 +63,8 @@ class Posterior:
     ) -> None:
         self.design, self.ridge, self.coupled = design, ridge, curvature.coupling is not None
         self.first = len(ridge) - design.shape[1]
-        self.stiffness = _stiffness(curvature)
-        weights = curvature.diagonal * (boost * self.stiffness)
+        self.coupling_factor = _stiffness(curvature)
+        weights = curvature.diagonal * (boost * self.coupling_factor)
         own = design.squares.adjoint(weights)
         signal = (own / ridge[self.first :]).max(axis=0, initial=0)
         most = int(MOST_STRONG / len(weights) ** (1 / 3))
@@ -138,7 +138,9 @@ class Posterior:
             precision[:, columns] = np.einsum("kii->ki", inverse)
             pull[:, columns] = (inverse @ coef[:, columns, None])[..., 0]
         own = np.maximum(precision - self.ridge, 0)[:, self.first :]
-        return Evidence(own / dispersion, pull[:, self.first :] / dispersion, 1 / self.stiffness)
+        return Evidence(
+            own / dispersion, pull[:, self.first :] / dispersion, 1 / self.coupling_factor
+        )
 
 
 def _stiffness(curvature: Curvature) -> float:
