@@ -16,7 +16,7 @@ __all__ = [
     "NO_PART",
     "Separation",
     "find_separation",
-    "overlaps_plainly",
-    "overlaps_surely",
+    "overlaps_by_gap",
+    "overlaps_by_step",
     "separated_columns",
 ]
