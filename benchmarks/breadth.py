@@ -183,7 +183,7 @@ def table_jobs(frame, two, many, number, count):
         lambda: smf.ols(formula(number), frame).fit().bse,
     )
     ours, theirs = ogive.infer(coded, formula(two)), logit()
-    yield "marginal effects", ours.effects, lambda: theirs.get_margeff(dummy=True)
+    yield "marginal effects", ours.effects, lambda: theirs.get_margeff(dummy=True).summary_frame()
     yield (
         "predict with intervals",
         lambda: ours.predict(coded),

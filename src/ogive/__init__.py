@@ -6,7 +6,7 @@ Names load on first use, so that a program pays only for the libraries that it n
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "LinearRegression": "ogive.estimators",

@@ -119,3 +119,19 @@ def test_groups_reach_the_splitter_with_and_without_routing():
         with sklearn.config_context(enable_metadata_routing=routing):
             model = LogisticRegressionCV(Cs=CS, cv=GroupKFold(3)).fit(X, y, groups=groups)
         assert_allclose(model.scores_[1], by_hand.scores_[1])
+
+
+@pytest.mark.parametrize("multi_class", ["multinomial", "ovr"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_log_loss_by_name_is_scikit_learns_scorer(classes, multi_class):
+    from sklearn.metrics import get_scorer
+
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(200, 3)), rng.uniform(0.5, 2, 200)
+    y = (X[:, :classes] + rng.gumbel(size=(200, classes))).argmax(axis=1)
+    options = {"Cs": 4, "cv": 3, "multi_class": multi_class, "use_legacy_attributes": False}
+    named, called = (
+        LogisticRegressionCV(scoring=each, **options).fit(X, y, sample_weight=weight)
+        for each in ("neg_log_loss", get_scorer("neg_log_loss"))
+    )
+    np.testing.assert_allclose(named.scores_, called.scores_, rtol=1e-10)

@@ -235,7 +235,10 @@ class LogisticRegressionCV(Searcher, Classifier):
         # Shares have no classes, so the folds are stratified by being above the median.
         labels = target > np.median(target) if data.shares else self.classes_[target]
         folds = self._folds(self.cv, problem, data.X, labels, metadata)
-        if self.scoring is None or data.shares:
+        # The engine's own held-out loss is that scorer's, if both weigh the rows alike.
+        weights = [] if all_rows(problem).weight is None else ["sample_weight"]
+        alike = self.class_weight is None and list(metadata.score) == weights
+        if self.scoring is None or data.shares or (self.scoring == "neg_log_loss" and alike):
             return cross_validation(folds, settings)
         scorer = with_labels(self._scorer(), self.classes_)
         proxy = LogisticRegression(multi_class=self.multi_class, n_jobs=self.n_jobs)

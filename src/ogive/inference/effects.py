@@ -1,14 +1,19 @@
 """Average marginal effects, through every term that reads a column, with delta-method errors."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ogive.design import Array
 from ogive.errors import InputError
 from ogive.inference.analysis import Analysis
 from ogive.inference.counterfactuals import (
+    REASONS,
     Average,
     Counterfactual,
     Scored,
@@ -21,6 +26,7 @@ from ogive.inference.derivatives import steps
 from ogive.inference.margins import by_class
 from ogive.sources import Blocks
 from ogive.tables.columns import as_factor
+from ogive.tables.expressions import Variable
 
 
 def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFrame:
@@ -33,7 +39,12 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     if not names:
         raise InputError("The model has no named columns to take the effects of.")
     grid, blocks, found = read_grid(study, at), scored_rows(analysis), []
+    lines = _straight_slopes(analysis, blocks, discrete) if not grid.names else {}
     for name in names:
+        if (line := lines.get(name)) is not None:
+            figures = np.array([line.value, spread.errors(line.gradient)])
+            found.append((study.labels.get(name, name), "slope", 0, figures, None))
+            continue
         if name in grid.names and as_factor(study.encoder.by_name[name]):
             continue  # A category that is held at a level cannot also change.
         counterfactual = Counterfactual(analysis, [name, *grid.names])
@@ -53,6 +64,44 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     return by_class(analysis, labels, held, spread.columns(*np.stack(numbers, axis=-1)), notes)
 
 
+def _straight_slopes(
+    analysis: Analysis, blocks: Blocks[Scored], discrete: bool
+) -> dict[str, Average]:
+    """Return, from one pass, the effect of each column that the model takes only as it is.
+
+    With one score and mean μ, that effect is the column's coefficient times the average of μ′.
+    """
+    fit, encoder, response = analysis.fit, analysis.study.encoder, analysis.response
+    if len(fit.finite) > 1 or fit.separation is not None or len(fit.aliases) or encoder.offset:
+        return {}
+    uses = Counter(name for term in encoder.terms for name in term.variables)
+    places = {
+        term.variables[0]: 1 + span.start
+        for term, span in zip(encoder.terms, encoder.spans, strict=True)
+        if [each.expression for each in term.features] == [Variable(term.variables[0])]
+        if uses[term.variables[0]] == 1
+    }
+
+    def visit(block: Scored) -> tuple[Array, Array, Array]:
+        bends = response.second_derivative(block.scores, np.ones(block.scores.shape))[:, 0]
+        varied = [_not_binary(name, block) if discrete else 1 for name in places]
+        slope = response.at(block.scores)[1][:, 0] @ block.weight
+        return slope, block.design.adjoint(bends * block.weight), np.array(varied)
+
+    slope, bend, varied = blocks.sweep(visit)
+    found = {}
+    for name, place in compress(places.items(), varied):
+        gradient = fit.finite[0, place] * bend[:, None]
+        gradient[:, 0, place] += slope
+        found[name] = Average(fit.finite[0, place] * slope, gradient, np.zeros(len(REASONS)))
+    return found
+
+
+def _not_binary(name: str, block: Scored) -> int:
+    values = block.rows.values(name)
+    return int(np.count_nonzero((values != 0) & (values != 1)))
+
+
 def _changes(
     analysis: Analysis,
     counterfactual: Counterfactual,
@@ -66,16 +115,12 @@ def _changes(
     def at(value: float) -> Average:
         return averaged(blocks, counterfactual.mean, {**setting, name: value})
 
-    def not_binary(block: Scored) -> int:
-        values = block.rows.values(name)
-        return int(np.count_nonzero((values != 0) & (values != 1)))
-
     column = analysis.study.encoder.by_name[name]
     cuts, smooth = steps(counterfactual.encoder, name)
     values: Any
     if factor := as_factor(column):
         levels, values = factor.levels, getattr(column, "values", range(len(factor.levels)))
-    elif (discrete or cuts) and not blocks.sweep(not_binary):
+    elif (discrete or cuts) and not blocks.sweep(partial(_not_binary, name)):
         levels, values = ["0", "1"], [0.0, 1.0]
     else:
         if smooth or None in cuts:
