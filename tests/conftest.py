@@ -8,6 +8,8 @@ from hypothesis import settings
 
 # Left to itself, the path that a test takes would depend on the tests before it.
 os.environ.setdefault("OGIVE_COMPILE", "never")
+# Idle BLAS threads would spin, on the cores that the other workers need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

@@ -48,7 +48,7 @@ def test_a_converted_model_predicts_the_same_and_needs_no_ogive(model, y, kind):
         np.testing.assert_allclose(
             getattr(converted, method)(X), getattr(model, method)(X), atol=1e-11
         )
-    assert converted.predict(X) == pytest.approx(model.predict(X))
+    assert converted.predict(X).ravel().tolist() == pytest.approx(model.predict(X).ravel().tolist())
     assert converted.score(X, y) == pytest.approx(model.score(X, y))
 
 

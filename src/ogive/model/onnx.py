@@ -166,7 +166,7 @@ class _Scores:
             terms.append(graph.column(self.translate(encoder.offset)))
         scores = graph.fold("Add", terms)
         # Zero times anything but a finite number is NaN.
-        faults = [add("IsNaN", add("MatMul", scores, np.zeros(len(scorer.coef))))]
+        faults = [add("IsNaN", add("ReduceSum", add("Mul", scores, 0.0), [1], keepdims=0))]
         for name in required_columns(encoder):
             coded, value = isinstance(encoder.by_name[name], Category), self.columns[name]
             faults.append(add("Equal", value, MISSING) if coded else add("IsNaN", value))
