@@ -38,7 +38,7 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     names = list(dict.fromkeys(name for term in study.encoder.terms for name in term.variables))
     if not names:
         raise InputError("The model has no named columns to take the effects of.")
-    grid, blocks, found = read_grid(study, at), scored_rows(analysis), []
+    grid, blocks, found = read_grid(study, at), scored_rows(analysis), list[tuple[Any, ...]]()
     lines = _straight_slopes(analysis, blocks, discrete) if not grid.names else {}
     for name in names:
         if (line := lines.get(name)) is not None:
