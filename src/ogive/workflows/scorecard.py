@@ -18,7 +18,7 @@ from ogive.model.record import Card
 from ogive.model.scoring import Scorer
 from ogive.tables import ColumnNote, Encoder, ReadOptions, Request, Sample, Table
 from ogive.tables.axes import Levels
-from ogive.tables.codes import EVERY_COLUMN, as_code, parse_codes
+from ogive.tables.codes import as_code
 from ogive.tables.columns import Category
 from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
@@ -114,7 +114,7 @@ def scorecard(
     scores = Scorer(smooth).apply(sample.encoded)[0]
     weight = np.ones(len(scores)) if sample.weight is None else sample.weight
     fitted = smooth.encoder, np.array(smooth.coef[0]), sample.values, scores, weight
-    steps = fit_steps(*fitted, signs, _apart(sample, missing), limits)
+    steps = fit_steps(*fitted, signs, _apart(smooth.encoder), limits)
     record = _in_points(smooth, steps, card, sample, scores, weight)
     free = (each for at, each in enumerate(steps) if at not in signs and not each.heights.any())
     if rare := [each.term.name for each in free if each.forgone > _WORTH_A_NOTE]:
@@ -168,17 +168,17 @@ def _check_sample(sample: Sample) -> None:
             )
 
 
-def _apart(sample: Sample, missing: Any) -> dict[str, list[int]]:
+def _apart(encoder: Encoder) -> dict[str, list[int]]:
     """Return each category's levels that mean "missing"."""
-    codes, found = parse_codes(sample.table, missing), {}
-    for column in (each for each in sample.encoder.columns if isinstance(each, Category)):
-        own = [code for key in (EVERY_COLUMN, column.name) for code in codes.get(key, ())]
-        found[column.name] = [
+    return {
+        column.name: [
             at
             for at, level in enumerate(column.levels)
-            if at == column.missing or (own and as_code(level) in own)
+            if at == column.missing or (column.blanks and as_code(level) in column.blanks)
         ]
-    return found
+        for column in encoder.columns
+        if isinstance(column, Category)
+    }
 
 
 def _in_points(
