@@ -180,3 +180,18 @@ def test_the_estimator_warns_with_the_columns():
     with pytest.warns(ConvergenceWarning, match="Firth.*'leak'"):
         model = LogisticRegression(penalty=None).fit(frame, y)
     assert model.separated_ == ["leak"] and not model.converged_
+
+
+@pytest.mark.parametrize("storage", [np.asarray, lambda X: SparseDesign(sparse.csr_array(X))])
+def test_near_copies_separate_just_when_their_differences_do(storage, monkeypatch):
+    monkeypatch.setattr("ogive.glm.problem.SMALL_ENTRIES", 0)  # Sparse rows then stay sparse.
+    verdicts = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([rng.normal(size=(60, 2)), rng.random(60) < 0.3])
+        y = np.argmax(X @ rng.normal(size=(3, 5)) + rng.gumbel(size=(60, 5)), axis=1)
+        y = np.unique(y, return_inverse=True)[1]
+        copies = X * (1 + 3e-9 * rng.normal(size=X.shape))
+        verdicts.append(infinite_columns(np.c_[X, (copies - X) / 3e-9], y) is not None)
+        assert bool(len(fit(storage(np.c_[X, copies]), y).separated)) == verdicts[-1], seed
+    assert 0 < sum(verdicts) < len(verdicts)

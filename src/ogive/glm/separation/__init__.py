@@ -1,14 +1,14 @@
 """Separation: directions in which a logistic likelihood rises for ever (Albert and Anderson 1984).
 
 `margins` defines the terms. A fit near the optimum shows most pairs to be tied (`overlap`), a
-linear program settles the others (`program`), and `guard` runs these before every fit that has
-unpenalised columns.
+linear program settles the others (`program`), on columns that are not nearly `collinear`, and
+`guard` runs these before every fit that has unpenalised columns.
 """
 
 from ogive.glm.separation.guard import ADVICE, FIRST_LOOK, separated_columns
-from ogive.glm.separation.margins import Separation
+from ogive.glm.separation.margins import NO_PART, Separation
 from ogive.glm.separation.overlap import overlaps_by_gap, overlaps_by_step
-from ogive.glm.separation.program import NO_PART, find_separation
+from ogive.glm.separation.program import find_separation
 
 __all__ = [
     "ADVICE",

@@ -18,9 +18,9 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
-from ogive.glm.separation.margins import count_pairs
+from ogive.glm.separation.margins import NO_PART, count_pairs
 from ogive.glm.separation.overlap import overlaps_by_gap, overlaps_by_step
-from ogive.glm.separation.program import NO_PART, find_separation, separates_completely
+from ogive.glm.separation.program import find_separation, separates_completely
 from ogive.glm.starts import near_optimum
 from ogive.sources import Batch
 

@@ -17,6 +17,8 @@ from ogive.sources import Batch
 TIE = 1e-9
 # A fit's own margins are in log odds, where this is far above rounding.
 CLEAR_MARGIN = 1e-6
+# A column's share of a direction of unit length, below which it takes no part in it.
+NO_PART = 1e-6
 
 
 class Separation(NamedTuple):
@@ -43,6 +45,13 @@ class Separation(NamedTuple):
     def limit(self, problem: Problem) -> Problem:
         """Return the problem that is left infinitely far along the direction."""
         return problem.altered(lambda batch: with_infinite_margins(batch, self.won(batch)))
+
+
+def orthonormal(directions: Array, sizes: Array) -> Array:
+    """Return directions with the same span that are orthonormal in standardised columns."""
+    unit = np.linalg.qr((directions * sizes).reshape(len(directions), -1).T)[0].T
+    unit[:, np.linalg.norm(unit, axis=0) < NO_PART] = 0
+    return unit.reshape(directions.shape) / sizes
 
 
 def tie_level(batch: Batch, sizes: Array | None) -> Array | float:

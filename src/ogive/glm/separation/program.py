@@ -14,12 +14,14 @@ from ogive.glm.objective import Point
 from ogive.glm.penalty import Terms
 from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
+from ogive.glm.separation.collinear import without_collinearity
 from ogive.glm.separation.margins import (
     CLEAR_MARGIN,
     TIE,
     Separation,
     count_pairs,
     margins,
+    orthonormal,
     tie_level,
 )
 from ogive.glm.separation.overlap import open_directions
@@ -30,8 +32,6 @@ from ogive.sources import Batch
 PAIRS_PER_DIMENSION = 8
 # Newton's method multiplies the odds of a separated pair by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
-# A column's share of a direction of unit length, below which it takes no part in it.
-NO_PART = 1e-6
 # Bounds on the program's variables, to be tried in turn.
 REACHES = None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
 
@@ -44,6 +44,15 @@ def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -
     signs = np.zeros(problem.width) if signs is None else signs
     if complete := separates_completely(problem, coef, signs):
         return complete
+    # A bound on a column is no bound on a combination, so bounded columns stay as they are.
+    if not signs.any() and (other := without_collinearity(problem)):
+        found = _decide(other.problem, other.express(coef), signs)
+        return found and other.restore(found)
+    return _decide(problem, coef, signs)
+
+
+def _decide(problem: Problem, coef: Array, signs: Array) -> Separation | None:
+    """Fit further, prove what pairs can be proved tied, and search the directions left."""
     coef = approach(Point(problem, Terms(np.zeros(problem.width)), coef), APPROACH).coef
     if complete := separates_completely(problem, coef, signs):
         return complete
@@ -64,10 +73,8 @@ def _search(problem: Problem, directions: Array, coef: Array, signs: Array) -> S
     yet won. Those that it cannot win are tied, and the directions that move them are removed.
     """
     sizes = column_sizes(problem)
-    unit = np.linalg.qr((directions * sizes).reshape(len(directions), -1).T)[0].T
-    unit[:, np.linalg.norm(unit, axis=0) < NO_PART] = 0
-    directions = unit.reshape(directions.shape) / sizes
-    mix = unit @ ((coef - coef[0] * problem.coupled) * sizes).ravel()
+    directions = orthonormal(directions, sizes)
+    mix = np.tensordot(directions * sizes, (coef - coef[0] * problem.coupled) * sizes)
     program = np.empty((0, len(mix)))
     while len(mix):
         mix = mix / (np.linalg.norm(mix) or 1)
@@ -129,7 +136,7 @@ def _win_most(pairs: Array) -> Array:
     from scipy import sparse
     from scipy.optimize import linprog
 
-    pairs = pairs / np.linalg.norm(pairs, axis=1, keepdims=True)
+    pairs = pairs / np.linalg.norm(pairs, axis=1, keepdims=True).clip(TIE)
     pairs = np.unique(pairs.round(13), axis=0)
     count = len(pairs)
     for method, reach, basis in _formulations(pairs):
