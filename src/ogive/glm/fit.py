@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ogive.design import Array
+from ogive.design import Array, BinnedDesign
 from ogive.errors import InputError
 from ogive.glm.cache import HessianCache
 from ogive.glm.costs import FILLING, Costs, factorising
@@ -167,6 +167,8 @@ def _solves_directly(problem: Problem, penalty: Terms, settings: Settings) -> bo
         return False
     if settings.solver != "auto":
         return settings.solver == "normal"
+    if isinstance(problem.source.held.design, BinnedDesign):
+        return False  # Its passes cost far less than a Gram matrix, for which it must be expanded.
     wide = problem.width > 2 * problem.rows + 1 or suits_dual(problem, penalty)
     if wide and problem.dense and problem.width > FEW_COLUMNS:
         return False

@@ -19,6 +19,9 @@ Result = TypeVar("Result")
 
 # Balances rounding against truncation in a central difference.
 DIFFERENCE_STEP = 6e-6
+# Forward differences take half the evaluations, but err by about that step. They serve if the
+# Hessian, scaled to a diagonal of ones, has no eigenvalue below this.
+CLEAR_EIGENVALUE = 1e-3
 # Up to this many unknowns, the whole Hessian costs no more than solving with its products.
 FEW_UNKNOWNS = 100
 # A relative gap is undefined at a minimum of zero, so this share of the first cost is added to the
@@ -116,9 +119,12 @@ class FunctionPoint:
     def hessian_times(self, vector: Vector) -> Vector:
         if not vector.any():
             return vector
+        return (self._difference(vector) - self._difference(-vector)) / 2
+
+    def _difference(self, vector: Vector) -> Vector:
+        """Estimate the Hessian times a vector by a forward difference."""
         step = DIFFERENCE_STEP / np.abs(vector / self._units).max()
-        ahead, behind = (self.run.evaluate(self.x + s * vector)[1] for s in (step, -step))
-        return (ahead - behind) / (2 * step)
+        return (self.run.evaluate(self.x + step * vector)[1] - self.gradient) / step
 
     def newton_step(self) -> Vector:
         """Return Newton's step, turned downhill along any direction of negative curvature."""
@@ -128,12 +134,12 @@ class FunctionPoint:
     @lazy
     def _spectrum(self) -> tuple[Vector, Vector]:
         """The Hessian's eigenvalues and vectors, in units that give it a diagonal of ones."""
-        hessian = np.array([self.hessian_times(unit) for unit in np.eye(self.x.size)])
-        hessian = np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2
-        scale = np.sqrt(np.abs(np.diag(hessian)))
-        scale[scale == 0] = 1
-        values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
-        return values, vectors / scale[:, None]
+        axes = np.eye(self.x.size)
+        forward = np.array([self._difference(axis) for axis in axes])
+        values, vectors = _scaled_spectrum(forward)
+        if values[0] > CLEAR_EIGENVALUE:
+            return values, vectors
+        return _scaled_spectrum((forward - [self._difference(-axis) for axis in axes]) / 2)
 
     @lazy
     def _units(self) -> Vector:
@@ -142,6 +148,14 @@ class FunctionPoint:
 
     def _relative(self, decrement: Any) -> float:
         return float(decrement) / 2 / (abs(self.value) + self.run.floor)
+
+
+def _scaled_spectrum(hessian: Vector) -> tuple[Vector, Vector]:
+    hessian = np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2
+    scale = np.sqrt(np.abs(np.diag(hessian)))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
+    return values, vectors / scale[:, None]
 
 
 def evaluate(function: CostFunction, x: Vector) -> tuple[float, Vector]:

@@ -310,7 +310,8 @@ def _cost(loss: Family, theta: ArrayLike, batch: Batch, lam: float) -> tuple[flo
     coef, (rows, columns) = np.asarray(theta, np.float64).ravel(), batch.design.shape
     _check_theta(coef.size, columns)
     value, residual, _ = loss.evaluate(batch.scores(coef[None]), batch.target, None)
-    ridge_slope = _penalty(lam, columns).terms(columns, intercept=False).ridge * coef
+    ridge_slope = Penalty(lam).strength * coef
+    ridge_slope[0] = 0
     gradient = (batch.design.adjoint(residual)[0] + ridge_slope) / rows
     return float(value[0] + ridge_slope @ coef / 2) / rows, gradient.reshape(np.shape(theta))
 
