@@ -13,15 +13,13 @@ from ogive.design import Array, BinnedDesign
 from ogive.glm.curvature import Curvature
 from ogive.glm.objective import Point
 from ogive.glm.smoothing.prior import Evidence
+from ogive.glm.smoothing.strong import StrongHessian
 from ogive.optimize import Operator, Vector
-from ogive.sources import thin
 
 # A column is strong if its curvature is at least this share of its ridge. At most so many are.
 STRONG, MOST_STRONG = 0.4, 1_100
-# The Hessian of the strong columns is measured on so many rows for each, and at least so many.
-ROWS_PER_COLUMN, FEWEST_ROWS = 12, 2_500
-# With more classes than this, each has a sample of its own.
-FEW_CLASSES = 3
+# An earlier Hessian may lack columns that have become strong, but not by this factor.
+CLEARLY = 2
 # Rounding in a single-precision Gram matrix stays below this share of its diagonal.
 JITTER = 3e-6
 
@@ -33,13 +31,16 @@ class Posterior:
     ----------
     ridge : ndarray
         The penalty on each column, after that of the intercept if there is one.
-    rarity : ndarray
-        For each row, about its leverage for a unit of curvature. Rare rows are always sampled.
+    rarity, threads
+        As `StrongHessian` takes them.
     boost : float
         How many rows each of the design's stands for.
+    last : StrongHessian, optional
+        An earlier one, which is used again if little has changed.
 
     Attributes
     ----------
+    hessian : StrongHessian
     strong : ndarray of int
     roots : ndarray of shape (outputs, strong, strong)
         Matrices R for which RᵀR is the inverse Hessian of the strong columns.
@@ -47,7 +48,7 @@ class Posterior:
         That of the inverse Hessian.
     counted : ndarray of shape (outputs, rows)
         The curvature with which each row entered the roots, which is zero if it was not sampled.
-    stiffness : float
+    coupling_factor : float
         Under softmax, how much more curved the loss is than each class alone makes it seem.
     """
 
@@ -59,7 +60,9 @@ class Posterior:
         curvature: Curvature,
         ridge: Array,
         rarity: Array,
+        threads: int | None,
         boost: float = 1.0,
+        last: StrongHessian | None = None,
     ) -> None:
         self.design, self.ridge, self.coupled = design, ridge, curvature.coupling is not None
         self.first = len(ridge) - design.shape[1]
@@ -68,40 +71,31 @@ class Posterior:
         own = design.squares.adjoint(weights)
         signal = (own / ridge[self.first :]).max(axis=0, initial=0)
         most = int(MOST_STRONG / len(weights) ** (1 / 3))
-        strong = np.flatnonzero(signal > STRONG)
+        strong, least = np.flatnonzero(signal > STRONG), STRONG
         if len(strong) > most:
             strong = np.sort(strong[np.argsort(-signal[strong], kind="stable")[:most]])
-        self.strong = np.append(np.arange(self.first), strong + self.first)
-        self._columns = design.select(strong)
+            least = signal[strong].min()
+        if last and last.serves(design, np.flatnonzero(signal > CLEARLY * least), weights):
+            self.hessian = last.within(strong)
+        else:
+            self.hessian = StrongHessian(design, strong, self.first, weights, rarity, threads)
+        self.strong = np.r_[: self.first, self.hessian.columns + self.first]
+        spare = _spare_share(own, ridge[self.first :], self.hessian.columns, weights, boost)
+        self.counted = spare[:, None].astype(np.float32) * self.hessian.counted
+        self.roots = spare[:, None, None] * self.hessian.grams
+        for gram in self.roots:
+            gram[:] = self._inverse_root(gram)
         self.diagonal = np.empty((len(weights), len(ridge)))
-        self.roots = np.empty((len(weights), len(self.strong), len(self.strong)))
-        spare = _spare_share(own, ridge[self.first :], strong, weights, boost)
         self.diagonal[:, self.first :] = 1 / (spare[:, None] * own + ridge[self.first :])
-        self.counted = np.zeros(weights.shape, np.float32)
-        count = max(FEWEST_ROWS, ROWS_PER_COLUMN * len(self.strong))
-        apart = len(weights) > FEW_CLASSES and design.shape[0] > count
-        for outputs in np.arange(len(weights)).reshape((-1, 1) if apart else (1, -1)):
-            rows, times = _draw(weights[outputs].sum(axis=0) * rarity, count)
-            values = self.strong_columns(rows)
-            for k in outputs:
-                self.counted[k, rows] = spare[k] * times * weights[k, rows]
-                self.roots[k] = self._inverse_root(values, self.counted[k, rows])
         self.diagonal[:, self.strong] = np.einsum("kij,kij->kj", self.roots, self.roots)
 
-    def strong_columns(self, rows: Array | slice) -> Array:
-        """Return the strong columns of some rows, as (columns, rows) in single precision."""
-        values = self._columns.take(rows).to_dense(np.float32).T
-        return np.vstack([np.ones((self.first, values.shape[1]), np.float32), values])
-
-    def _inverse_root(self, values: Array, weights: Array) -> Array:
-        scaled = values * np.sqrt(weights, dtype=np.float32)
-        gram = (scaled @ scaled.T).astype(np.float64, order="F")
+    def _inverse_root(self, gram: Array) -> Array:
+        """Add the ridge to a Gram matrix, and return the inverse of its Cholesky factor."""
         diagonal = np.einsum("ii->i", gram)
-        diagonal += self.ridge[self.strong] + 1e-30
         size = diagonal.copy()
         for jitter in JITTER * 30.0 ** np.arange(6):
-            diagonal[:] = size * (1 + jitter)
-            factor, failed = lapack.dpotrf(gram, lower=True)
+            diagonal[:] = size * (1 + jitter) + self.ridge[self.strong] + 1e-30
+            factor, failed = lapack.dpotrf(gram.T, lower=True)
             if not failed:
                 break
         return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] if len(gram) else gram
@@ -169,13 +163,3 @@ def _spare_share(own: Array, ridge: Array, strong: Array, weights: Array, boost:
     for _ in range(4):
         spare = 1 / (1 + (signal / (1 + spare[:, None] * signal)).sum(axis=1) / rows)
     return spare
-
-
-def _draw(importance: Array, count: int) -> tuple[Array | slice, Array | float]:
-    """Choose about so many rows, and say how many each stands for."""
-    if len(importance) < 1.5 * count:
-        return slice(None), 1.0
-    chance = importance * (count / (importance.sum() + 1e-300))
-    chance *= count / (np.minimum(chance, 1).sum() + 1e-300)
-    rows = thin(chance)
-    return rows, 1 / np.minimum(chance[rows], 1)

@@ -21,6 +21,7 @@ from ogive.glm.problem import Problem
 from ogive.glm.result import Settings
 from ogive.glm.smoothing.posterior import Posterior
 from ogive.glm.smoothing.prior import Evidence, Prior
+from ogive.glm.smoothing.strong import StrongHessian
 from ogive.optimize import METHODS, drive
 from ogive.optimize.driver import Outcome
 from ogive.sources.memory import MemoryBlocks
@@ -41,6 +42,8 @@ class Smoother:
     ----------
     tempering : float
         How many rows count as one, as when each person has several.
+    has_counts : bool
+        Whether each row stands for as many cases as its weight.
 
     Attributes
     ----------
@@ -52,13 +55,17 @@ class Smoother:
         The unit of the prior's variances: 1 for log odds, and else the variance of the target.
     """
 
-    def __init__(self, problem: Problem, prior: Prior, tempering: float = 1.0) -> None:
+    def __init__(
+        self, problem: Problem, prior: Prior, tempering: float = 1.0, has_counts: bool = False
+    ) -> None:
+        self.has_counts = has_counts
         self.problem, self.prior, self.tempering = problem, prior, tempering
         problem.centre = np.zeros(problem.columns)  # The posterior reads the design itself.
         self.point = Point(problem, Terms(np.zeros(problem.width)), problem.null_start()).checked()
         self.flat_loss = self.point.value
         total = float(self.curvature().diagonal.sum())
         self.unit = 1.0 if problem.family.concordance else 2 * self.point.value / total or 1.0
+        self._hessian: StrongHessian | None = None
         self._least = 0.0
         self.dispersion = self._dispersion(0.0) or 1.0
         self._least = EXACT * self.dispersion
@@ -122,7 +129,7 @@ class Smoother:
         """
         if self.problem.family.concordance:
             return None
-        squares, weights = np.square(self.residuals()), self.curvature().diagonal
+        squares, weights = self._squared_slopes(), self.curvature().diagonal
         return squares * (weights.sum() / (squares.sum() + 1e-300))
 
     def measure_noise(self, first: int = 0) -> None:
@@ -176,7 +183,10 @@ class Smoother:
         return self._descend(point.using(posterior), most, tol=settings.tol)
 
     def _measure(self, terms: Terms, boost: float = 1.0) -> Posterior:
-        return Posterior(self.design, self.curvature(), terms.ridge, self._rarity, boost)
+        sampling = self._rarity, self.problem.source.threads, boost, self._hessian
+        posterior = Posterior(self.design, self.curvature(), terms.ridge, *sampling)
+        self._hessian = posterior.hessian
+        return posterior
 
     def _descend(
         self, point: Point, most: int, gain: float = 0.0, tol: float | None = None
@@ -208,22 +218,20 @@ class Smoother:
         plain = problem.family.classifies and not problem.saturated
         if plain and (weight is None or self.has_counts):
             return self.tempering
-        residuals, least = self.residuals(), self._least
         if plain and weight is not None:
-            residuals = np.array([np.bincount(self._patterns, each) for each in residuals])
+            squares = np.square([np.bincount(self._patterns, each) for each in self.residuals()])
             least = float(weight[weight > 0].min())
-        left = max(1 - (freedom / problem.outputs + problem.intercept) / residuals.shape[1], 0.01)
-        spread = np.square(residuals).sum() / left / (self.curvature().diagonal.sum() + 1e-300)
+        else:
+            squares, least = self._squared_slopes(), self._least
+        cases = weight.sum() if self.has_counts and weight is not None else squares.shape[1]
+        left = max(1 - (freedom / problem.outputs + problem.intercept) / cases, 0.01)
+        spread = squares.sum() / left / (self.curvature().diagonal.sum() + 1e-300)
         return self.tempering * max(float(spread), least)
 
-    @cached_property
-    def has_counts(self) -> bool:
-        """Whether the rows are a table of counts: one for each class of each pattern of columns."""
-        _, target, weight, _ = self.problem.source.held
-        if weight is None or not self.problem.family.classifies or self.problem.saturated:
-            return False
-        cells = np.unique(self._patterns * (target.max() + 1) + target)
-        return not (weight % 1).any() and self._patterns.max() + 1 < len(cells) == len(target)
+    def _squared_slopes(self) -> Array:
+        """Return, for each row, the sum over its cases of the squared slope of their loss."""
+        squares = np.square(self.residuals())
+        return squares / self.problem.source.held.weight if self.has_counts else squares
 
     @cached_property
     def _patterns(self) -> Array:

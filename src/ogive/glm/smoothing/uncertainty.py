@@ -87,13 +87,15 @@ class Uncertainty:
         sensitivities = self._sensitivities.astype(np.float32)
         weak = posterior.design.squares.take(rows).apply(self._weak)
         weights, residual = posterior.counted[:, rows] / copies, residual / copies
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = slice(start, start + _ROWS_AT_ONCE)
-            values = posterior.strong_columns(rows[some])
+
+        def move(some: Array) -> None:
+            values = posterior.hessian.values(rows[some])
             variance = np.array([np.einsum("jn,jn->n", *[root @ values] * 2) for root in roots])
             freedom = np.maximum(1 - weights[:, some] * variance, _LEAST_FREEDOM)
             moves[:, some] = residual[:, some] * (weak[:, some] + variance / freedom)
             turns = sensitivities @ values
             change = np.einsum("kcn,kn->cn", turns, residual[:, some].astype(np.float32))
             moves[:, some] += np.einsum("kcn,cn->kn", turns, change)
+
+        posterior.hessian.blocks(np.arange(len(rows))).map(move)
         return moves
