@@ -121,9 +121,10 @@ def hosmer_lemeshow(analysis: Analysis, groups: int) -> pl.DataFrame:
     expected = np.bincount(group, weight * expit(scores))
     if len(size) < 3:
         analysis.refuse("Hosmer and Lemeshow's test", "its risks fall in fewer than three groups")
-    statistic = np.nansum((observed - expected) ** 2 / (expected * (1 - expected / size)))
+    variances = expected * (1 - expected / size)
+    statistic = np.nansum((observed - expected) ** 2 / variances, keepdims=True)
     df = len(size) - 2
-    return frame({"statistic": [statistic], "df": [df], "p_value": [chdtrc(df, statistic)]})
+    return frame({"statistic": statistic, "df": [df], "p_value": chdtrc(df, statistic)})
 
 
 def validate(analysis: Analysis, resamples: int | None, seed: int) -> pl.DataFrame:

@@ -49,8 +49,9 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
             continue  # A category that is held at a level cannot also change.
         counterfactual = Counterfactual(analysis, [name, *grid.names])
         stepped = None in steps(counterfactual.encoder, name)[0]
+        own = blocks.map(counterfactual.prepared)
         for point, setting in enumerate(grid.settings):
-            changes = _changes(analysis, counterfactual, setting, name, blocks, discrete)
+            changes = _changes(analysis, counterfactual, setting, name, own, discrete)
             for contrast, total in changes:
                 note = total.note or ("has a step" if contrast == "slope" and stepped else None)
                 figures = np.array([total.value, spread.errors(total.gradient)])

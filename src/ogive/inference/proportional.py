@@ -36,7 +36,7 @@ def proportional_odds(analysis: Analysis) -> pl.DataFrame:
     columns = {
         "df": sizes.astype(int),
         "statistic": rises,
-        "p_value": pl.Series(p_values, dtype=pl.Float64),
+        "p_value": np.array(p_values, float),
     }
     notes = pl.Series([each[2] for each in found], dtype=pl.String)
     return frame({"term": list(groups)} | columns | {"note": notes})

@@ -76,5 +76,5 @@ class Covariance(NamedTuple):
 
 
 def frame(columns: Mapping[str, object]) -> pl.DataFrame:
-    """Make a table in which what is not defined is null."""
-    return pl.DataFrame(columns).fill_nan(None)
+    """Make a table in which what is not defined is null. Numbers must come as NumPy arrays."""
+    return pl.DataFrame(columns, nan_to_null=True)
