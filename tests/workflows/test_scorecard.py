@@ -15,7 +15,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
 import ogive
-from ogive.additive.steps import Limits, _segmented
+from ogive.additive.steps import _segmented
 
 
 def applicants(rows=4000, seed=0):
@@ -114,7 +114,7 @@ def test_the_joining_of_cells_is_the_best_there_is(seed):
         )
 
     best = min(joined(cuts) for k in range(4) for cuts in combinations(range(1, 8), k))
-    assert loss(_segmented(means, masses, masses, cost, Limits(0.15, 4))) == pytest.approx(best)
+    assert loss(_segmented(means, masses, masses, cost, 0.15, 4)) == pytest.approx(best)
 
 
 def test_gini_ks_and_cutoffs_are_those_of_the_points():
@@ -227,10 +227,12 @@ def test_a_code_that_training_lacks_is_a_gap(make):
     assert model.predict_proba([coded]) == pytest.approx(model.predict_proba([empty]))
 
 
-def test_a_rare_flag_gets_a_note_or_a_bin():
+def test_a_rare_flag_gets_a_bin_unless_that_is_forbidden():
     data = DATA.assign(flag=1 * ((DATA.status == "bad") & (DATA.index % 25 == 0)))
-    assert "'flag'" in ogive.scorecard(data, "status", missing=999).summary.notes[-1]
-    assert "flag" in ogive.scorecard(data, "status", missing=999, min_share=0).columns
+    assert (
+        "'flag'" in ogive.scorecard(data, "status", missing=999, min_share=0.05).summary.notes[-1]
+    )
+    assert "flag" in ogive.scorecard(data, "status", missing=999).columns
 
 
 def test_a_ratio_is_one_reason_and_a_zero_denominator_is_told():

@@ -25,14 +25,17 @@ from ogive.tables.expressions import Values
 CELLS = 40
 # One more bin must explain this share of the variance of the scores.
 LEAST_GAIN = 2e-3
+# By custom a bin has this share of the rows. Unless that was asked for, it gives way to a rare flag
+# that would otherwise be left out, and that explains so much of the variance of the scores.
+USUAL_SHARE, TELLING = 0.05, 0.03
 # Each column is fitted so many times to what the others leave.
 SWEEPS = 2
 
 
 class Limits(NamedTuple):
-    """The least share of the rows in a bin, and the most bins, apart from gaps and codes."""
+    """The least share of the rows in a bin, if given, and the most bins, but for gaps and codes."""
 
-    min_share: float
+    min_share: float | None
     max_bins: int
 
 
@@ -52,8 +55,8 @@ class Steps:
         1 or −1 if the steps may only rise or fall.
     heights : ndarray
         What each cell adds to the score. Neighbours of one height are one bin.
-    forgone : float
-        The share of the scores' variance that the cells explain, and the bins do not.
+    too_rare : bool
+        Whether the column has no bins although its cells explain much.
     """
 
     term: Term
@@ -62,7 +65,7 @@ class Steps:
     ordered: int
     direction: int
     heights: Array
-    forgone: float = 0.0
+    too_rare: bool = False
 
     def joined(self, heights: Array) -> tuple[Term, Array]:
         """Return the term with a node for each bin, and their heights, given those of the cells."""
@@ -111,10 +114,13 @@ def fit_steps(
                 np.bincount(steps.cells, each, steps.axis.size)
                 for each in (weight / weight.sum(), curvature, curvature * target)
             )
-            steps.heights = _heights(steps, shares, masses + 1e-300, sums, cost, limits)
-            steps.forgone = (
-                shares @ (sums / (masses + 1e-300) - steps.heights) ** 2 / (variance or 1)
-            )
+            masses = np.maximum(masses, 1e-300)
+            for least in (USUAL_SHARE, 0.0) if limits.min_share is None else (limits.min_share,):
+                steps.heights = _heights(steps, shares, masses, sums, cost, least, limits.max_bins)
+                forgone = float(shares @ (sums / masses - steps.heights) ** 2)
+                steps.too_rare = not steps.heights.any() and forgone > TELLING * (variance or 1)
+                if not steps.too_rare:
+                    break
             left = target - steps.heights[steps.cells]
     return found
 
@@ -146,14 +152,14 @@ def _level_cells(
 
 
 def _heights(
-    steps: Steps, shares: Array, masses: Array, sums: Array, cost: float, limits: Limits
+    steps: Steps, shares: Array, masses: Array, sums: Array, cost: float, least: float, most: int
 ) -> Array:
     """Return each cell's height, which is zero throughout if the column does not earn its bins."""
     heights, own = sums / masses, slice(steps.ordered)
     if steps.ordered:
         if isinstance(steps.axis, Scale):
             heights[own] = _one_way(heights[own], masses[own], steps.direction, cost)
-        heights[own] = _segmented(heights[own], masses[own], shares[own], cost, limits)
+        heights[own] = _segmented(heights[own], masses[own], shares[own], cost, least, most)
     bins = len(np.unique(heights[shares > 0]))
     return heights * (bins > 1 and masses @ heights**2 > cost * (bins - 1))
 
@@ -168,18 +174,20 @@ def _one_way(means: Array, masses: Array, direction: int, cost: float) -> Array:
     return best if direction or loss < 2 * cost else means
 
 
-def _segmented(means: Array, masses: Array, shares: Array, cost: float, limits: Limits) -> Array:
-    """Join neighbours into the best bins, by dynamic programming (Fisher 1958)."""
+def _segmented(
+    means: Array, masses: Array, shares: Array, cost: float, least: float, most: int
+) -> Array:
+    """Join neighbours into at `most` so many bins, each of `least` share or more (Fisher 1958)."""
     mass, total, share = (
         (each := np.append(0, np.cumsum(own)))[None] - each[:, None]
         for own in (masses, masses * means, shares)
     )
     # What one bin explains, from the cell of its row up to that of its column.
-    allowed = (share >= limits.min_share - 1e-12) & (mass > 0)
+    allowed = (share >= least - 1e-12) & (mass > 0)
     allowed[0, -1] = True
     gains = np.where(allowed, total**2 / np.maximum(mass, 1e-300) - cost, -np.inf)
     best, starts = [gains[0]], [np.zeros(len(gains), np.intp)]
-    for _ in range(min(limits.max_bins, len(means)) - 1):
+    for _ in range(min(most, len(means)) - 1):
         longer = best[-1][:, None] + gains
         best.append(longer.max(axis=0))
         starts.append(longer.argmax(axis=0))

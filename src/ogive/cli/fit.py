@@ -35,7 +35,9 @@ _CARD = {
     "points": passed(float, "The score at the odds below. [default: 600]", "N"),
     "odds": passed(float, "Good rows to each bad one, at that score. [default: 50]", "X"),
     "double": passed(float, "The points that double the odds. [default: 20]", "N"),
-    "min_share": passed(float, "The least share of the rows in a bin. [default: 0.05]", "X"),
+    "min_share": passed(
+        float, "The least share of rows in a bin. [default: 0.05, less for a rare flag]", "X"
+    ),
     "max_bins": passed(int, "The most bins of a column. [default: 8]", "N"),
     **{name: _SHAPING[name] for name in ("increasing", "decreasing", "group", "time")},
     **{name: declared for name, declared in shared.COLUMNS.items() if name != "family"},

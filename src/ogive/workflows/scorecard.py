@@ -27,7 +27,6 @@ from ogive.workflows.job import Job
 from ogive.workflows.training import learn
 
 MOST_POINTS = 1_000_000
-_WORTH_A_NOTE = 0.03  # Of the scores' variance, lost with a column that has no bins.
 
 
 def scorecard(
@@ -39,7 +38,7 @@ def scorecard(
     points: float = 600,
     odds: float = 50,
     double: float = 20,
-    min_share: float = 0.05,
+    min_share: float | None = None,
     max_bins: int = 8,
     increasing: str | Collection[str] = (),
     decreasing: str | Collection[str] = (),
@@ -75,8 +74,9 @@ def scorecard(
     points, odds, double : float, default 600, 50 and 20
         The score is `points` where there are `odds` good rows to each bad one, and `double` more
         for each doubling of those odds.
-    min_share : float, default 0.05
-        The least share of the rows in a bin. Gaps and codes have their own, however few.
+    min_share : float, optional
+        The least share of the rows in a bin: by default 0.05, except for a rare but strong flag.
+        Gaps and codes have their own bins, however few their rows.
     max_bins : int, default 8
         The most bins of a column, apart from those.
     increasing, decreasing : str or list of str
@@ -116,8 +116,8 @@ def scorecard(
     fitted = smooth.encoder, np.array(smooth.coef[0]), sample.values, scores, weight
     steps = fit_steps(*fitted, signs, _apart(smooth.encoder), limits)
     record = _in_points(smooth, steps, card, sample, scores, weight)
-    free = (each for at, each in enumerate(steps) if at not in signs and not each.heights.any())
-    if rare := [each.term.name for each in free if each.forgone > _WORTH_A_NOTE]:
+    rare = [each.term.name for at, each in enumerate(steps) if each.too_rare and at not in signs]
+    if rare and min_share:
         note = (
             f"Left out {listing(rare)}, whose telling values are in under {min_share:.3g} of the "
             "rows. A lower --min-share gives them a bin."
@@ -139,7 +139,7 @@ def _checked(card: Card, limits: Limits) -> tuple[Card, Limits]:
         "points": (card.points, -MOST_POINTS, MOST_POINTS),
         "odds": (card.odds, 1e-6, 1e6),
         "double": (card.double, 1, MOST_POINTS),
-        "min_share": (limits.min_share, 0, 0.5),
+        "min_share": (0 if limits.min_share is None else limits.min_share, 0, 0.5),
     }
     for name, (value, low, high) in ranges.items():
         if not (isinstance(value, Real) and low <= value <= high):
