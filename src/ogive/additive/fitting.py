@@ -25,6 +25,8 @@ from ogive.tables import Encoded, Encoder
 
 # So many rows measure a log loss to about one part in a hundred.
 LEFT_OUT_ROWS = 30_000
+# A row of a frequency table is ranked as at most so many groups of its cases.
+MOST_REPEATS = 64
 # The seconds that compiled passes save.
 SAVED_A_FIT, SAVED_AN_ENTRY = 0.02, 3e-7
 # A fit is sure if it leaves under this share of the flat model's loss. That many rows are few.
@@ -94,7 +96,8 @@ def fit_additive(
         smoother = selection.smoother
         freedom = selection.by_term(smoother.evidence().freedom(smoother.prior.variances))
         own = finish(selection, Settings(tol=TUNING_TOL) if all_rows else settings)
-        if not splits and len(rows) >= FEWEST_ROWS:
+        cases = rows.weight.sum() if rows.has_counts and rows.weight is not None else len(rows)
+        if not splits and cases >= FEWEST_ROWS:
             held_out = _leave_one_out(selection, own)
         if all_rows:
             own = finish(selection, settings, all_rows)
@@ -179,18 +182,22 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     scores = fitted.scores(rows) if fitted else selection.smoother.scores()[:, chosen]
     family = fitted.family if fitted else selection.smoother.problem.family
     residual = family.evaluate(scores.copy(), rows.target, rows.weight).residual
-    copies: Any = rows.weight if selection.smoother.has_counts else 1.0
+    copies: Any = rows.weight if rows.has_counts else 1.0
     moves = Uncertainty(selection.smoother).left_out(chosen, residual, copies)
     optimism = (
         selection.optimism * selection.smoother.dispersion * len(chosen) / len(selection.rows)
     )
     left_out = scores + moves * (1 + min(optimism / (np.vdot(moves, residual) + 1e-300), 1))
     # Among equal rows, leaving each out puts every event below every other row. Folds hide that
-    # in the noise of leaving out other rows too, so ranks get the noise that five folds have. A
-    # table of counts has too few rows for noise, and too many cases to need leaving out.
-    variances = np.minimum(np.abs(moves / (residual + 1e-300)) * selection.smoother.dispersion, 1)
-    noise = np.random.default_rng(0).normal(size=moves.shape) * np.sqrt(variances / (FOLDS - 1))
-    ranked = scores if selection.smoother.has_counts else left_out + noise
+    # in the noise of leaving out other rows too, so ranks get the noise that five folds have.
+    variances = np.abs(moves * copies / (residual + 1e-300)) * selection.smoother.dispersion
+    if rows.has_counts:  # Each row is repeated, for its cases to draw different noise.
+        times = int(np.clip(LEFT_OUT_ROWS // len(rows), 1, MOST_REPEATS))
+        again = np.arange(len(rows)).repeat(times)
+        left_out, variances, chosen = left_out[:, again], variances[:, again], chosen[again]
+        rows = replace(rows.take(again), weight=copies[again] / times)
+    noise = np.random.default_rng(0).normal(size=left_out.shape)
+    ranked = left_out + noise * np.sqrt(np.minimum(variances, 1) / (FOLDS - 1))
     facts = rows.encoded.offset, "approximate leave-one-out", np.ones(1, bool)
     sortable = ranked if rows.family.classifies else None
     return HeldOut(left_out, rows.target, rows.weight, *facts, sortable, chosen)

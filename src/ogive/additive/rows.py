@@ -29,12 +29,15 @@ class Rows:
     family: Family
     intercept: bool
     threads: int | None = None
+    has_counts: bool = False  # Whether each row stands for as many cases as its weight.
 
     @classmethod
-    def of(cls, sample: Sample, family: Family, threads: int | None = None) -> Rows:
+    def of(
+        cls, sample: Sample, family: Family, threads: int | None = None, has_counts: bool = False
+    ) -> Rows:
         """Take the rows that a sample holds."""
         own = sample.encoder, sample.values, sample.encoded, sample.target, sample.weight
-        return cls(*own, family, sample.intercept, threads)
+        return cls(*own, family, sample.intercept, threads, has_counts)
 
     def __len__(self) -> int:
         return len(self.target)

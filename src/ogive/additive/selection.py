@@ -55,7 +55,8 @@ class Selection:
         self.rows, self.structure, self.mains = rows, structure, len(rows.encoder.terms)
         self._margins: list[float] = []
         self.basis = self._basis_of(dict(enumerate(_main_parts(rows))))
-        self.smoother = Smoother(rows.problem(self.design), self.basis.prior, tempering)
+        problem = rows.problem(self.design)
+        self.smoother = Smoother(problem, self.basis.prior, tempering, rows.has_counts)
         if not rows.family.concordance:
             self.smoother.approach()
             self.smoother.measure_noise()

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from ogive.additive import Rows, Structure, fit_additive
 from ogive.design import Array
 from ogive.errors import InputError, OgiveWarning, check_choice, listing
 from ogive.glm import Family, Fit, HeldOut, Penalty, Problem, Settings, tune
-from ogive.glm.selection import RULES, Splits
+from ogive.glm.selection import RULES, Splits, by_case
+from ogive.glm.selection.folds import FEWEST_ROWS
 from ogive.model import Model, Record, Summary
 from ogive.model.cautions import with_cautions
 from ogive.model.profile import with_profile
@@ -21,6 +23,7 @@ from ogive.model.record import penalty_scales
 from ogive.model.scoring import Scorer, first_loss, null_intercept
 from ogive.sources import Batch, MemorySource, Source
 from ogive.tables import Encoder, Sample
+from ogive.tables.frequencies import counted_cases
 from ogive.tables.resources import Resources
 from ogive.workflows.structure import slope_bounds
 from ogive.workflows.training import Designer, Training, training_rows
@@ -61,21 +64,21 @@ class Job:
         """The loss."""
         return first_loss(self.sample, self.multi_class)
 
+    @cached_property
+    def cases(self) -> int | None:
+        """How many cases the rows stand for, if they are a frequency table."""
+        return counted_cases(self.sample)
+
     def linear(self, lines: Lines) -> Record:
         """Tune one penalty on held-out loss, and then fit all the rows."""
-        sample, given = self.sample, None
+        sample = self.sample
         training = training_rows(sample, self.resources)
         problem = Problem(training.source, self.family, sample.intercept)
         scales = penalty_scales(sample.encoder, training.deviations)
         bounds = slope_bounds(sample, self.directions)
         penalty = Penalty(1.0, lines.l1_ratio, None, scales if lines.standardize else None, *bounds)
-        if self.splits:
-            held = Batch(
-                sample.encoded.design(), sample.target, sample.weight, sample.encoded.offset
-            )
-            given = problem.on(MemorySource(held, self.resources.threads)), self.splits
         lambdas = None if lines.lam is None else [lines.lam]
-        tuning = tune(problem, penalty, self.settings, lambdas, lines.rule, given)
+        tuning = tune(problem, penalty, self.settings, lambdas, lines.rule, self._folded(problem))
         self.held_out, curve = tuning.held_out, tuning.curve
         facts = {
             "lam": float(tuning.strength),
@@ -98,7 +101,7 @@ class Job:
             return passes[-1].source
 
         found = fit_additive(
-            Rows.of(sample, self.family, self.resources.threads),
+            Rows.of(sample, self.family, self.resources.threads, bool(self.cases)),
             Structure(pairs, self.directions),
             self.settings,
             self.splits,
@@ -124,6 +127,8 @@ class Job:
                 losses = {name: quality[name] for name in ("log_loss", "brier")}
                 quality = scorer.assess(held_out.ranked, *held_out[1:5])
                 quality = structs.replace(quality, metrics=quality.metrics | losses)
+            if self.cases and not self.splits:
+                quality = structs.replace(quality, rows=self.cases)
             record = structs.replace(
                 record, summary=structs.replace(record.summary, held_out=quality)
             )
@@ -133,6 +138,15 @@ class Job:
         for caution in [*self.warnings, *record.summary.cautions]:
             warnings.warn(caution, OgiveWarning, stacklevel=3)
         return Model(record, sample.table)
+
+    def _folded(self, problem: Problem) -> tuple[Problem, Splits] | None:
+        """Return the rows to tune on and their splits, unless rows can be held out at random."""
+        sample, splits = self.sample, self.splits
+        if not (splits or (self.cases or 0) >= FEWEST_ROWS):
+            return None
+        held = Batch(sample.encoded.design(), sample.target, sample.weight, sample.encoded.offset)
+        held, splits = (held, splits) if splits else by_case(held)
+        return problem.on(MemorySource(held, self.resources.threads)), splits
 
     def _record(
         self, encoder: Encoder, fit: Fit, training: Training, summary: Summary, errors: Any = None

@@ -7,7 +7,7 @@ grid and returns a `Curve`, which chooses by a rule. `tune` does all of that una
 from ogive.glm.selection.curve import RULES, Curve, Score
 from ogive.glm.selection.folds import FOLDS, Fold, all_rows, fit_scores
 from ogive.glm.selection.search import search
-from ogive.glm.selection.splits import Splits, by_group, by_time
+from ogive.glm.selection.splits import Splits, by_case, by_group, by_time
 from ogive.glm.selection.tuning import HeldOut, Tuning, tune
 from ogive.glm.selection.validation import (
     Judge,
@@ -30,6 +30,7 @@ __all__ = [
     "Tuning",
     "Validator",
     "all_rows",
+    "by_case",
     "by_group",
     "by_time",
     "cross_validation",

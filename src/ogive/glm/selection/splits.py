@@ -1,5 +1,6 @@
-"""Rows to hold out when they are not independent: whole groups, or the latest."""
+"""Rows to hold out when they are not independent: whole groups, the latest, or cases."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.errors import InputError
 from ogive.glm.selection.folds import FOLDS, ROWS_FOR_ONE_FOLD
+from ogive.sources import Batch
 
 # The shares of the rows, in order of time, from which each fold is tested up to the next.
 _ORIGINS = (0.6, 0.8, 1.0)
@@ -26,8 +28,20 @@ def by_group(groups: Array, name: str) -> Splits:
         raise InputError(f"Column {name!r} has only one group, so none can be held out.")
     labels = (np.random.default_rng(0).permutation(count) % FOLDS)[groups]
     tested = range(1 if len(groups) >= ROWS_FOR_ONE_FOLD and count > 100 else min(FOLDS, count))
-    folds = [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in tested]
-    return Splits(folds, f"cross-validation on unseen groups of {name}")
+    return Splits(_folds(labels, tested), f"cross-validation on unseen groups of {name}")
+
+
+def by_case(counted: Batch) -> tuple[Batch, Splits]:
+    """Deal the cases that rows' weights count into folds, and make a row of each fold's share."""
+    assert counted.weight is not None
+    shares = np.random.default_rng(0).multinomial(counted.weight.astype(int), [1 / FOLDS] * FOLDS)
+    rows, labels = shares.nonzero()
+    dealt = counted.take(rows)._replace(weight=shares[rows, labels].astype(float))
+    return dealt, Splits(_folds(labels, np.unique(labels)), f"{FOLDS}-fold cross-validation")
+
+
+def _folds(labels: Array, tested: Iterable[int]) -> list[tuple[Array, Array]]:
+    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in tested]
 
 
 def by_time(times: Array, name: str, groups: Array | None = None) -> Splits:
