@@ -46,6 +46,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def visible(text: object) -> str:
+    """Spell out the characters that would break a line or drive a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """Return " Did you mean ...?" if a known name is close, or else nothing."""
     spellings = {str(each).casefold(): each for each in known}

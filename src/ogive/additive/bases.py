@@ -28,6 +28,7 @@ SMOOTHNESS = 2.5
 # Functions with less than this share of their term's greatest variance are left out.
 _NEGLIGIBLE = 1e-5
 MOST_PAIR_FUNCTIONS = 120
+# A rough pair's variances are this power of a smooth one's, so they fall off more slowly.
 PAIR_ROUGHNESS = 0.6
 
 
@@ -61,7 +62,7 @@ def curve(scale: Scale, masses: Array) -> list[Part]:
         line -= own @ line
         parts.append(Part(line[None] / np.sqrt(own @ line**2), [LINE], [np.ones(1)]))
     if knots > 2:
-        functions, rough = _waves(own, bool(scale.cycle))
+        functions, rough = _eigenfunctions(own, bool(scale.cycle))
         parts.append(Part(functions, BENDS, [_shares(rough**SMOOTHNESS), _shares(rough)]))
     if scale.size > knots:
         parts.append(Part(np.eye(scale.size)[knots:], [GAP], [np.ones(scale.size - knots)]))
@@ -167,7 +168,7 @@ class Basis(NamedTuple):
         ]
 
 
-def _waves(masses: Array, cyclic: bool) -> tuple[Array, Array]:
+def _eigenfunctions(masses: Array, cyclic: bool) -> tuple[Array, Array]:
     """Return a random walk's eigenfunctions, orthonormal under the masses, and their variances."""
     nodes = np.eye(len(masses))
     steps = np.diff(np.vstack([nodes, nodes[: int(cyclic)]]), axis=0)

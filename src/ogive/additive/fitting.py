@@ -23,17 +23,21 @@ from ogive.sources import Source
 from ogive.sources.sampling import scattered
 from ogive.tables import Encoded, Encoder
 
-# So many rows measure a log loss to about one part in a hundred.
+# Leave-one-out scores at most about this many rows, which measure a log loss to about 1%.
 LEFT_OUT_ROWS = 30_000
 # A row of a frequency table is ranked as at most so many groups of its cases.
 MOST_REPEATS = 64
-# The seconds that compiled passes save.
+# The seconds that compiled passes save: for any fit, and for each stored entry of its design.
 SAVED_A_FIT, SAVED_AN_ENTRY = 0.02, 3e-7
-# A fit is sure if it leaves under this share of the flat model's loss. That many rows are few.
-SURE, FEW_ROWS = 0.3, 20
-# Penalties may be divided by so much, so many times, if each cuts the loss to this share.
+# Classes are nearly separated if the fit's loss is under this share of that with no slopes.
+NEARLY_SEPARATED = 0.3
+# A category is sparse if it has over this many levels, with under this many rows each on average.
+FEW_ROWS = 20
+# In either case the penalties are divided by LOOSENING, up to MOST_LOOSENINGS times, for as long
+# as each division cuts the leave-one-out loss to under CLEAR_GAIN of what it was.
 LOOSENING, MOST_LOOSENINGS, CLEAR_GAIN = 10.0, 7, 0.95
-# Where rows are not independent, so many may count as one. Each is tried until the loss rises.
+# Rows that are not independent tell less than their number suggests, so the likelihood is tempered:
+# this many rows count as one. Each value is tried in turn, until the held-out loss stops falling.
 TEMPERINGS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 
 # Gives all the rows that some stand for, from an encoder and a way to make a design of any.
@@ -125,7 +129,7 @@ def finish(selection: Selection, settings: Settings, all_rows: AllRows | None = 
     if not monotone.holds(selection, fit.coef, directions):
         matrix, penalty, slopes = monotone.constrained(selection, directions)
         fit = solve_with_cuts(problem_in(matrix), penalty, settings, (slopes, fit.intercept))
-    coef = monotone.straightened((matrix @ fit.coef.T).T, selection, directions)
+    coef = monotone.exactly_monotone((matrix @ fit.coef.T).T, selection, directions)
     return Additive(rows, fit, coef, fit.intercept - coef[:, : len(rows.centre)] @ rows.centre)
 
 
@@ -154,9 +158,9 @@ def _loosen(selection: Selection) -> None:
     variances too small (Breslow and Lin 1995).
     """
     rows, smoother = selection.rows, selection.smoother
-    sure = smoother.point.loss.sum() < SURE * smoother.flat_loss
+    separated = smoother.point.loss.sum() < NEARLY_SEPARATED * smoother.flat_loss
     levels = max(rows.encoded.sizes, default=0)
-    if not (rows.family.classifies and (sure or levels > max(len(rows) / FEW_ROWS, FEW_ROWS))):
+    if not (rows.family.classifies and (separated or levels > max(len(rows) / FEW_ROWS, FEW_ROWS))):
         return
 
     def loss() -> float:
@@ -184,12 +188,14 @@ def _leave_one_out(selection: Selection, fitted: Additive | None = None) -> Held
     residual = family.evaluate(scores.copy(), rows.target, rows.weight).residual
     copies: Any = rows.weight if rows.has_counts else 1.0
     moves = Uncertainty(selection.smoother).left_out(chosen, residual, copies)
+    # The choice of terms also saw each row. The moves are lengthened to pay for that optimism.
     optimism = (
         selection.optimism * selection.smoother.dispersion * len(chosen) / len(selection.rows)
     )
     left_out = scores + moves * (1 + min(optimism / (np.vdot(moves, residual) + 1e-300), 1))
-    # Among equal rows, leaving each out puts every event below every other row. Folds hide that
-    # in the noise of leaving out other rows too, so ranks get the noise that five folds have.
+    # Leaving out an event lowers its score, and leaving out any other row raises it. So among equal
+    # rows every event would rank last, which biases the AUC. Five folds escape this, because the
+    # other rows that they leave out add noise, so the same noise is added here before ranking.
     variances = np.abs(moves * copies / (residual + 1e-300)) * selection.smoother.dispersion
     if rows.has_counts:  # Each row is repeated, for its cases to draw different noise.
         times = int(np.clip(LEFT_OUT_ROWS // len(rows), 1, MOST_REPEATS))

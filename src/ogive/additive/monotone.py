@@ -11,7 +11,7 @@ from ogive.design import Array
 from ogive.glm import Block, Penalty
 from ogive.tables.axes import Scale
 
-# Each rise has at least this share of the mean variance by itself, so that a block has an inverse.
+# This share of the mean variance is added to that of each rise, so their covariance has an inverse.
 _LEAST_VARIANCE = 1e-6
 
 
@@ -64,7 +64,7 @@ def constrained(selection: Selection, directions: Mapping[int, int]) -> tuple[An
     return matrix, Penalty(1.0, 0.0, factors, None, lower, upper, tuple(blocks)), start
 
 
-def straightened(values: Array, selection: Selection, directions: Mapping[int, int]) -> Array:
+def exactly_monotone(values: Array, selection: Selection, directions: Mapping[int, int]) -> Array:
     """Remove from the nodes' values any step the wrong way, which is then only rounding."""
     for at, sign in directions.items():
         knots = _knots(selection, at)

@@ -22,13 +22,15 @@ from ogive.tables.knots import coarse_levels, coarse_scale
 # A coarse axis has about this many times the fourth root of the rows as its knots, within limits.
 KNOTS_PER_ROOT, FEWEST_KNOTS, MOST_KNOTS = 1.3, 5, 24
 LEVELS_PER_KNOT = 1.5
-# Only the strongest columns are tried, by so many functions each, on at most so many rows.
+# The test takes the strongest columns, the smoothest functions of each, and a sample of the rows
+# and the classes. These are the most of each.
 MOST_AXES, TESTED_FUNCTIONS, TESTED_ROWS, TESTED_CLASSES = 32, 5, 60_000, 6
-# In least squares, errors beyond this quantile count as if they were at it.
-TAMED_FROM = 0.99
-# The variances at which a pair is tried.
+# In least squares, the squared errors are winsorised at this quantile.
+WINSORISED_FROM = 0.99
+# The prior variances under which a pair is tested.
 TRIED_SCALES = np.array([0.003, 0.02, 0.15, 1.0])
-# A pair must add this to the log marginal likelihood, and so much for each log of the candidates.
+# To pass, a pair must add LEAST_GAIN + GAIN_PER_LOG · ln(candidates) to the log marginal
+# likelihood. The second part allows for multiple testing.
 LEAST_GAIN, GAIN_PER_LOG = 1.0, 1.0
 
 
@@ -40,7 +42,7 @@ class Side(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """A term of two axes, its basis, the variance that its test found, and its margin there."""
+    """A term of two axes, its basis, the variance that its test found, and how well it passed."""
 
     term: Term
     part: Part
@@ -123,7 +125,7 @@ class Screen:
         if (uneven := smoother.unevenness()) is not None:
             # Two wild outcomes side by side would pass every product's test at once.
             own = uneven[:, self.rows]
-            uneven = np.minimum(own, np.quantile(own, TAMED_FROM))
+            uneven = np.minimum(own, np.quantile(own, WINSORISED_FROM))
             residuals *= np.sqrt(uneven / (own + 1e-300))
         for k in np.argsort(-curvatures.sum(axis=1), kind="stable")[:TESTED_CLASSES]:
             scaled = squares * np.sqrt(stride * curvatures[k, ::stride], dtype=np.float32)

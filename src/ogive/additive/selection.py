@@ -20,13 +20,14 @@ from ogive.tables.axes import Scale
 from ogive.tables.columns import Date
 from ogive.tables.encoder import Term
 
-# The most rounds for the main effects, and after each wave of pairs.
+# The prior's variances are updated at most this often for the main effects, and that often after
+# each batch of pairs.
 FIRST_ROUNDS, LATER_ROUNDS = 5, 3
-WAVES, PAIRS_A_WAVE = 3, 12
-# A curve stays straight, and a pair is dropped, unless it adds so much to the log marginal
-# likelihood, or would add the last without the other such terms.
+BATCHES, PAIRS_A_BATCH = 3, 12
+# To be kept, a curve's bends must add LEAST_BEND to the log marginal likelihood, and a pair
+# LEAST_GAIN. Failing that, either must add LEAST_GAIN_ALONE once the others that failed are gone.
 LEAST_BEND, LEAST_GAIN, LEAST_GAIN_ALONE = 1.0, 0.5, 2.0
-# A function whose coefficient the data would leave under this share of its prior is left out.
+# A basis function is dropped if the data's precision for it is under this share of the prior's.
 FAINT = 0.01
 
 
@@ -46,9 +47,10 @@ class Structure(NamedTuple):
 
 
 class Selection:
-    """A `smoother` on some `rows`, whose encoder gains and loses pairs, and its `basis`.
+    """A model while its terms are being chosen: its `rows`, their `basis`, and its `smoother`.
 
-    Once it is pruned, `optimism` is the log likelihood by which its narrow choices flatter it.
+    After `prune`, `optimism` estimates how much log likelihood it owes to terms that only just
+    passed their tests on these same rows.
     """
 
     def __init__(self, rows: Rows, structure: Structure, tempering: float = 1.0) -> None:
@@ -118,14 +120,14 @@ class Selection:
             return
         screen = Screen(self.rows, sorted(effects[:MOST_AXES]))
         tried: set[str] = set()
-        for _ in range(WAVES):
-            room = min(PAIRS_A_WAVE, most + self.mains - len(self.rows.encoder.terms))
+        for _ in range(BATCHES):
+            room = min(PAIRS_A_BATCH, most + self.mains - len(self.rows.encoder.terms))
             new = (pair for pair in screen.best(smoother) if pair.term.name not in tried)
             if not (pairs := list(islice(new, room))):
                 return
             tried.update(pair.term.name for pair in pairs)
             self._add(pairs)
-            if len(pairs) < PAIRS_A_WAVE:
+            if len(pairs) < PAIRS_A_BATCH:
                 return
 
     def _mean_squares(self) -> Array:

@@ -1,6 +1,6 @@
 """A dense design held in an array-API array, such as CuPy's or PyTorch's, on its own device.
 
-Products with X run there. So do the loss and the duality gap, whose per-row arrays are `Resident`.
+Products with X run there. So do the loss and the duality gap, through `DeviceArray`.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ogive.design.dense import CENTRE_ROWS, DenseDesign
+from ogive.design.device_array import DeviceArray
 from ogive.design.protocol import Array, ByRow, Design, Pass, Rows
-from ogive.design.resident import Resident
 from ogive.design.transfer import detached, namespace, to_device, to_host
 from ogive.errors import InputError
 from ogive.kernels.rowwise import Rule
@@ -30,7 +30,7 @@ class DeviceDesign(Design):
         self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
         self.size = self.shape[0] * self.shape[1]
         self._xp = xp = namespace(values)
-        self._sent: dict[int, tuple[Array, Resident]] = {}
+        self._sent: dict[int, tuple[Array, DeviceArray]] = {}
         self.dtype = np.dtype(np.float32 if values.dtype == xp.float32 else np.float64)
 
     @classmethod
@@ -57,7 +57,7 @@ class DeviceDesign(Design):
         return self._fetch(self.scores(coef).array)
 
     def scores(self, coef: Array) -> Any:
-        return Resident(self._send(coef) @ self._values().T)
+        return DeviceArray(self._send(coef) @ self._values().T)
 
     def evaluate(self, rule: Rule, coef: Array, rows: ByRow, bias: Array) -> Pass:
         given, weight, offset = (self._on_device(each) for each in rows)
@@ -65,10 +65,10 @@ class DeviceDesign(Design):
 
     def _on_device(self, values: Any) -> Any:
         """Return a block's targets, weights or offsets on the device. They go there only once."""
-        if values is None or isinstance(values, Resident):
+        if values is None or isinstance(values, DeviceArray):
             return values
         if id(values) not in self._sent:
-            self._sent[id(values)] = values, Resident(self._send(values))
+            self._sent[id(values)] = values, DeviceArray(self._send(values))
         return self._sent[id(values)][1]
 
     def adjoint(self, rows: Array) -> Array:
@@ -117,7 +117,7 @@ class DeviceDesign(Design):
         return self._xp.take(values, to_device(places.astype(np.int64), values), axis=axis)
 
     def _send(self, values: Any) -> Any:
-        if isinstance(values, Resident):
+        if isinstance(values, DeviceArray):
             return self._cast(values.array, self.precision)
         return to_device(values.astype(self.precision, copy=False), self.array)
 

@@ -10,12 +10,12 @@ from ogive.inference.wald import Covariance
 
 
 class Analysis(NamedTuple):
-    """A study and its method, the estimate (`fit`), and that estimate's covariance (`spread`)."""
+    """A study and its method, the estimate (`fit`), and that estimate's `covariance`."""
 
     study: Study
     method: Method
     fit: Estimate
-    spread: Covariance
+    covariance: Covariance
 
     @property
     def response(self) -> Response:

@@ -40,17 +40,17 @@ def listed(analysis: Analysis) -> Listed:
 
 def coefficient_table(analysis: Analysis, rows: Listed, ratio: str | None) -> pl.DataFrame:
     """Return the estimates with their errors and intervals, and each one's `ratio`."""
-    study, method, fit, spread = analysis
+    study, method, fit, covariance = analysis
     values = np.where(fit.fitted, fit.values, np.nan)
     if fit.separation is not None:
         values[fit.infinite] = np.copysign(np.inf, fit.separating_direction[fit.infinite])
     values = rows.signs * values[rows.outputs, rows.columns]
-    errors = np.linalg.norm(spread.root[:, rows.outputs, rows.columns], axis=0)
+    errors = np.linalg.norm(covariance.root[:, rows.outputs, rows.columns], axis=0)
     columns: dict[str, Any] = {}
     if study.problem.coupled:
         columns["class"] = np.take(study.outcome.classes, rows.outputs)
     columns["term"] = rows.names
-    columns |= spread.columns(values, np.where(np.isfinite(values), errors, np.nan))
+    columns |= covariance.columns(values, np.where(np.isfinite(values), errors, np.nan))
     if ratio:
         # A linear model's t intervals are already those of its profile.
         columns |= _profiles(analysis, rows) if method.intervals == "profile" else {}
@@ -69,7 +69,7 @@ def _profiles(analysis: Analysis, rows: Listed) -> dict[str, Array]:
     fit, found = analysis.fit, np.full((3, len(rows.names)), np.nan)
     for at, place in enumerate(zip(rows.outputs, rows.columns, strict=True)):
         if fit.fitted[place]:
-            ends = np.array(profile_interval(fit, place, analysis.spread.critical))
+            ends = np.array(profile_interval(fit, place, analysis.covariance.critical))
             found[:2, at] = ends if rows.signs[at] > 0 else -ends[::-1]
             found[2, at] = chdtrc(1, deviance_at_zero(fit, itemgetter((..., *place, None))))
     return dict(zip(("conf_low", "conf_high", "lr_p_value"), found, strict=True))

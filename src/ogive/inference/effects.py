@@ -34,7 +34,7 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     analysis.require_absolute_risks("marginal effects")
     if not isinstance(discrete, int | np.bool_):
         raise InputError(f"discrete is true or false. For a grid, write effects(at={discrete!r}).")
-    study, spread = analysis.study, analysis.spread
+    study, covariance = analysis.study, analysis.covariance
     names = list(dict.fromkeys(name for term in study.encoder.terms for name in term.variables))
     if not names:
         raise InputError("The model has no named columns to take the effects of.")
@@ -42,7 +42,7 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     lines = _straight_slopes(analysis, blocks, discrete) if not grid.names else {}
     for name in names:
         if (line := lines.get(name)) is not None:
-            figures = np.array([line.value, spread.errors(line.gradient)])
+            figures = np.array([line.value, covariance.errors(line.gradient)])
             found.append((study.labels.get(name, name), "slope", 0, figures, None))
             continue
         if name in grid.names and as_factor(study.encoder.by_name[name]):
@@ -54,7 +54,7 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
             changes = _changes(analysis, counterfactual, setting, name, own, discrete)
             for contrast, total in changes:
                 note = total.note or ("has a step" if contrast == "slope" and stepped else None)
-                figures = np.array([total.value, spread.errors(total.gradient)])
+                figures = np.array([total.value, covariance.errors(total.gradient)])
                 label = study.labels.get(name, name)
                 found.append((label, contrast, point, figures * (np.nan if note else 1), note))
     if not found:
@@ -62,7 +62,7 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
     terms, contrasts, points, numbers, notes = map(list, zip(*found, strict=True))
     labels = {"term": pl.Series(terms), "contrast": pl.Series(contrasts)}
     held = {name: values.gather(points) for name, values in grid.shown.items()}
-    return by_class(analysis, labels, held, spread.columns(*np.stack(numbers, axis=-1)), notes)
+    return by_class(analysis, labels, held, covariance.columns(*np.stack(numbers, axis=-1)), notes)
 
 
 def _straight_slopes(

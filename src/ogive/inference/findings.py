@@ -38,8 +38,11 @@ class Findings:
         with numerics():
             fit = estimate(study.problem, method.firth, study.reference_class, study.lift)
             found = measure_fit(study, fit, method.quasi)
-            spread, found, cautions = measure_uncertainty(study, method, fit, found)
-            self.analysis, self.ratio = Analysis(study, method, fit, spread), wording.ratio(study)
+            covariance, found, cautions = measure_uncertainty(study, method, fit, found)
+            self.analysis, self.ratio = (
+                Analysis(study, method, fit, covariance),
+                wording.ratio(study),
+            )
             self.statistics: Statistics = found
             self._test_all_slopes()
             self._listed = listed(self.analysis)
@@ -65,14 +68,14 @@ class Findings:
     @property
     def covariance(self) -> Array:
         """The covariance of the table's rows, with NaN for those that have no standard error."""
-        root = self.analysis.spread.root[:, *self._listed[:2]] * self._listed.signs
+        root = self.analysis.covariance.root[:, *self._listed[:2]] * self._listed.signs
         known = np.where(self.table["std_error"].is_null().to_numpy(), np.nan, 1.0)
         return root.T @ root * np.outer(known, known)
 
     @property
     def test_name(self) -> str:
         """The statistic of `tests`."""
-        if self.analysis.spread.df < math.inf:
+        if self.analysis.covariance.df < math.inf:
             return "F"
         if self.method.sandwich:
             return "Wald χ²"
@@ -212,7 +215,7 @@ class Findings:
             size, squares = terms.drop_statistic(self.analysis, np.arange(fit.width) > 0)
         else:
             squares = np.float64(max(found.null_deviance - found.deviance, 0)) / self._scale
-        statistic, chance = self.analysis.spread.refer(squares, size)
+        statistic, chance = self.analysis.covariance.refer(squares, size)
         if not math.isnan(chance):
             self.statistics = replace(found, statistic=statistic, df=size, p_value=chance)
 

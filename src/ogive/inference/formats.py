@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 import polars as pl
 from rich.cells import cell_len
 
-from ogive.errors import InputError, check_choice
+from ogive.errors import InputError, check_choice, visible
 from ogive.tables.writing import csv_chunks
 
 DIGITS = 4
@@ -60,11 +60,6 @@ def p_value(value: float | None) -> str:
     if value < SMALLEST_P:
         return f"<{SMALLEST_P}"
     return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
-
-
-def visible(text: object) -> str:
-    """Spell out the characters that would break a line or drive a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
 def check_form(form: str | None, json: bool) -> None:

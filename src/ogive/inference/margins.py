@@ -42,15 +42,15 @@ def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
     analysis.require_absolute_risks("margins")
     grid, blocks = read_grid(analysis.study, at), scored_rows(analysis)
     counterfactual = Counterfactual(analysis, grid.names)
-    response, spread = analysis.response, analysis.spread
+    response, covariance = analysis.response, analysis.covariance
     blocks = blocks.map(counterfactual.prepared)
     found = [averaged(blocks, counterfactual.mean, setting) for setting in grid.settings]
     notes = [each.note for each in found]
     known = [np.nan if note else 1 for note in notes]
     mean = np.transpose([each.value for each in found]) * known
-    error = np.transpose([spread.errors(each.gradient) for each in found]) * known
+    error = np.transpose([covariance.errors(each.gradient) for each in found]) * known
     linked, rate = response.link(mean)
-    ends = spread.columns(linked, error / rate)
+    ends = covariance.columns(linked, error / rate)
     columns = {"estimate": mean, "std_error": error}
     columns |= {name: response.inverse_link(ends[name]) for name in _BOUNDED[1:]}
     return by_class(analysis, {}, grid.shown, columns, notes)
@@ -58,7 +58,7 @@ def predictive_margins(analysis: Analysis, at: Any) -> pl.DataFrame:
 
 def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFrame:
     """Return the ratio or the difference of the average predictions under two settings."""
-    study, spread, scale = analysis.study, analysis.spread, scale_of(analysis, scale)
+    study, covariance, scale = analysis.study, analysis.covariance, scale_of(analysis, scale)
     first, second = (_setting(analysis, each) for each in (a, b))
     counterfactual, blocks = Counterfactual(analysis, {*first, *second}), scored_rows(analysis)
     if study.lift and scale == "odds ratio":  # It is the same in every set, and at every cut.
@@ -76,7 +76,9 @@ def contrast(analysis: Analysis, a: Any, b: Any, scale: str | None) -> pl.DataFr
             # Such risks have no finite ratio, so count the contrast as "separated".
             change = change._replace(unknown=np.add(change.unknown, (1, 0, 0)))
     known = np.nan if (note := change.note) else 1
-    columns = spread.columns(value[:, None] * known, spread.errors(gradient)[:, None] * known)
+    columns = covariance.columns(
+        value[:, None] * known, covariance.errors(gradient)[:, None] * known
+    )
     if scale.endswith("ratio"):
         columns |= {name: np.exp(columns[name]) for name in _BOUNDED}
     order = ("estimate", "std_error", "conf_low", "conf_high", "p_value")

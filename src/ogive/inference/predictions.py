@@ -22,14 +22,14 @@ from ogive.tables.table import count
 
 def predict(analysis: Analysis, model: Model, table: Table, noise: float = 0.0) -> pl.DataFrame:
     """Return each row's mean or probabilities. `noise` widens a linear model's intervals."""
-    study, _, fit, spread = analysis
+    study, _, fit, covariance = analysis
     response = analysis.response
     encoder, classes, cuts = model.record.encoder, study.outcome.classes, model.record.cuts
     scores, values = model.scorer.score(table) - np.c_[cuts or [0.0]], encoder.read(table)
     encoded = encoder.encode(table, values)
     design = with_ones(encoded.design(), study.problem.dense)
     linked, errors = np.empty((2, len(classes) if len(classes) > 2 else 1, len(table)))
-    for part, whitened in along(design, spread.root):
+    for part, whitened in along(design, covariance.root):
         for place in range(len(linked)):
             linked[place, part], slopes = response.linked(scores[:, part], place)
             errors[place, part] = np.linalg.norm(np.einsum("dkn,kn->dn", whitened, slopes), axis=0)
@@ -45,7 +45,7 @@ def predict(analysis: Analysis, model: Model, table: Table, noise: float = 0.0) 
         warnings.warn(f"No prediction for {rows}: {cause}.", OgiveWarning, stacklevel=3)
     errors[:, unknown | beyond] = np.nan
     mean, error = linked.ravel("F"), np.hypot(errors.ravel("F"), noise)
-    low, high = mean - spread.critical * error, mean + spread.critical * error
+    low, high = mean - covariance.critical * error, mean + covariance.critical * error
     mean, low, high = map(response.inverse_link, (mean, low, high))
     # The delta method, back to the mean's scale. For a probability, 1 − p comes from the log odds.
     error *= mean * response.inverse_link(-linked.ravel("F")) if classes else response.link(mean)[1]

@@ -87,7 +87,7 @@ def test_terms(
         df_both, rise_both = rises(columns_of(study, [*own, *outer]).tobytes())
         df_outer, rise_outer = rises(columns_of(study, outer).tobytes())
         df, gain = df_both - df_outer, rise_both - rise_outer
-        found.append((df, *analysis.spread.refer(0.0 if gain < NO_RISE else gain, df)))
+        found.append((df, *analysis.covariance.refer(0.0 if gain < NO_RISE else gain, df)))
     sizes, statistic, p_value = np.reshape(found, (-1, 3)).T
     return frame(
         {"term": list(groups), "df": sizes.astype(int), "statistic": statistic, "p_value": p_value}
@@ -99,12 +99,14 @@ def drop_statistic(analysis: Analysis, columns: Array, scale: float = 1.0) -> tu
 
     The statistic is Wald's, or the rise in deviance divided by `scale`.
     """
-    study, method, fit, spread = analysis
+    study, method, fit, covariance = analysis
     zero = hypothesis(fit, columns)
     if not (size := len(zero(fit.values))):
         return 0, 0.0
     if method.sandwich or study.linear:
-        return size, np.nan if fit.infinite[:, columns].any() else spread.squares(fit.values, zero)
+        return size, np.nan if fit.infinite[:, columns].any() else covariance.squares(
+            fit.values, zero
+        )
     if fit.firth:
         return size, deviance_at_zero(fit, zero)
     others = np.flatnonzero(~columns[not study.problem.intercept :])

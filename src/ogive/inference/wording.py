@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 from scipy.special import chdtrc
 
-from ogive.errors import listing
-from ogive.inference.formats import Text, escape, number, p_value, render, visible
+from ogive.errors import listing, visible
+from ogive.inference.formats import Text, escape, number, p_value, render
 from ogive.inference.goodness import Statistics
 from ogive.inference.protocol import Result
 from ogive.inference.study import Method, Study

@@ -7,20 +7,20 @@ from numba.extending import overload
 
 from ogive.kernels.jit import INLINED
 from ogive.kernels.lanes import exp2, exponent, rint
-from ogive.kernels.rowwise import SINGLE_DECAY, decay, log1p, where
+from ogive.kernels.rowwise import SINGLE_EXPONENT, exp_minus, log1p, where
 
 LOG_TWO = log(2)
 # log 2 = HEAD + TAIL. HEAD has so few bits that its small multiples are exact, even in float32.
 HEAD, TAIL = 0.693359375, -2.121944400546905827679e-4
 # In float64, exp(−x) is taken as zero past this, since it is about to become subnormal.
-DOUBLE_DECAY = 708
+DOUBLE_EXPONENT = 708
 
 
-@overload(decay, jit_options=INLINED, strict=False)
-def _decay(x: Any) -> Any:
+@overload(exp_minus, jit_options=INLINED, strict=False)
+def _exp_minus(x: Any) -> Any:
     single = x.dtype.bitwidth == 32
     series = tuple(1 / factorial(power) for power in range(7 if single else 13, -1, -1))
-    limit = SINGLE_DECAY if single else DOUBLE_DECAY
+    limit = SINGLE_EXPONENT if single else DOUBLE_EXPONENT
 
     def exp_of_negative(x: Any) -> Any:
         near = where(limit < x, limit, x)

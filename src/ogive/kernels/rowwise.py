@@ -16,8 +16,8 @@ Values: TypeAlias = Any
 Stack: TypeAlias = Any
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
-# In float32, `decay` is floored at exp(−this), or its products would be subnormal and very slow.
-SINGLE_DECAY = 25
+# In float32, `exp_minus` is floored at exp(−this), or its products would be subnormal and slow.
+SINGLE_EXPONENT = 25
 
 
 def formula(function: Formula) -> Formula:
@@ -55,9 +55,9 @@ class Rule(NamedTuple):
         return np.add.reduce(loss, axis=1).astype(np.float64, copy=False), kept
 
 
-def decay(x: Values) -> Values:
+def exp_minus(x: Values) -> Values:
     """Return exp(−x), for x ≥ 0."""
-    return np.exp(-(np.minimum(x, SINGLE_DECAY) if x.dtype == np.float32 else x))
+    return np.exp(-(np.minimum(x, SINGLE_EXPONENT) if x.dtype == np.float32 else x))
 
 
 def log1p(x: Values) -> Values:

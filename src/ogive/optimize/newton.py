@@ -42,12 +42,12 @@ def newton_cg(point: CurvedPoint, tol: float = 0.0, quadratic: bool = False) -> 
         point = wolfe_search(point, step)
 
 
-def solve_linear(times: Operator, right: Vector, precondition: Operator, leftover: float) -> Vector:
-    """Solve H x = right by conjugate gradients, to a relative residual of `leftover`."""
+def solve_linear(times: Operator, right: Vector, precondition: Operator, rtol: float) -> Vector:
+    """Solve H x = right by conjugate gradients, to a relative residual of `rtol`."""
     iterates = conjugate_iterates(times, right, precondition)
     first_size, solution = next(iterates).size, None
     for solution, _, size in islice(iterates, MOST_PRODUCTS):  # noqa: B007
-        if size <= leftover**2 * first_size:
+        if size <= rtol**2 * first_size:
             break
     # With no curvature to go by, the preconditioned gradient is at least downhill.
     return precondition(right) if solution is None else solution

@@ -8,6 +8,8 @@ from matplotlib import font_manager, rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
+from ogive.errors import visible
+
 # Okabe and Ito's colours, with Tol's wine for their faint yellow, stay distinct under the common
 # kinds of colour blindness. Series differ in their dashes or markers too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
@@ -63,7 +65,7 @@ def _installed_fallbacks() -> list[str]:
 
 def short(text: object, longest: int = _LONGEST_LABEL) -> str:
     """Cut a user's text to fit a figure, with control characters spelt out."""
-    words = "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(str(text).split()))
+    words = visible(" ".join(str(text).split()))
     return words if len(words) <= longest else words[: longest - 1] + "…"
 
 

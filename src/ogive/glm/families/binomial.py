@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.families.family import Family
-from ogive.kernels.rowwise import Stack, Values, copysign, decay, formula, log1p
+from ogive.kernels.rowwise import Stack, Values, copysign, exp_minus, formula, log1p
 
 
 @formula
@@ -16,7 +16,7 @@ def log_loss(score: Values, event: Values, weight: Values) -> tuple[Values, Valu
     With e = exp(−|z|) and miss = [z ≥ 0] − y, the loss is log(1 + e) + miss · z: two terms that are
     never negative, so nothing cancels however sure the prediction is.
     """
-    odds, miss = decay(abs(score)), copysign(0.5, score) + 0.5 - event
+    odds, miss = exp_minus(abs(score)), copysign(0.5, score) + 0.5 - event
     greater = 1 / (1 + odds)  # The greater of p and 1 − p.
     lesser = odds * greater
     loss, slope = log1p(odds) + miss * score, miss - copysign(lesser, score)

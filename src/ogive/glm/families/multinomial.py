@@ -5,7 +5,7 @@ import numpy as np
 from ogive.design import Array
 from ogive.glm.curvature import Coupled
 from ogive.glm.families.classes import Classes
-from ogive.kernels.rowwise import Stack, Values, decay, log1p, maximum, where
+from ogive.kernels.rowwise import Stack, Values, exp_minus, log1p, maximum, where
 
 
 class Multinomial(Classes):
@@ -24,7 +24,7 @@ class Multinomial(Classes):
         shortfall = own = rest = 0 * top
         for k in range(len(score)):
             behind, is_own = top - score[k], target[0] == k
-            curvature[k] = share = decay(behind)
+            curvature[k] = share = exp_minus(behind)
             shortfall, own = where(is_own, behind, shortfall), where(is_own, share, own)
             rest = where(is_own, rest, rest + share)
         loss[0] += weight * (log1p(rest + (own - 1)) + shortfall)

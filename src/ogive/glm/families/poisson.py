@@ -4,7 +4,7 @@ import numpy as np
 
 from ogive.design import Array
 from ogive.glm.families.family import NEGLIGIBLE_DEVIANCE, Family
-from ogive.kernels.rowwise import Stack, Values, decay, log1p, maximum, where
+from ogive.kernels.rowwise import Stack, Values, exp_minus, log1p, maximum, where
 
 # A floor under the count in y·log y, so that a count of zero gives zero and not NaN.
 LEAST_COUNT = 1e-7
@@ -19,7 +19,7 @@ class Poisson(Family):
     def each_row(
         score: Stack, target: Stack, weight: Values, curvature: Stack, loss: Stack
     ) -> None:
-        count, lesser = target[0], decay(abs(score[0]))
+        count, lesser = target[0], exp_minus(abs(score[0]))
         mean = where(score[0] < 0, lesser, 1 / lesser)
         log_count = log1p(maximum(count, 0 * count + LEAST_COUNT) - 1)
         loss[0] += weight * (mean - count - count * (score[0] - log_count))

@@ -11,7 +11,8 @@ import numpy as np
 
 from ogive.design import Array
 
-# Updates that follow one look at the data, and the most that they may multiply a scale by.
+# The scales are updated this often from one posterior, which may raise or lower each by at most
+# these factors.
 UPDATES, MOST_GROWTH, MOST_FALL = 2, 30.0, 4.0
 # In log odds, or in the variance of a linear target. The greatest keeps a fit of classes that are
 # separated finite.

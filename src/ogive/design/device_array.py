@@ -22,7 +22,7 @@ _ELEMENTWISE = {
 _REDUCTIONS = {"add": "sum", "minimum": "min", "maximum": "max"}
 
 
-class Resident(NDArrayOperatorsMixin):
+class DeviceArray(NDArrayOperatorsMixin):
     """A vector or matrix on a device. Writes replace the array, since JAX's are immutable."""
 
     def __init__(self, array: Any) -> None:
@@ -40,7 +40,7 @@ class Resident(NDArrayOperatorsMixin):
 
     def _operand(self, values: Any) -> Any:
         """Return anything as an array on this device, with numbers in this one's precision."""
-        if isinstance(values, Resident):
+        if isinstance(values, DeviceArray):
             return values.array
         values = np.asarray(values)
         return to_device(values if values.dtype == bool else values.astype(self.dtype), self._array)
@@ -50,7 +50,7 @@ class Resident(NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Any:
         if self.ndim == 2 and isinstance(index, int):
-            return Resident(self._rows[index] if self._rows else self._array[index, :])
+            return DeviceArray(self._rows[index] if self._rows else self._array[index, :])
         if self.ndim == 2 and isinstance(index, np.ndarray) and index.dtype.kind == "i":
             return self.take(index, 0)
         return np.asarray(self)[index]
@@ -71,14 +71,14 @@ class Resident(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         name, (out,) = ufunc.__name__.replace("absolute", "abs"), options.pop("out", (None,))
         if method == "__call__" and name in _ELEMENTWISE and not options:
-            result: Any = Resident(getattr(self._xp, name)(*map(self._operand, inputs)))
+            result: Any = DeviceArray(getattr(self._xp, name)(*map(self._operand, inputs)))
         elif name == "vecdot":
             result = np.add.reduce(inputs[0] * inputs[1], axis=-1)
         elif method == "reduce" and name in _REDUCTIONS:
             result = self._reduce(ufunc, **options)
         else:
             result = getattr(ufunc, method)(*map(np.asarray, inputs), **options)
-        if isinstance(out, Resident):
+        if isinstance(out, DeviceArray):
             out._array, out._rows = out._operand(result), []
         elif out is not None:
             out[...] = result
@@ -86,16 +86,18 @@ class Resident(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         if function is np.where:
-            return Resident(self._xp.where(*map(self._operand, inputs)))
+            return DeviceArray(self._xp.where(*map(self._operand, inputs)))
         if function is np.einsum and inputs[0] == "kn,kn->n":
             return np.add.reduce(inputs[1] * inputs[2])
         if function is np.zeros_like:
-            return Resident(self._xp.zeros(options["shape"], **self._like))
+            return DeviceArray(self._xp.zeros(options["shape"], **self._like))
         return function(*map(_fetched, inputs), **options)
 
     def _reduce(self, ufunc: Any, axis: int | None = 0, initial: Any = None, **rest: Any) -> Any:
         reduce = getattr(self._xp, _REDUCTIONS[ufunc.__name__])
-        result: Any = Resident(reduce(self.array, axis=axis, keepdims=rest.get("keepdims", False)))
+        result: Any = DeviceArray(
+            reduce(self.array, axis=axis, keepdims=rest.get("keepdims", False))
+        )
         result = result if axis == 0 and self.ndim == 2 else np.asarray(result)
         return result if initial is None else ufunc(result, initial)
 
@@ -112,18 +114,18 @@ class Resident(NDArrayOperatorsMixin):
     def max(self, **options: Any) -> Any:
         return self._reduce(np.maximum, None, **options)
 
-    def take(self, places: Array, axis: int) -> Resident:
+    def take(self, places: Array, axis: int) -> DeviceArray:
         places = to_device(places.astype(np.int64), self._array)
-        return Resident(self._xp.take(self.array, places, axis=axis))
+        return DeviceArray(self._xp.take(self.array, places, axis=axis))
 
-    def reshape(self, *shape: int) -> Resident:
-        return Resident(self._xp.reshape(self.array, shape))
+    def reshape(self, *shape: int) -> DeviceArray:
+        return DeviceArray(self._xp.reshape(self.array, shape))
 
-    def copy(self) -> Resident:
-        return Resident(self.array)
+    def copy(self) -> DeviceArray:
+        return DeviceArray(self.array)
 
 
 def _fetched(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_fetched(each) for each in value]
-    return np.asarray(value) if isinstance(value, Resident) else value
+    return np.asarray(value) if isinstance(value, DeviceArray) else value
