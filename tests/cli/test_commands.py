@@ -155,7 +155,7 @@ def test_long_work_shows_progress_on_a_terminal(monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setattr(messages, "_PATIENCE", 0)
+    monkeypatch.setattr(messages, "_PROGRESS_DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")
     with messages.progress("Reading") as report:
         report("Fitting [red]")

@@ -89,13 +89,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # Spares a last search for garbage through every loaded library.
-    # Unwinding, unlike dying, removes a half-written file.
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    atexit.register(gc.freeze)  # Skips the slow garbage collection at exit.
+    # Turn these signals into SystemExit, so that a half-written file is cleaned up.
+    signals = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     previous = {
         each: signal.signal(each, lambda number, _: sys.exit(128 + number))
-        for each in endings
-        if signal.getsignal(each) != signal.SIG_IGN  # As under nohup.
+        for each in signals
+        if signal.getsignal(each) != signal.SIG_IGN  # An ignored signal, as under nohup, stays so.
     }
     try:
         with warnings.catch_warnings():

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from ogive.workflows.compare import Comparison
 
 _STYLES = {"converged": "green", "diverged": "red"}
-_RACING = {
+_SOLVER_OPTIONS = {
     "lam": passed(float, "The L2 penalty. [default: 1]", "X", "--lambda"),
     "max_iter": passed(int, "The most iterations of each. [default: 400]", "N"),
     "standardize": passed(bool, "Centre and scale numeric columns. [default: yes]", ""),
 }
 
 
-@shared.forwarding(_RACING, shared.COLUMNS, shared.DEGREE, shared.THREADS, shared.READING)
+@shared.forwarding(_SOLVER_OPTIONS, shared.COLUMNS, shared.DEGREE, shared.THREADS, shared.READING)
 def compare(
     data: shared.Data,
     target: shared.Target = None,
@@ -57,7 +57,7 @@ def compare(
     with progress("Reading") as tell:
         comparison = compare_table(data, target, formula=formula, progress=tell, **options)
     if json:
-        display.print_json(_facts(comparison))
+        display.print_json(_as_dict(comparison))
     else:
         _show(comparison)
     if plot is not None:
@@ -66,14 +66,14 @@ def compare(
 
 
 def _split_rates(data: list[str], given: list[str]) -> tuple[list[str], list[float]]:
-    """Gather the rates. An option takes one value, so those after the first arrive as files."""
-    unreadable = [each for each in data if given and _rates(each) and not os.path.exists(each)]
+    """Return the files and the rates. In ``--learning-rate 0.1 1``, the 1 is parsed as a file."""
+    extra_rates = [each for each in data if given and _rates(each) and not os.path.exists(each)]
     for each in given:
         if not _rates(each):
             raise InputError(f"learning_rate must be a positive number, not {each!r}.")
-    if not (files := [each for each in data if each not in unreadable]):
+    if not (files := [each for each in data if each not in extra_rates]):
         raise InputError("Name the data file, as in: ogive compare exams.csv --target admitted")
-    return files, [rate for each in given + unreadable for rate in _rates(each)]
+    return files, [rate for each in given + extra_rates for rate in _rates(each)]
 
 
 def _rates(text: str) -> list[float]:
@@ -83,7 +83,7 @@ def _rates(text: str) -> list[float]:
         return []
 
 
-def _facts(comparison: "Comparison") -> dict[str, Any]:
+def _as_dict(comparison: "Comparison") -> dict[str, Any]:
     runs = [
         row | {"history": run.history.tolist(), "history_evaluations": run.evaluations.tolist()}
         for row, run in zip(comparison.table.to_dicts(), comparison.runs, strict=True)
@@ -111,10 +111,10 @@ def _show(comparison: "Comparison") -> None:
         f"{comparison.rows:,} rows, {comparison.coefficients:,} coefficients, "
         f"λ = {comparison.lam:g}, {'standardised' if comparison.standardized else 'raw'} columns"
     )
-    footing = f"The optimum is {comparison.optimum:#.8g}. Newton also takes a Hessian at each step."
+    footer = f"The optimum is {comparison.optimum:#.8g}. Newton also takes a Hessian at each step."
     show(
         section(f"Solvers for {comparison.outcome}", remark, grid("<<>>>>>", header, rows)),
-        text(footing, "dim"),
+        text(footer, "dim"),
     )
     if any(run.result in ("diverged", "oscillating") for run in comparison.runs):
         note("A rate that diverges or oscillates is too large for these columns.")

@@ -36,7 +36,7 @@ _MOST_NAMED = 5  # Past these sizes a list is too long to take in, and --json ha
 _MOST_EFFECTS = 10
 _MOST_CLASSES_ACROSS = 5
 _MOST_CLASSES_IN_MATRIX = 12
-_BAR, _SKETCH, _HEIGHTS = 12, 8, "▁▂▃▄▅▆▇"
+_BAR_WIDTH, _SPARKLINE_WIDTH, _HEIGHTS = 12, 8, "▁▂▃▄▅▆▇"
 
 
 def print_json(result: object) -> None:
@@ -164,7 +164,7 @@ def _overview(model: Model) -> Iterator[tuple[Text, object]]:
         pairs = list(zip(classes, summary.class_rows, strict=True))[:_MOST_CLASSES_IN_MATRIX]
         more = f" and {len(classes) - len(pairs):,} more" if len(classes) > len(pairs) else ""
         facts["classes"] = ", ".join(f"{label} ({amount(n)})" for label, n in pairs) + more
-    facts |= _uses(model)
+    facts |= _column_usage(model)
     facts["penalty"] = penalty(summary)
     if model.positive is not None:
         facts["predicts"] = (
@@ -175,23 +175,24 @@ def _overview(model: Model) -> Iterator[tuple[Text, object]]:
     return ((text(name, "dim"), fact) for name, fact in facts.items())
 
 
-def _uses(model: Model) -> dict[str, str]:
-    """Count the columns that are used, and name those that were left out unasked, or filled."""
+def _column_usage(model: Model) -> dict[str, str]:
+    """Count the columns used, and name those dropped automatically or with missing values."""
     notes, used = model.summary.columns, len(model.record.encoder.sparse or model.columns)
-    unasked = ("identifier", "constant", "empty", "earns no points")
-    left = [f"{n.name} ({n.detail})" for n in notes if n.role == "left out" and n.detail in unasked]
-    gappy = [note.name for note in notes if " missing, " in note.detail]
+    automatic = ("identifier", "constant", "empty", "earns no points")
+    dropped = (n for n in notes if n.role == "left out" and n.detail in automatic)
+    left = [f"{n.name} ({n.detail})" for n in dropped]
+    gaps = [note.name for note in notes if " missing, " in note.detail]
     more = f" and {len(left) - _MOST_NAMED:,} more" * (len(left) > _MOST_NAMED)
     facts = {
         "columns": f"{used:,} used (--columns lists them)",
         "left out": ", ".join(left[:_MOST_NAMED]) + more,
-        "gaps": f"in {listing(gappy, _MOST_NAMED)}, with effects of their own" * bool(gappy),
+        "gaps": f"in {listing(gaps, _MOST_NAMED)}, with effects of their own" * bool(gaps),
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
 def _cautions(findings: dict[str, Finding]) -> Iterator[RenderableType]:
-    """Yield what the report would flag."""
+    """Yield a section with the worrying findings, if there are any."""
     lines = [
         Text.assemble(text(each.verdict, "yellow"), " ", text(each.evidence))
         for each in findings.values()
@@ -241,7 +242,7 @@ def _terms(model: Model) -> RenderableType:
         (
             each.term.name,
             describe(each),
-            text(_sketch(each), "cyan"),
+            text(_sparkline(each), "cyan"),
             f"{freedom.get(each.term.name, 0):.1f}",
             figure(each.size),
             _bar(each.size / (found[0].size or 1)),
@@ -288,25 +289,25 @@ def _cutoffs(model: Model, evaluation: Evaluation | None) -> Iterator[Renderable
         )
 
 
-def _sketch(effect: Effect) -> str:
-    """Draw a curve in a few characters, over the range of nearly all its rows."""
-    if not (effect.scale and len(effect.values) == 1 and _has_blocks()):
+def _sparkline(effect: Effect) -> str:
+    """Draw a curve as a sparkline, from the 2nd to the 98th percentile of its column."""
+    if not (effect.scale and len(effect.values) == 1 and _supports_unicode()):
         return ""
     knots = effect.scale.knots
     shares = np.cumsum(effect.shares[: len(knots)])
     ends = np.interp(np.multiply((0.02, 0.98), shares[-1]), shares, knots)
     heights = np.interp(
-        np.linspace(ends[0], ends[1], _SKETCH), knots, effect.values[0, : len(knots)]
+        np.linspace(ends[0], ends[1], _SPARKLINE_WIDTH), knots, effect.values[0, : len(knots)]
     )
     steps = (len(_HEIGHTS) - 1) * (heights - heights.min()) / (np.ptp(heights) or 1)
     return "".join(_HEIGHTS[round(step)] for step in steps)
 
 
 def _bar(share: float) -> Text:
-    return text(("█" if _has_blocks() else "#") * math.ceil(_BAR * share), "cyan")
+    return text(("█" if _supports_unicode() else "#") * math.ceil(_BAR_WIDTH * share), "cyan")
 
 
-def _has_blocks() -> bool:
+def _supports_unicode() -> bool:
     return "utf" in (sys.stdout.encoding or "utf-8").lower()
 
 

@@ -48,8 +48,8 @@ def export(
     paths.guard_suffix(output, [f".{to}"], to.upper())
     columns = model.record.encoder.columns
     numbers = [each for each in columns if isinstance(each, Number)]
-    if dressed := [each.name for each in numbers if each.unit or each.decimal == ","]:
-        note(f"Give {listing(dressed)} as numbers: an export reads no units or decimal commas.")
+    if formatted := [each.name for each in numbers if each.unit or each.decimal == ","]:
+        note(f"Give {listing(formatted)} as numbers: an export reads no units or decimal commas.")
     if to == "sql":
         kept = [
             part

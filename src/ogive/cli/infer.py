@@ -75,8 +75,8 @@ def infer(
     from ogive.workflows.infer import infer as infer_table
 
     data, formula = paths.split_formula(data, formula)
-    output, asked = None if output == "-" else output, questions.Questions(options)
-    saved = _saved_form(output, form, json, len(asked.tables))
+    output, asked = None if output == "-" else output, questions.ExtraTables(options)
+    saved = _output_format(output, form, json, len(asked.tables))
     paths.guard_output(output, data)
     paths.guard_report(report, data, output)
     if plot:
@@ -88,18 +88,18 @@ def infer(
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the result's notes.
         result = infer_table(data, formula, target=target, progress=tell, **options)
         rival = infer_table(data, asked.against, **options) if asked.against else None
-        more = asked.answers(result, rival)
-        shown = _written(result, "json" if json else form or "text", more)
+        more = asked.compute(result, rival)
+        shown = _render(result, "json" if json else form or "text", more)
     if output and saved is None:
         result.model.save(output)
     elif output and saved:
         with replacing(output) as file:
-            file.write(_written(result, saved, more, notes=True).encode())
+            file.write(_render(result, saved, more, notes=True).encode())
     if json or form not in (None, "text"):
         write_out([shown.encode()])
     else:
         print(shown, end="", flush=True)
-    tell_notes(result)
+    print_notes(result)
     if output:
         note(f"Saved the {'tables' if saved else 'model'} as {output}.")
     if plot:
@@ -110,7 +110,7 @@ def infer(
         note(f"Wrote the report to {report}.")
 
 
-def tell_notes(result: "Inference", prefix: str = "") -> None:
+def print_notes(result: "Inference", prefix: str = "") -> None:
     """Write a result's notes and warnings to standard error."""
     for each in result.notes:
         note(prefix + each, "warning" if each in result.warnings else "note")
@@ -131,8 +131,8 @@ def _draw(result: "Inference", tables: dict[str, Any], at: Any, path: str) -> No
     files.save(figure, path)
 
 
-def _saved_form(output: str | None, form: str | None, json: bool, extras: int) -> str | None:
-    """Check the choices of output, and return the form of the file, or None for a model."""
+def _output_format(output: str | None, form: str | None, json: bool, extras: int) -> str | None:
+    """Check the output options, and return the file's table format, or None if it is a model."""
     from ogive.inference.formats import ENDINGS, check_form
 
     check_form(form, json)
@@ -147,24 +147,24 @@ def _saved_form(output: str | None, form: str | None, json: bool, extras: int) -
     return saved
 
 
-def _written(result: "Inference", form: str, more: dict[str, Any], notes: bool = False) -> str:
-    """Write the tables that were asked for. In CSV, an extra one replaces the coefficients."""
+def _render(result: "Inference", form: str, more: dict[str, Any], notes: bool = False) -> str:
+    """Format the tables that were asked for. In CSV, an extra one replaces the coefficients."""
     if form == "json":
         import json
 
-        return json.dumps(_finite(result.to_dict(**more)), indent=2) + "\n"
+        return json.dumps(_json_safe(result.to_dict(**more)), indent=2) + "\n"
     if form == "text":
         return result.summary(notes=notes, **more) + "\n"
     tables = [result.table, *more.values()]
     return "\n".join(result.format(form, each) for each in tables[-(form == "csv") :])
 
 
-def _finite(value: Any) -> Any:
-    """Write infinities, which JSON lacks, as the words that Python and JavaScript read as such."""
+def _json_safe(value: Any) -> Any:
+    """Replace what JSON lacks: NaN by null, and infinities by "Infinity" and "-Infinity"."""
     if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
+        return {key: _json_safe(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_finite, value))
+        return list(map(_json_safe, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     return value

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_PATIENCE = 0.5  # Seconds of work before a progress bar is worth showing.
+_PROGRESS_DELAY = 0.5  # Seconds of work before a progress bar is worth showing.
 
 
 def printable(text: object) -> str:
@@ -21,7 +21,7 @@ def note(message: str, kind: str = "note") -> None:
 
 
 def write_out(parts: Iterable[bytes]) -> None:
-    """Write UTF-8 to standard output whatever the terminal's encoding, or as text to a stand-in."""
+    """Write UTF-8 to standard output whatever its encoding, or text if it has no byte buffer."""
     sys.stdout.flush()
     if hasattr(sys.stdout, "buffer"):
         sys.stdout.buffer.writelines(parts)
@@ -32,7 +32,7 @@ def write_out(parts: Iterable[bytes]) -> None:
 
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[str], None] | None]:
-    """Show a bar on a terminal while long work runs. Yields the way to change its words."""
+    """Show a bar on a terminal while long work runs. Yield a function that sets its label."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -42,7 +42,7 @@ def progress(doing: str) -> Iterator[Callable[[str], None] | None]:
     columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(doing, total=None)
-    delay = threading.Timer(_PATIENCE, bar.start)
+    delay = threading.Timer(_PROGRESS_DELAY, bar.start)
     delay.start()
     try:
         yield lambda words: bar.update(task, description=words)

@@ -1,4 +1,4 @@
-"""The arguments and options that commands share, and those that they pass on unread."""
+"""The arguments and options that commands share, and those that they forward to the library."""
 
 import inspect
 import os
@@ -76,7 +76,7 @@ READING = {
 def forwarding(*groups: dict[str, Any]) -> Callable[[Command], Command]:
     """Give a command more options, which it takes as ``**options`` for a Python function.
 
-    Only those that the user gave arrive, so each default is written once, in that function.
+    Only options that the user gave are passed, so each default is written once, in that function.
     """
     added = {name: declared for group in groups for name, declared in group.items()}
 

@@ -6,7 +6,7 @@ from ogive.errors import InputError
 
 
 def split_formulas(data: list[str]) -> tuple[list[str], list[str]]:
-    """Part the files from any formulas that were given after them."""
+    """Separate the files from any formulas that were given after them."""
     count = len(data)
     while count > 1 and "~" in data[count - 1].lstrip("~") and not os.path.exists(data[count - 1]):
         count -= 1
@@ -34,7 +34,7 @@ def guard_report(report: str | None, data: list[str], *others: str | None) -> No
 
 
 def guard_suffix(output: str | None, allowed: list[str], what: str) -> None:
-    """Refuse, before any work is done, a name that promises another format."""
+    """Refuse, before any work is done, a name whose suffix is that of another format."""
     from ogive.tables.writing import check_suffix
 
     check_suffix(output or "", allowed, what)

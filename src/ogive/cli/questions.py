@@ -26,27 +26,18 @@ OPTIONS = {
     "hosmer_lemeshow": passed(bool, "Add that test of fit.", "", "--hosmer-lemeshow"),
     "validate": passed(bool, "Correct the model's quality by the bootstrap.", "", "--validate"),
 }
-_TABLES = (
-    "tests",
-    "proportional_odds",
-    "effects",
-    "margins",
-    "contrast",
-    "vif",
-    "auc",
-    "hosmer_lemeshow",
-    "validate",
-)
+# Each option names a table, except for these four, which modify one.
+_TABLES = [name for name in OPTIONS if name not in ("type", "at", "scale", "against")]
 
 
-class Questions:
-    """What was asked, taken out of a command's options. Some options imply their table."""
+class ExtraTables:
+    """The extra tables that were requested. It pops its own entries from the command's options."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         given = {name: options.pop(name) for name in OPTIONS if name in options}
         self.type, self.scale, self.against = map(given.get, ("type", "scale", "against"))
         self.at = _grid(given.get("at", ()))
-        self.contrasts = {text: _sides(text) for text in given.get("contrast", ())}
+        self.contrasts = {text: _contrast_sides(text) for text in given.get("contrast", ())}
         if self.scale and not self.contrasts:
             raise InputError("--scale is that of a --contrast, and there is none.")
         implied = {
@@ -56,7 +47,7 @@ class Questions:
         }
         self.tables = [name for name in _TABLES if given.get(name) or implied.get(name)]
 
-    def answers(self, result: "Inference", rival: "Inference | None") -> dict[str, "DataFrame"]:
+    def compute(self, result: "Inference", rival: "Inference | None") -> dict[str, "DataFrame"]:
         """Return each table that was asked for, under the name that it has in JSON."""
         arguments: dict[str, list[Any]] = {
             "tests": [self.type],
@@ -87,17 +78,18 @@ class Questions:
         )
 
 
-def _settings(text: str) -> dict[str, str | None]:
+def _assignments(text: str) -> dict[str, str | None]:
     """Read ``a=1,b=2``. A comma begins another column only where a name and ``=`` follow it."""
     parts = (part.partition("=") for part in re.split(r",(?=[^,=<>]+=)", text))
     return {name.strip(): value.strip() if sign else None for name, sign, value in parts}
 
 
 def _grid(texts: Any) -> dict[str, list[str] | None]:
+    """Read ``--at``: each column's values, or None if only its name was given."""
     from ogive.tables.request import split_levels
 
     grid: dict[str, list[str] | None] = {}
-    for name, values in (pair for text in texts for pair in _settings(text).items()):
+    for name, values in (pair for text in texts for pair in _assignments(text).items()):
         if values is None:
             grid |= dict.fromkeys(part.strip() for part in name.split(","))
         else:
@@ -105,9 +97,9 @@ def _grid(texts: Any) -> dict[str, list[str] | None]:
     return grid
 
 
-def _sides(text: str) -> list[dict[str, str | None]]:
+def _contrast_sides(text: str) -> list[dict[str, str | None]]:
     """Read ``a=1 vs a=0``, or ``a=1 vs 0``."""
-    sides = [_settings(side) for side in re.split(r"\s+vs\.?\s+", text)]
+    sides = [_assignments(side) for side in re.split(r"\s+vs\.?\s+", text)]
     if len(sides) == 2 and len(sides[0]) == 1 and list(sides[1].values()) == [None]:
         sides[1] = dict(zip(*sides, strict=True))
     if len(sides) != 2 or any(None in side.values() for side in sides):

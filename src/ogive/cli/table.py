@@ -8,7 +8,7 @@ from typer import Option
 
 from ogive.cli import options as shared
 from ogive.cli import paths
-from ogive.cli.infer import ESTIMATING, Form, tell_notes
+from ogive.cli.infer import ESTIMATING, Form, print_notes
 from ogive.cli.messages import note, progress, write_out
 from ogive.cli.options import option
 from ogive.errors import InputError, OgiveWarning
@@ -55,7 +55,7 @@ def table(
     paths.guard_suffix(output, list(ENDINGS), "a table of estimates")
     with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the results' notes.
-        references = _shared_out(read_references(options.pop("reference", ())), formulas)
+        references = _references_by_formula(read_references(options.pop("reference", ())), formulas)
         results = [
             infer(data, formula, reference=own, progress=tell, **options)
             for formula, own in zip(formulas, references, strict=True)
@@ -72,27 +72,26 @@ def table(
     else:
         write_out([made.format(form or "text").encode()])
     for at, result in enumerate(results):
-        tell_notes(
+        print_notes(
             result, f"{headings[at] if headings else f'Model {at + 1}'}: " * bool(formulas[1:])
         )
     if output:
         note(f"Saved the table as {output}.")
 
 
-def _shared_out(references: dict[str, object], formulas: list[str]) -> list[dict[str, object]]:
-    """Give each formula the references of its own columns, and any that no formula names."""
+def _references_by_formula(
+    references: dict[str, object], formulas: list[str]
+) -> list[dict[str, object]]:
+    """Give each formula its reference levels, leaving out columns that only other formulas name.
+
+    A formula with ``.`` can use any column, so it gets them all.
+    """
     from ogive.tables.formula import mentioned
     from ogive.tables.table import name_key
 
     named = [set(map(name_key, mentioned(formula))) for formula in formulas]
-    elsewhere = [set().union(*named) - own for own in named]
-    return [
-        {
-            name: level
-            for name, level in references.items()
-            if dotted or name_key(name) not in others
-        }
-        for dotted, others in zip(
-            (re.search(r"[~+(] *\.(?!\d)", f) for f in formulas), elsewhere, strict=True
-        )
-    ]
+    chosen = []
+    for formula, own in zip(formulas, named, strict=True):
+        others = () if re.search(r"[~+(] *\.(?!\d)", formula) else set().union(*named) - own
+        chosen.append({k: level for k, level in references.items() if name_key(k) not in others})
+    return chosen
