@@ -8,11 +8,11 @@ from ogive.model.evaluation import Evaluation
 from ogive.model.record import Card, Record
 from ogive.tables.axes import Scale
 
-_APPROVED = np.arange(0.1, 0.96, 0.05)
+_APPROVAL_RATES = np.arange(0.1, 0.96, 0.05)
 
 
-def card_of(record: Record) -> Card:
-    """Return a record's card, or say that it is no scorecard."""
+def _require_card(record: Record) -> Card:
+    """Return a record's scorecard, or raise if the model is not one."""
     if record.card is None:
         raise InputError("Only a scorecard has points. ogive.scorecard fits one.")
     return record.card
@@ -20,7 +20,7 @@ def card_of(record: Record) -> Card:
 
 def points_frame(record: Record) -> pl.DataFrame:
     """Return a row for each bin of each column."""
-    card, encoder = card_of(record), record.encoder
+    card, encoder = _require_card(record), record.encoder
     rows, events, columns, bins = np.array(card.rows), np.array(card.events), [], []
     for term in encoder.terms:
         labels = encoder.labels(axis := term.axes[0])
@@ -28,7 +28,7 @@ def points_frame(record: Record) -> pl.DataFrame:
             labels[int(axis.gap)] += ", or missing"
         columns += [term.name] * term.size
         bins += labels
-    # Half a row keeps finite the evidence of a bin that has only one class.
+    # A bin with only one class gets half a row of each, so that its weight of evidence is finite.
     counts = np.array([rows - events, events])
     totals = counts[:, encoder.spans[0]].sum(axis=1, keepdims=True)
     good, bad = (counts + 0.5 * (counts.min(axis=0) <= 0)) / totals
@@ -48,17 +48,17 @@ def points_frame(record: Record) -> pl.DataFrame:
 
 
 def cutoff_frame(record: Record, evaluation: Evaluation | None) -> pl.DataFrame:
-    """Return, for some cut-offs, what becomes of the rows with at least so many points."""
-    card = card_of(record)
+    """Return the approval and event rates at cut-offs that approve about 10% to 95% of rows."""
+    card = _require_card(record)
     if evaluation is None or (curve := evaluation.curve) is None:
         raise InputError("Cut-offs need rows of both classes. Give some data with the outcome.")
     shares = np.sum(evaluation.counts, axis=1) / np.sum(evaluation.counts)
     rate = shares[evaluation.positive or 0]
     bad = rate * (1 - np.array(curve.true_positive_rate))
     approved = bad + (1 - rate) * (1 - np.array(curve.false_positive_rate))
-    at = np.unique(np.abs(approved[:, None] - _APPROVED).argmin(axis=0))
+    at = np.unique(np.abs(approved[:, None] - _APPROVAL_RATES).argmin(axis=0))
     at = at[approved[at] > 1e-12]
-    declined = np.clip(curve.threshold, 1e-300, 1 - 1e-16)[at]  # The least risk that is.
+    declined = np.clip(curve.threshold, 1e-300, 1 - 1e-16)[at]  # The lowest declined probability.
     columns = {
         "cutoff": card.score(np.log(declined / (1 - declined))).astype(np.int64) + 1,
         "approved": approved[at],

@@ -1,4 +1,4 @@
-"""The mistakes that a good score hides: a leak, repeated people, and wild cells."""
+"""Problems that good held-out quality can hide: target leakage, repeated subjects and outliers."""
 
 from collections.abc import Iterator
 
@@ -14,17 +14,17 @@ from ogive.tables.detection import ID_NAME
 from ogive.tables.outliers import far_values, usual_sizes
 from ogive.tables.table import Floats
 
-# A column gives the outcome away if alone it removes this share of the squared error of guessing:
-# for classes, and for a number. That is looked for only in a model with this much skill.
-_LEAK, _LEAK_OF_NUMBER, _SUSPECT_SKILL = 0.96, 0.999, 0.7
-_ROWS_LOOKED_AT, _FEWEST_ROWS = 5_000, 50
-# A category may name people if it has this many levels, and is named like a key; or if it has
-# that many, with few rows each, and its effects are this large.
-_KEYS, _MANY_LEVELS, _ROWS_EACH, _LARGE_EFFECT = 20, 100, 30, 0.7
+# A column may be a leak if it alone explains this share of a class's or a number's variance.
+_LEAK_R2_CLASSES, _LEAK_R2_NUMBER = 0.96, 0.999
+_SUSPECT_SKILL = 0.7  # A model with less held-out skill is not checked for leaks.
+_SAMPLE_ROWS, _FEWEST_ROWS = 5_000, 50
+# A category with few rows per level may identify subjects. It needs `_ID_LEVELS` levels if it is
+# named like an ID, and otherwise `_MANY_LEVELS` and effects with a large standard deviation.
+_ID_LEVELS, _MANY_LEVELS, _ROWS_PER_LEVEL, _LARGE_EFFECT = 20, 100, 30, 0.7
 
 
 def with_cautions(record: Record, sample: Sample, grouped: bool) -> Record:
-    """Add what should worry a reader, and the usual sizes by which later rows are checked."""
+    """Add the cautions, and each number's usual magnitudes, which later reveal a change of unit."""
     columns, found = [], []
     for column in record.encoder.columns:
         if isinstance(column, Number):
@@ -33,7 +33,7 @@ def with_cautions(record: Record, sample: Sample, grouped: bool) -> Record:
             found += _far_values(record, sample, column.name)
         columns.append(column)
     found += _leaks(record, sample)
-    found += [] if grouped else _people(record)
+    found += [] if grouped else _subject_ids(record)
     summary = replace(record.summary, cautions=found)
     return replace(record, encoder=replace(record.encoder, columns=columns), summary=summary)
 
@@ -48,25 +48,27 @@ def _leaks(record: Record, sample: Sample) -> Iterator[str]:
     held_out, rows = record.summary.held_out, len(sample.target)
     if rows < _FEWEST_ROWS or held_out is None or skill(held_out) < _SUSPECT_SKILL:
         return
-    some = slice(None, None, rows // _ROWS_LOOKED_AT + 1)
+    some = slice(None, None, rows // _SAMPLE_ROWS + 1)
     target, classes = sample.target[some], len(record.outcome.classes)
     outcomes = np.eye(classes)[target] if classes > 2 else target[:, None]
     for name, values in sample.values.items():
-        if values.dtype == object:  # Texts have no order, so the model speaks for its strongest.
+        if values.dtype == object:
+            # Free text cannot be sorted. If it is the strongest term, it gets the model's skill.
             share = skill(held_out) * (effects(record)[0].term.variables == [name])
         else:
-            share = _explained(values[some], outcomes)
-        if share > (_LEAK if classes else _LEAK_OF_NUMBER):
+            share = _r_squared(values[some], outcomes)
+        if share > (_LEAK_R2_CLASSES if classes else _LEAK_R2_NUMBER):
             yield (
                 f"Column {name!r} alone all but gives {record.outcome.name!r} away. If it is known "
                 "only afterwards, that is a leak: leave it out with --ignore."
             )
 
 
-def _explained(values: Floats, outcomes: Floats) -> float:
-    """Return the share of the outcomes' variance that neighbours in a column have in common.
+def _r_squared(values: Floats, outcomes: Floats) -> float:
+    """Return a nonparametric R² of the outcomes on one column.
 
-    Half the mean square of successive differences is what is left (von Neumann 1941).
+    With rows sorted by the column, half the mean square of successive differences estimates the
+    residual variance (von Neumann 1941).
     """
     shuffled = np.random.default_rng(0).permutation(len(values))  # Ties may be sorted by outcome.
     ordered = outcomes[shuffled[np.argsort(values[shuffled], kind="stable")]]
@@ -74,19 +76,19 @@ def _explained(values: Floats, outcomes: Floats) -> float:
     return 1 - left / (outcomes.var(axis=0).sum() or left or 1)
 
 
-def _people(record: Record) -> Iterator[str]:
-    """Name each category whose levels seem to be individuals, who will not be met again."""
+def _subject_ids(record: Record) -> Iterator[str]:
+    """Name each category whose levels seem to be individuals, and so will not recur in new data."""
     encoder = record.encoder
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
-        if not term.factor or term.variables[1:] or term.size < _KEYS:
+        if not term.factor or term.variables[1:] or term.size < _ID_LEVELS:
             continue
         name, each = term.variables[0], record.summary.rows / term.size
         spread = max(np.std(coef[span]) for coef in record.coef)
         held_out = record.summary.held_out
         linear = record.outcome.family == "linear"
         unit = (held_out.baseline["rmse"] or 1.0) if linear and held_out else 1.0
-        nameless = term.size >= _MANY_LEVELS and spread > _LARGE_EFFECT * unit
-        if each <= _ROWS_EACH and (nameless or ID_NAME.search(name)):
+        many_large_effects = term.size >= _MANY_LEVELS and spread > _LARGE_EFFECT * unit
+        if each <= _ROWS_PER_LEVEL and (many_large_effects or ID_NAME.search(name)):
             yield (
                 f"Column {name!r} seems to name {term.size:,} individuals, with about {each:.0f} "
                 "rows each, so the held-out quality is for those already seen. For new ones, "

@@ -20,9 +20,10 @@ class Contrasts(NamedTuple):
     Attributes
     ----------
     against : list of str or None
-        The reference level.
+        The reference level, for the design columns of a category's main effect.
     alone : ndarray of bool
-        Whether the coefficient means anything without the others of its interaction or curve.
+        Whether the coefficient can be interpreted by itself, unlike one of a spline basis or of a
+        variable that interacts with a category.
     """
 
     coef: Floats
@@ -32,7 +33,7 @@ class Contrasts(NamedTuple):
 
 
 def contrasts(record: Record) -> Contrasts:
-    """Measure each level from the one that the model leaves out, or else from the first."""
+    """Return treatment contrasts, against the level with no coefficient or else the first level."""
     encoder, coef, intercept = record.encoder, np.array(record.coef), np.array(record.intercept)
     against: list[str | None] = [None] * coef.shape[1]
     alone = np.ones(coef.shape[1], bool)
@@ -57,7 +58,11 @@ def contrasts(record: Record) -> Contrasts:
 
 
 class Quoted(NamedTuple):
-    """Each design column's effect, a name that says of what, and its `size` across the rows."""
+    """Each design column's effect, labelled with its step or its reference level.
+
+    `sizes` are the effects of one standard deviation, `alone` is as in `Contrasts`, and
+    `reference` marks the reference levels themselves.
+    """
 
     names: list[str]
     coef: Floats
@@ -73,7 +78,8 @@ def quoted(record: Record) -> Quoted:
     """
     found, deviations = contrasts(record), np.array(record.deviations)
     steps = 10.0 ** np.round(np.log10(penalty_scales(record.encoder, deviations)))
-    share = np.array(record.means) % 1  # Only a column such as 0 and 1 has this variance.
+    # A column of two consecutive integers, such as 0 and 1, has variance p(1 - p). Its step is 1.
+    share = np.array(record.means) % 1
     steps[np.isclose(deviations**2, share * (1 - share), rtol=1e-6, atol=0)] = 1
     names, reference = [], []
     for name, step, level in zip(record.encoder.names, steps, found.against, strict=True):

@@ -1,4 +1,4 @@
-"""What a model could not fully use in the rows that it scored, told once for all chunks."""
+"""Problems in the rows that were scored, summed over chunks so that each is reported once."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ import numpy as np
 from ogive.errors import OgiveWarning, listing, tell
 from ogive.tables.table import Floats, count, loss_notes
 
-_MOST_NOTES = 100  # Each chunk may word its own.
-# A column may have another unit if this share of its values, and so many, have an unusual size.
-_UNUSUAL, _FEWEST_UNUSUAL, _SIZES_LOOKED_AT = 0.25, 5, 1_000
+_MOST_NOTES = 100  # Notes can differ from chunk to chunk, so their number needs a limit.
+# A column gets a warning if at least this share and this number of its values are out of range.
+_UNUSUAL_SHARE, _FEWEST_ROWS = 0.25, 5
+_SAMPLE_ROWS = 1_000
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Counts and names, which add up with +.
+    """The problems in one or more chunks. ``+`` merges them.
 
     Attributes
     ----------
@@ -30,10 +31,11 @@ class Diagnostics:
     incomplete, lacking
         The rows with no score, and the columns that they lack.
     lost : dict
-        By column, the rows that could not be measured for want of it.
+        By column, the rows left out of an evaluation because that column is missing.
     sizes : dict
-        By column and "all", "larger" or "smaller", some of its values other than zero, and those
-        among them that are beyond the usual sizes. By "rows" and "beyond", likewise for a curve.
+        Counts by (column, kind). "all" counts nonzero values, and "larger" and "smaller" those
+        outside the usual magnitudes. For a curve, "rows" counts values, and "beyond" those outside
+        its end knots.
     """
 
     unseen: Counter[str] = field(default_factory=Counter)
@@ -59,33 +61,33 @@ class Diagnostics:
         )
 
     def count_unusual(self, name: str, values: Floats, usual: tuple[float, float]) -> None:
-        """Count some of a column's values by their size."""
-        if len(values) >= _FEWEST_UNUSUAL:
-            step = len(values) // _SIZES_LOOKED_AT + 1
+        """Estimate from a sample how many values are outside a column's `usual` magnitudes."""
+        if len(values) >= _FEWEST_ROWS:
+            step = len(values) // _SAMPLE_ROWS + 1
             sizes = np.abs(values[::step])
             counted = sizes > 0, sizes > usual[1], (sizes > 0) & (sizes < usual[0])
             for kind, rows in zip(("all", "larger", "smaller"), counted, strict=True):
                 self.sizes[name, kind] += step * int(np.count_nonzero(rows))
 
     def count_beyond(self, name: str, values: Floats, ends: tuple[float, float]) -> None:
-        """Count the rows for which a curve is held at one of its ends."""
+        """Count the values outside a curve's end knots, where it is flat."""
         self.sizes[name, "rows"] += len(values)
         self.sizes[name, "beyond"] += int(np.count_nonzero((values < ends[0]) | (values > ends[1])))
 
-    def _mostly(self, kind: str, among: str) -> list[str]:
-        """Return the columns with many values of a kind."""
+    def _flagged(self, kind: str, among: str) -> list[str]:
+        """Return the columns whose count of one `kind` is a large share of their count `among`."""
         return [
             name
             for (name, own), rows in self.sizes.items()
-            if own == kind and rows >= max(_UNUSUAL * self.sizes[name, among], _FEWEST_UNUSUAL)
+            if own == kind and rows >= max(_UNUSUAL_SHARE * self.sizes[name, among], _FEWEST_ROWS)
         ]
 
     def changes(self) -> list[str]:
-        """Say what was done to the rows."""
+        """Return the notes on how rows were read, and on which were left out."""
         return [*self.notes, *loss_notes(self.lost)]
 
     def cautions(self) -> Iterator[str]:
-        """Say what makes some scores less than they seem."""
+        """Yield a warning for each reason that some scores are unreliable or missing."""
         for name, rows in self.unseen.items():
             yield (
                 f"Column {name!r} has a value that the model never saw in {count(rows, 'row')} "
@@ -96,7 +98,7 @@ class Diagnostics:
                 f"Column {name!r} is missing in {count(rows, 'row')}, and never was in training. "
                 "It gets the median there."
             )
-        rescaled = {way: self._mostly(way, "all") for way in ("larger", "smaller")}
+        rescaled = {way: self._flagged(way, "all") for way in ("larger", "smaller")}
         for way, names in rescaled.items():
             if names:
                 yield (
@@ -104,7 +106,7 @@ class Diagnostics:
                     "Has the unit changed?"
                 )
         named = {name for names in rescaled.values() for name in names}
-        if names := [name for name in self._mostly("beyond", "rows") if name not in named]:
+        if names := [name for name in self._flagged("beyond", "rows") if name not in named]:
             yield (
                 f"Many values of {listing(names)} are beyond those in training, so they get the "
                 "effect of the nearest. A model with linear=True would extend its lines."
@@ -114,7 +116,7 @@ class Diagnostics:
             yield f"No prediction for {rows_named} in {listing(self.lacking)}."
 
     def tell(self) -> None:
-        """Warn of both."""
+        """Issue the `changes` and the `cautions` as Python warnings."""
         tell(self.changes(), stacklevel=5)
         for caution in self.cautions():
             warnings.warn(caution, OgiveWarning, stacklevel=5)

@@ -1,7 +1,7 @@
 """How far new rows have moved from those that a model was fitted to.
 
-The population stability index is Σ (new − old) · ln(new / old) over the shares of some bins. With
-no drift, it times n·m / (n + m) is about χ² (Yurdakul and Naranjo 2020).
+The population stability index (PSI) is Σ (new − old) · ln(new / old) over the bins' shares. For
+samples of n and m rows with no drift, PSI · n·m / (n + m) is about χ² (Yurdakul and Naranjo 2020).
 """
 
 from functools import partial
@@ -14,7 +14,7 @@ from scipy.special import chdtrc, expit
 from ogive.errors import InputError, listing, tell
 from ogive.model.diagnostics import Diagnostics
 from ogive.model.evaluation import Evaluation
-from ogive.model.profile import SCORE, comparable, row_weights, shown_score, totals
+from ogive.model.profile import SCORE, bin_totals, binnable, displayed_score, row_weights
 from ogive.model.record import Record, Spread
 from ogive.model.scoring import Scorer
 from ogive.sources.parts import Parts
@@ -23,16 +23,16 @@ from ogive.tables.columns import Date, Text
 from ogive.tables.edges import bin_names
 from ogive.tables.table import Floats, count
 
-# The lenders' rule of thumb: from 0.1 a population has moved, and from 0.25 it has moved far.
+# The usual rule in credit scoring: a PSI of 0.1 is a moderate shift, and one of 0.25 a large one.
 MOVED, MOVED_FAR = 0.1, 0.25
-# The chance that a fresh sample like the training rows raises any alarm.
-FALSE_ALARMS = 0.002
-# Predictions are off if their mean misses the outcomes' by this share, and by more than chance.
-OFF = 0.1
+# The family-wise significance level, which Bonferroni's rule divides among the columns and score.
+_ALPHA = 0.002
+# The relative gap between the mean prediction and the mean outcome that counts as miscalibration.
+_CALIBRATION_TOLERANCE = 0.1
 
 
 class Shift(NamedTuple):
-    """One column's shares of some `bins`, then and now."""
+    """One column's share of rows in each bin, in training (`before`) and in new data (`now`)."""
 
     column: str
     bins: list[str]
@@ -53,7 +53,7 @@ class Drift(NamedTuple):
 
     @property
     def frame(self) -> pl.DataFrame:
-        """The score, and then the columns from the least stable."""
+        """A row for the score, and then one for each column, by decreasing PSI."""
         fields = ("column", "psi", "drifted", "change")
         columns: dict[str, Any] = {n: [getattr(each, n) for each in self.shifts] for n in fields}
         for name, mean in zip(("predicted", "observed"), self.means or (), strict=False):
@@ -65,7 +65,7 @@ def measure_drift(scorer: Scorer, data: Table | Parts[Table]) -> Drift:
     """Compare some rows with the model's profile, in one pass."""
     if not (record := scorer.record).profile:
         raise InputError("This model holds no profile of its training rows. Fit it again.")
-    visit = partial(_count, scorer)
+    visit = partial(_chunk_totals, scorer)
     counts, (rows, squares), sums, tallies, diagnostics = (
         visit(data) if isinstance(data, Table) else data.sweep(visit)
     )
@@ -85,16 +85,20 @@ def measure_drift(scorer: Scorer, data: Table | Parts[Table]) -> Drift:
     )
 
 
-def _count(scorer: Scorer, table: Table) -> tuple[Any, ...]:
-    """Return the weight in each bin, the rows, and all that measures any that have an outcome."""
+def _chunk_totals(scorer: Scorer, table: Table) -> tuple[Any, ...]:
+    """Return one chunk's totals, all of which add up over chunks.
+
+    They are each column's weight by bin; the rows and their sum of squared weights; the weight and
+    the weighted sums of predictions and outcomes, where known; the tallies; and the diagnostics.
+    """
     record, notes = scorer.record, list(table.notes)
     values, weight = scorer.encoder.read(table, notes), row_weights(record, table)
     encoded, diagnostics = scorer.encode(table, values)
     diagnostics.notes[:], scores = notes, scorer.apply(encoded)
     weight[encoded.incomplete] = 0  # Training left such rows out too.
-    columns = [(each, comparable(values[each.name])) for each in record.encoder.columns]
-    pairs = zip(record.profile, [*columns, (None, shown_score(record, scores))], strict=True)
-    counts = tuple(totals(spread, *column, weight) for spread, column in pairs)
+    columns = [(each, binnable(values[each.name])) for each in record.encoder.columns]
+    pairs = zip(record.profile, [*columns, (None, displayed_score(record, scores))], strict=True)
+    counts = tuple(bin_totals(spread, *column, weight) for spread, column in pairs)
     sums, tallies = np.zeros(3), None
     needed = filter(None, (record.outcome.column, record.outcome.weights, record.outcome.trials))
     known = all(table.names.get(each.name) for each in needed)
@@ -102,13 +106,13 @@ def _count(scorer: Scorer, table: Table) -> tuple[Any, ...]:
         tallies, (scores, target, own, _) = scorer.tally(*measured), measured
         own = np.ones(len(target)) if own is None else own
         sums = np.array(
-            [own.sum(), *(own @ each for each in _said_and_seen(scorer, scores, target))]
+            [own.sum(), *(own @ each for each in _predicted_and_observed(scorer, scores, target))]
         )
     return counts, np.array([len(table), weight @ weight]), sums, tallies, diagnostics
 
 
-def _said_and_seen(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats, Floats]:
-    """Return predictions and outcomes. Among many classes, they are of the likeliest one."""
+def _predicted_and_observed(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats, Floats]:
+    """Return predictions and outcomes: with three or more classes, for the likeliest class."""
     if len(scorer.outcome.classes) > 2:
         shares = scorer.probabilities(scores)
         return shares.max(axis=1), 1.0 * (shares.argmax(axis=1) == target)
@@ -118,14 +122,14 @@ def _said_and_seen(scorer: Scorer, scores: Floats, target: Any) -> tuple[Floats,
 def _shift(
     record: Record, spread: Spread, counts: Floats, rows: float, diagnostics: Diagnostics
 ) -> Shift:
-    before, seen, bins = np.array(spread.shares), counts / counts.sum(), _bins(record, spread)
+    before, seen, bins = np.array(spread.shares), counts / counts.sum(), _bin_labels(record, spread)
     now, numbers, later = seen.copy(), len(spread.edges) + 1, 0.0
     if isinstance(record.encoder.by_name.get(spread.name), Date):
-        # Later dates are expected, so they count as if they were spread as the old ones are.
+        # Dates after the training period are no drift, so share them out as in training.
         later, now[numbers - 1] = now[numbers - 1], 0
         now[:numbers] += later * before[:numbers] / (before[:numbers].sum() or 1)
-    parts, chance = _stability(before, spread.rows, now, rows)
-    drifted = bool(parts.sum() >= MOVED and chance < FALSE_ALARMS / len(record.profile))
+    parts, p_value = _psi(before, spread.rows, now, rows)
+    drifted = bool(parts.sum() >= MOVED and p_value < _ALPHA / len(record.profile))
     at = int(np.argmax(parts * (now >= before)))
     change = f"{bins[at]}: from {before[at]:.0%} to {seen[at]:.0%}"
     if drifted and spread.levels is None and at < numbers and not later:
@@ -141,8 +145,8 @@ def _shift(
     return Shift(spread.name, [bins[k] for k in shown], before[shown], seen[shown], *facts)
 
 
-def _stability(before: Floats, m: float, now: Floats, n: float) -> tuple[Floats, float]:
-    """Return each bin's part of the index between m rows and n, and the chance of so much."""
+def _psi(before: Floats, m: float, now: Floats, n: float) -> tuple[Floats, float]:
+    """Return each bin's term of the PSI between samples of m and n rows, and a p-value."""
     used, parts = before + now > 0, np.zeros(len(before))
     # A bin that one side lacks would make the index infinite, so each gets half a row's share.
     old, new = before[used] + 0.5 / m, now[used] + 0.5 / n
@@ -155,7 +159,7 @@ def _stability(before: Floats, m: float, now: Floats, n: float) -> tuple[Floats,
     return parts, float(chdtrc(max(used.sum() - 1, 1), min(statistic, smoothed)))
 
 
-def _bins(record: Record, spread: Spread) -> list[str]:
+def _bin_labels(record: Record, spread: Spread) -> list[str]:
     """Name a spread's bins."""
     column: Any = None if spread is record.profile[-1] else record.encoder.by_name[spread.name]
     if spread.levels is not None:
@@ -169,14 +173,19 @@ def _bins(record: Record, spread: Spread) -> list[str]:
 def _with_calibration(
     record: Record, score: Shift, found: Evaluation, predicted: float, observed: float
 ) -> Shift:
-    """Say whether the outcomes are as predicted on average. The model's own rows had luck too."""
+    """Mark the score as drifted if the mean prediction and outcome differ significantly.
+
+    The variance of the difference includes the sampling error of the training rows.
+    """
     if found.classes:
         variance, size, form = predicted * (1 - predicted), min(predicted, 1 - predicted), ".1%"
     else:
         variance, size, form = (found["rmse"] or 0) ** 2, found.baseline["rmse"] or 0, ",.4g"
-    luck = variance * (1 / found.observations + 1 / record.summary.rows)
+    variance *= 1 / found.observations + 1 / record.summary.rows
     miss = abs(observed - predicted)
-    off = bool(miss > OFF * size and chdtrc(1, miss**2 / (luck or 1e-300)) < FALSE_ALARMS)
+    off = bool(
+        miss > _CALIBRATION_TOLERANCE * size and chdtrc(1, miss**2 / (variance or 1e-300)) < _ALPHA
+    )
     words = f"predicts {predicted:{form}} where {observed:{form}} is observed"
     change = f"{words}; {score.change}" if off else score.change
     return score._replace(column=SCORE, drifted=score.drifted or off, change=change)

@@ -19,7 +19,7 @@ _CURVE_POINTS = 100  # Enough to draw, and little to store.
 
 
 class Bin(Struct, frozen=True):
-    """Rows of like prediction: their weight, mean predicted probability and observed share."""
+    """A calibration bin: its rows' weight, mean predicted probability and observed share."""
 
     rows: float
     predicted: float
@@ -84,12 +84,12 @@ class Evaluation(Struct, frozen=True, kw_only=True):
         return f"Evaluation(rows={self.rows}, {', '.join(shown)})"
 
     def against(self, null: "Evaluation") -> "Evaluation":
-        """Return the same with another model's measures as the baseline."""
+        """Return a copy with another model's measures as the baseline."""
         return replace(self, baseline={name: null[name] for name in self.baseline})
 
     @property
     def observations(self) -> float:
-        """How many independent outcomes were seen, which decides what chance can do."""
+        """The sample size for tests: the number of trials if there are any, or else of rows."""
         return self.trials or self.rows
 
     @property
@@ -170,10 +170,8 @@ def report_numbers(tally: NumberTally) -> Evaluation:
     mean = means[0] + weights @ (means - means[0]) / total
     variance = weights @ (variances + (means - mean) ** 2) / total
     spread = tally.targets.weight @ np.abs(tally.targets.scores - mean) / total
-    metrics, baseline = (
-        measures(tally.squares / total, tally.absolute / total),
-        measures(variance, spread),
-    )
+    metrics = measures(tally.squares / total, tally.absolute / total)
+    baseline = measures(variance, spread)
     if len(tally.deviances):
         own, saturated = (tally.deviances / total).tolist()
         metrics = {"deviance": own, **metrics}
@@ -219,7 +217,7 @@ def tally_classes(
 def report_classes(
     tally: ClassTally, outcome: Outcome, threshold: float, card: bool = False
 ) -> Evaluation:
-    """Turn a classifier's tally into measures, with those that lenders use for a score`card`."""
+    """Turn a classifier's tally into measures. With `card`, add a scorecard's Gini and KS."""
     counts, positive, total = tally.counts, outcome.positive, tally.counts.sum()
     shares = counts.sum(axis=1) / total
     judged = range(len(counts)) if positive is None else [positive]
@@ -244,7 +242,7 @@ def report_classes(
         metrics["precision"] = float(hits / n) if (n := counts[:, positive].sum()) else None
         metrics["recall"] = float(hits / n) if (n := counts[positive].sum()) else None
     if card and rankings:
-        metrics |= {"gini": 2 * rankings[0].auc() - 1, "ks": rankings[0].separation()}
+        metrics |= {"gini": 2 * rankings[0].auc() - 1, "ks": rankings[0].ks()}
         baseline |= {"gini": 0.0, "ks": 0.0}
     return Evaluation(
         rows=tally.rows,
@@ -275,8 +273,8 @@ class Ranking(NamedTuple):
         area = np.trapezoid(np.append(0, self.hits), np.append(0, self.misses))
         return float(area / (self.hits[-1] * self.misses[-1]))
 
-    def separation(self) -> float:
-        """Return Kolmogorov and Smirnov's statistic: the widest gap between the two classes."""
+    def ks(self) -> float:
+        """Return the Kolmogorov-Smirnov statistic between the two classes' scores."""
         return float(np.abs(self.hits / self.hits[-1] - self.misses / self.misses[-1]).max())
 
     def precision(self) -> Floats:
@@ -286,10 +284,10 @@ class Ranking(NamedTuple):
         return float(np.diff(self.hits, prepend=0) @ self.precision() / self.hits[-1])
 
     def curve(self) -> Curve:
-        recall, alarms = self.hits / self.hits[-1], self.misses / self.misses[-1]
-        at = np.unique(np.searchsorted(recall + alarms, np.linspace(0, 2, _CURVE_POINTS)))
+        recall, fpr = self.hits / self.hits[-1], self.misses / self.misses[-1]
+        at = np.unique(np.searchsorted(recall + fpr, np.linspace(0, 2, _CURVE_POINTS)))
         thresholds = np.exp(-np.logaddexp(0, -self.scores[at]))
-        columns = (thresholds, recall[at], alarms[at], self.precision()[at])
+        columns = (thresholds, recall[at], fpr[at], self.precision()[at])
         return Curve(*(column.tolist() for column in columns))
 
 
@@ -302,10 +300,10 @@ def rank(scores: Floats, mass: Floats, weight: Floats) -> Ranking:
 
 
 def _calibrate(probability: Floats, mass: Floats, weight: Floats) -> list[Bin]:
-    """Group rows by their probability, with equal ones together."""
+    """Bin rows by quantiles of their probability, keeping ties in one bin."""
     step = len(weight) // 100_000 + 1  # The edges need not be exact.
     levels = np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS
     edges = np.quantile(probability[::step], levels, weights=weight[::step], method="inverted_cdf")
     group = np.searchsorted(edges, probability)
     sums = (np.bincount(group, each).tolist() for each in (weight, weight * probability, mass))
-    return [Bin(n, said / n, seen / n) for n, said, seen in zip(*sums, strict=True) if n]
+    return [Bin(n, expected / n, hits / n) for n, expected, hits in zip(*sums, strict=True) if n]

@@ -14,18 +14,18 @@ from ogive.model.record import Record
 from ogive.model.scoring import Scorer
 from ogive.tables import Encoded, Table
 from ogive.tables.encoder import Term
-from ogive.tables.expressions import Call, Expression, IsLevel, Values, leaves
+from ogive.tables.expressions import Call, Expression, IsLevel, Values, columns_in
 from ogive.tables.table import Floats
 
 CLASS, AVERAGE, SCORE = "(class)", "(average)", "(score)"
 MOST_SPARSE_CELLS = 100_000_000
-NEGLIGIBLE = 1e-12  # A smaller contribution is rounding, and no reason.
+NEGLIGIBLE = 1e-12  # A smaller contribution is rounding error, and is never given as a reason.
 
-_CELLS_A_BLOCK = 1 << 16  # Ranking a block of this size stays in the cache.
+_BLOCK_CELLS = 1 << 16  # Ranking a block of this size stays in the cache.
 
 
 class Explanation(NamedTuple):
-    """Each row's score as `average` plus its column of `parts`, which has a row for each name.
+    """Scores as `average` plus the sum of the contributions `parts`, of shape (names, rows).
 
     With three or more classes, `output` holds the class that is explained for each row.
     """
@@ -39,13 +39,13 @@ class Explanation(NamedTuple):
 def explain(scorer: Scorer, table: Table, scores: Floats, of: object = None) -> Explanation:
     """Split the scores of a table's rows among its columns."""
     output = _explained_class(scorer, scores, of)
-    ledger = _Ledger(scorer, len(table), output)
+    attribution = _Attribution(scorer, len(table), output)
     values = scorer.encoder.read(table)
     with np.errstate(all="ignore"):  # Incomplete rows hold anything until they are blanked.
-        ledger.enter(scorer.encoder.encode(table, values), values)
-    ledger.parts[:, np.isnan(scores[0])] = np.nan
-    average = np.broadcast_to(ledger.pick(ledger.average), len(table))
-    return Explanation(list(ledger.places), ledger.parts, average, output)
+        attribution.add_terms(scorer.encoder.encode(table, values), values)
+    attribution.parts[:, np.isnan(scores[0])] = np.nan
+    average = np.broadcast_to(attribution.pick(attribution.average), len(table))
+    return Explanation(list(attribution.places), attribution.parts, average, output)
 
 
 def explanation_frame(scorer: Scorer, found: Explanation) -> pl.DataFrame:
@@ -81,7 +81,7 @@ class Reasons(NamedTuple):
 
 
 def asked_reasons(record: Record, reasons: int, reasons_for: object) -> Reasons:
-    """Check what was asked for. A scorecard's reasons are by default for its positive class."""
+    """Validate the options for reasons. A scorecard's are by default for its positive class."""
     outcome = record.outcome
     if not isinstance(reasons, int | np.integer) or reasons < 0:
         raise InputError(f"reasons must be a whole number of zero or more, not {reasons!r}.")
@@ -104,17 +104,17 @@ def reason_columns(found: Explanation, reasons: Reasons) -> dict[str, pl.Series]
     """Name the columns that move each row's score most, and say by how much."""
     width, rows = found.parts.shape
     order = np.empty((min(reasons.most, width), rows), np.intp)
-    pushes: Any = partial(np.multiply, reasons.sign) if reasons.sign else np.abs
-    step = _CELLS_A_BLOCK // max(width, 1) + 1
+    strength: Any = partial(np.multiply, reasons.sign) if reasons.sign else np.abs
+    step = _BLOCK_CELLS // max(width, 1) + 1
     for start in range(0, rows, step):
-        sizes = pushes(found.parts[:, start : start + step].T, order="C")
+        sizes = strength(found.parts[:, start : start + step].T, order="C")
         for largest in order[:, start : start + step]:
             sizes.argmax(axis=1, out=largest)
             sizes[np.arange(len(sizes)), largest] = -np.inf
     names, columns = pl.Series(found.names), {}
     for rank, largest in enumerate(order, 1):
         amounts = found.parts[largest, np.arange(rows)]
-        nothing = pl.Series(~(pushes(amounts) > NEGLIGIBLE))
+        nothing = pl.Series(~(strength(amounts) > NEGLIGIBLE))
         columns[f"reason_{rank}"] = names.gather(pl.Series(largest).set(nothing, None))
         columns[f"contribution_{rank}"] = pl.Series(amounts).set(nothing, None)
     return columns
@@ -134,12 +134,12 @@ def _explained_class(scorer: Scorer, scores: Floats, of: object) -> NDArray[np.i
     return np.full(scores.shape[1], outcome.find(of))
 
 
-class _Ledger:
-    """Credits each design column's share of the score to the table's columns."""
+class _Attribution:
+    """Accumulates each table column's contribution to the score, from its design columns."""
 
     def __init__(self, scorer: Scorer, rows: int, output: NDArray[np.intp] | None) -> None:
         self.scorer, self.output, encoder = scorer, output, scorer.encoder
-        names = credited(scorer.record)
+        names = contributors(scorer.record)
         if encoder.sparse is not None and len(names) * rows > MOST_SPARSE_CELLS:
             raise InputError(
                 f"Explaining {rows:,} rows of {len(names):,} sparse features would take more "
@@ -147,17 +147,20 @@ class _Ledger:
             )
         self.places = {name: at for at, name in enumerate(names)}
         self.parts = np.zeros((len(names), rows))
-        self.coef = contrast(scorer, scorer.coef)
-        self.average, self.means = contrast(scorer, scorer.intercept).copy(), feature_means(scorer)
+        self.coef = centre_classes(scorer, scorer.coef)
+        self.average = centre_classes(scorer, scorer.intercept).copy()
+        self.means = feature_means(scorer)
 
     def pick(self, by_output: Floats) -> Any:
+        """Select, for each row, the output that is explained."""
         return by_output[0 if self.output is None else self.output]
 
     def credit(self, names: list[str], amount: Floats) -> None:
+        """Split a contribution evenly among some columns."""
         for name in names:
             self.parts[self.places[name]] += amount / len(names) if names[1:] else amount
 
-    def enter(self, encoded: Encoded, values: Values) -> None:
+    def add_terms(self, encoded: Encoded, values: Values) -> None:
         encoder, means = self.scorer.encoder, self.scorer.means
         if encoder.sparse is not None:
             slopes = self.pick(self.coef).T.reshape(len(means), -1)
@@ -166,7 +169,7 @@ class _Ledger:
             return
         for at, feature in enumerate(encoder.features):
             cells, coef = encoded.numbers[:, at], self.coef[:, at]
-            mean, moves = feature_moves(
+            mean, moves = feature_contributions(
                 feature.expression, cells, self.means, lambda node: node.evaluate(values)
             )
             self.average += coef * mean
@@ -175,7 +178,7 @@ class _Ledger:
         row = 0 if self.output is None else self.output
         blocks = zip(encoder.factors, self.scorer.effects, encoded.codes.T, strict=True)
         for factor, effect, codes in blocks:
-            effect = contrast(self.scorer, effect)
+            effect = centre_classes(self.scorer, effect)
             average = effect[:, -2]  # An unseen level gets the average effect.
             self.credit(factor.columns, (effect - average[:, None])[row, codes])
             self.average += average
@@ -190,15 +193,16 @@ class _Ledger:
                 else:
                     corners = next(grids).corners(encoded.positions)
                     amount = sum(coef[row, node] * share for node, share in corners)
-                # A pair's functions each average zero, so Shapley's rule gives each column half.
-                self.credit(owners(self.scorer.record, term), amount - self.pick(average))
+                # A pair has no main effects, so each column's Shapley value is half of it.
+                names = term_contributors(self.scorer.record, term)
+                self.credit(names, amount - self.pick(average))
         if encoder.offset and self.output is None:
             for names, addend in offset_parts(encoder.offset):
                 self.credit(names, addend.evaluate(values))
 
 
-def credited(record: Record) -> list[str]:
-    """Return what a score is split among: the table's columns, or those of a scorecard."""
+def contributors(record: Record) -> list[str]:
+    """Return the names that a score is split among: the table's columns, or a scorecard's terms."""
     if record.encoder.sparse is not None:
         return record.encoder.names
     return (
@@ -206,13 +210,13 @@ def credited(record: Record) -> list[str]:
     )
 
 
-def owners(record: Record, term: Term) -> list[str]:
-    """Return which of those share a curve, a pair or a text."""
+def term_contributors(record: Record, term: Term) -> list[str]:
+    """Return the names among `contributors` that share the effect of a curve, pair or text."""
     return [term.name] if record.card else term.variables
 
 
-def contrast(scorer: Scorer, by_output: Floats) -> Floats:
-    """Take softmax scores against their mean, since only their differences mean anything."""
+def centre_classes(scorer: Scorer, by_output: Floats) -> Floats:
+    """Centre a softmax model's values over the classes, since only their differences matter."""
     softmax = len(by_output) > 1 and scorer.record.multi_class == "multinomial"
     return by_output - by_output.mean(axis=0) if softmax else by_output
 
@@ -223,41 +227,37 @@ def feature_means(scorer: Scorer) -> dict[Expression, float]:
     return dict(zip(expressions, scorer.means.tolist(), strict=False))
 
 
-def feature_moves(
+def feature_contributions(
     feature: Expression,
     value: Any,
     means: Mapping[Expression, float],
     evaluate: Callable[[Expression], Any],
 ) -> tuple[float, list[tuple[list[str], Any]]]:
-    """Return a feature's value in the average row, and which columns move it from there how far.
+    """Split a feature into its value in the average row, and (columns, contribution) pairs.
 
-    Its `value`, and what `evaluate` gives, may be anything that adds and multiplies.
+    `value` and the results of `evaluate` may be arrays or SQL expressions: both add and multiply.
     """
     factors = list(_operands(feature, "*"))
     found = [means.get(f, f.share if isinstance(f, IsLevel) else None) for f in factors]
     known = [mean for mean in found if mean is not None]
     if len(factors) == 1 or len(known) < len(factors):
-        return means[feature], [(_columns(feature), value - means[feature])]
+        return means[feature], [(columns_in(feature), value - means[feature])]
     shares = _shapley(list(map(evaluate, factors)), known)
-    return math.prod(known), list(zip(map(_columns, factors), shares, strict=True))
+    return math.prod(known), list(zip(map(columns_in, factors), shares, strict=True))
 
 
 def offset_parts(offset: Expression) -> list[tuple[list[str], Expression]]:
-    """Return the terms of an offset, each after the columns that it reads."""
-    return [(_columns(addend), addend) for addend in _operands(offset, "+")]
-
-
-def _columns(expression: Expression) -> list[str]:
-    return list(dict.fromkeys(leaf.column for leaf in leaves(expression)))
+    """Return (the columns that it reads, the term) for each term of an offset's sum."""
+    return [(columns_in(addend), addend) for addend in _operands(offset, "+")]
 
 
 def _operands(expression: Expression, operator: str) -> Iterator[Expression]:
-    """Take a sum or product apart, as far as it joins different columns."""
+    """Flatten a sum or product into its operands. One that reads a single column stays whole."""
     if (
         isinstance(expression, Call)
         and expression.operator == operator
-        and len(_columns(expression)) > 1
-        and all(map(_columns, expression.arguments))
+        and len(columns_in(expression)) > 1
+        and all(map(columns_in, expression.arguments))
     ):
         for argument in expression.arguments:
             yield from _operands(argument, operator)
@@ -268,7 +268,7 @@ def _operands(expression: Expression, operator: str) -> Iterator[Expression]:
 def _shapley(factors: list[Any], means: list[float]) -> Iterator[Any]:
     """Yield each factor's Shapley value in moving a product from its factors' means.
 
-    That is (fₖ − mₖ) ∫₀¹ Πⱼ≠ₖ (mⱼ + t (fⱼ − mⱼ)) dt, a polynomial that Gauss's rule gets exactly.
+    That is (fₖ − mₖ) ∫₀¹ Πⱼ≠ₖ (mⱼ + t (fⱼ − mⱼ)) dt, exact by Gauss-Legendre quadrature.
     An even split would blame a column near 2,000, such as a year, for half of its partner's effect.
     """
     nodes, weights = np.polynomial.legendre.leggauss((len(factors) + 1) // 2)

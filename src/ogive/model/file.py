@@ -21,7 +21,7 @@ from ogive.tables.writing import PathLike, check_suffix, replacing
 _MOST_DEPTH = 300  # More than any formula can make, and well inside Python's stack.
 
 
-class _Heading(msgspec.Struct):
+class _Header(msgspec.Struct):
     format: object = None
     format_version: object = None
 
@@ -35,7 +35,7 @@ def write(record: Record, path: PathLike) -> None:
 
 
 def encode(record: Record) -> bytes:
-    """Return the JSON of a model file, with no layout."""
+    """Return the JSON of a model file, without indentation."""
     return msgspec.json.encode(record)
 
 
@@ -49,15 +49,15 @@ def read(path: PathLike) -> Record:
 
 
 def decode(text: bytes, path: PathLike) -> Record:
-    """Do the same for its content."""
+    """Parse and validate a model file's bytes. `path` is only for error messages."""
     foreign = InputError(f"{path} is not an ogive model file. `ogive fit -o FILE` writes one.")
     if FORMAT.encode() not in text:
         raise foreign
     try:
-        heading = msgspec.json.decode(text, type=_Heading)
-        if heading.format != FORMAT:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format != FORMAT:
             raise foreign
-        if isinstance(version := heading.format_version, int) and version > FORMAT_VERSION:
+        if isinstance(version := header.format_version, int) and version > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this ogive reads up to version "
                 f"{FORMAT_VERSION}. Upgrade ogive."
@@ -73,7 +73,7 @@ def decode(text: bytes, path: PathLike) -> Record:
 
 
 def _from_version_1(record: Record) -> Record:
-    """Mark each category to keep its rules for matching levels. New fields have defaults."""
+    """Upgrade a version 1 record, whose categories keep their old rules for matching levels."""
 
     def marked(column: Any) -> Any:
         return replace(column, matching="version 1") if isinstance(column, Category) else column
@@ -114,13 +114,13 @@ def _faults(record: Record) -> Iterator[str]:
     columns = [*encoder.columns, None]
     if record.profile and not (
         len(record.profile) == len(columns)
-        and all(map(partial(_fits, record), record.profile, columns))
+        and all(map(partial(_spread_matches, record), record.profile, columns))
     ):
         yield "the profile does not match the columns"
 
 
-def _fits(record: Record, spread: Spread, column: Column | None) -> bool:
-    """Say whether a spread can be that of a column, or of the score."""
+def _spread_matches(record: Record, spread: Spread, column: Column | None) -> bool:
+    """Say whether a stored histogram is consistent with its column, or with the score if None."""
     levels = getattr(column, "levels", ()) if column else record.outcome.rivals
     bins = spread.edges + spread.codes if spread.levels is None else [*spread.levels, 0]
     known = set(spread.levels or ()) <= set(range(len(levels)))
@@ -171,9 +171,9 @@ def _encoder_faults(encoder: Encoder) -> Iterator[str]:
             yield f"term {term.name!r} is incomplete"
         if term.words and not isinstance(encoder.by_name.get(term.words.column), Text):
             yield f"the words of term {term.name!r} have no column of text"
-        if term.axes[2:] or not all(_has_levels(axis, encoder) for axis in term.axes):
+        if term.axes[2:] or not all(_is_valid_axis(axis, encoder) for axis in term.axes):
             yield f"the axes of term {term.name!r} do not match its columns"
-        if term.factor and not _is_sound(term.factor, encoder):
+        if term.factor and not _is_valid_factor(term.factor, encoder):
             yield f"the cells of term {term.name!r} do not match its columns"
     expressions = [each.expression for each in encoder.features]
     expressions += [axis.argument for axis in encoder.axes if isinstance(axis, Scale)]
@@ -181,7 +181,7 @@ def _encoder_faults(encoder: Encoder) -> Iterator[str]:
         yield from _expression_faults(expression, encoder)
 
 
-def _has_levels(axis: Axis, encoder: Encoder) -> bool:
+def _is_valid_axis(axis: Axis, encoder: Encoder) -> bool:
     if isinstance(axis, Scale):
         return axis.cycle is None or set(axis.knots) <= set(CYCLES[axis.cycle])
     if axis.nodes and (len(axis.nodes) != len(axis.levels) or min(axis.nodes) < 0):
@@ -190,7 +190,7 @@ def _has_levels(axis: Axis, encoder: Encoder) -> bool:
     return isinstance(column, Category) and set(axis.levels) <= set(range(len(column.levels)))
 
 
-def _is_sound(factor: Factor, encoder: Encoder) -> bool:
+def _is_valid_factor(factor: Factor, encoder: Encoder) -> bool:
     if len(factor.columns) != len(factor.levels) or len(set(map(len, factor.levels))) != 1:
         return False
     combinations = 1

@@ -12,10 +12,10 @@ from ogive.model.wording import figure
 # than this much outright. Smaller changes are common between two samples of the same data.
 _LOST_SHARE, _LOST_SKILL = 0.25, 0.03
 _LEAST_SKILL = 0.01
-_LOPSIDED = 0.85
-# Probabilities are off if the errors pass this many standard deviations of what chance gives, and
-# are also more than this share of the rarer outcome's rate.
-_SURPRISE, _TOLERABLE = 3.0, 0.1
+_IMBALANCED_SHARE = 0.85
+# Probabilities are miscalibrated if the Hosmer-Lemeshow statistic is this many standard deviations
+# above its expected value, and the mean error is over this share of the rarer outcome's rate.
+_CRITICAL_Z, _CALIBRATION_TOLERANCE = 3.0, 0.1
 
 
 class Finding(NamedTuple):
@@ -54,22 +54,18 @@ def judge(
 def is_lopsided(evaluation: Evaluation) -> bool:
     """Say whether one class has so many of the rows that accuracy tells little."""
     totals = np.sum(evaluation.counts, axis=1)
-    return bool(totals.max() > _LOPSIDED * totals.sum())
+    return bool(totals.max() > _IMBALANCED_SHARE * totals.sum())
 
 
 def loss_name(evaluation: Evaluation) -> str:
     """Return the key of the measure that the model minimises."""
-    return (
-        "log_loss"
-        if evaluation.classes
-        else "deviance"
-        if "deviance" in evaluation.metrics
-        else "rmse"
-    )
+    if evaluation.classes:
+        return "log_loss"
+    return "deviance" if "deviance" in evaluation.metrics else "rmse"
 
 
 def skill(evaluation: Evaluation) -> float:
-    """Return the share of the error of having no predictors that the model removes."""
+    """Return the skill score, 1 - loss / the loss of the model with no predictors."""
     name = loss_name(evaluation)
     loss, baseline = evaluation[name], evaluation.baseline[name]
     return 1 - loss / baseline if loss is not None and baseline else 0.0
@@ -78,6 +74,7 @@ def skill(evaluation: Evaluation) -> float:
 def quality(evaluation: Evaluation, record: Record) -> Finding:
     """Say how much better than guessing the model is."""
     found, baseline, outcome = evaluation.metrics, evaluation.baseline, record.outcome
+    gain = skill(evaluation)
     if not outcome.classes:
         flat = "The offset alone" if record.null_intercept else "Always predicting the mean"
         evidence = (
@@ -89,11 +86,9 @@ def quality(evaluation: Evaluation, record: Record) -> Finding:
             f"It is right on {found['accuracy']:.1%} of rows. "
             f"Giving every row the same answer is right on {baseline['accuracy']:.1%}."
         )
-        if (found["accuracy"] or 0) <= (baseline["accuracy"] or 0) and skill(
-            evaluation
-        ) >= _LEAST_SKILL:
+        if (found["accuracy"] or 0) <= (baseline["accuracy"] or 0) and gain >= _LEAST_SKILL:
             evidence = (
-                f"Its probabilities remove {skill(evaluation):.0%} of the error of guessing, "
+                f"Its probabilities remove {gain:.0%} of the error of guessing, "
                 f"though they seldom change the best guess. {evidence}"
             )
         if outcome.positive is not None and found["auc"] is not None:
@@ -104,26 +99,27 @@ def quality(evaluation: Evaluation, record: Record) -> Finding:
             evidence = f"{ranking} {evidence}" if plain else ranking
     if not baseline[loss_name(evaluation)]:
         return Finding("These rows all have one outcome, so they are a poor test.", evidence, True)
-    if skill(evaluation) < _LEAST_SKILL:
+    if gain < _LEAST_SKILL:
         return Finding("It does little or no better than guessing.", evidence, True)
     return Finding("It does better than guessing.", evidence)
 
 
 def calibration(evaluation: Evaluation) -> Finding:
-    """Say whether the probabilities can be taken at their word, by Hosmer and Lemeshow's sum."""
-    weight, said, seen = evaluation.calibration.to_numpy().T
+    """Say whether the probabilities are calibrated, by the Hosmer-Lemeshow statistic."""
+    weight, predicted, observed = evaluation.calibration.to_numpy().T
     shares = weight / weight.sum()
-    gap, rate = shares @ np.abs(seen - said), shares @ seen
-    # One row's worth of slack keeps a single surprise among near certainties from deciding.
+    gap, rate = shares @ np.abs(observed - predicted), shares @ observed
+    # Adding 1 to each variance keeps one miss at a probability near 0 or 1 from failing the test.
     rows = shares * evaluation.observations
-    statistic = np.sum((rows * (seen - said)) ** 2 / (rows * said * (1 - said) + 1))
+    variance = rows * predicted * (1 - predicted) + 1
+    statistic = np.sum((rows * (observed - predicted)) ** 2 / variance)
     evidence = (
         "In groups of like rows, the predicted and the observed shares differ by "
         f"{100 * gap:.2g} percentage points on average"
     )
-    if statistic <= len(rows) + _SURPRISE * np.sqrt(2 * len(rows)):
+    if statistic <= len(rows) + _CRITICAL_Z * np.sqrt(2 * len(rows)):
         return Finding("Its probabilities look sound.", f"{evidence}, as chance allows.")
-    if gap <= _TOLERABLE * min(rate, 1 - rate):
+    if gap <= _CALIBRATION_TOLERANCE * min(rate, 1 - rate):
         return Finding("Its probabilities are close to the mark.", f"{evidence}.")
     return Finding("Its probabilities are off.", f"{evidence}, which is beyond chance.", True)
 
@@ -131,10 +127,10 @@ def calibration(evaluation: Evaluation) -> Finding:
 def overfitting(before: Evaluation, after: Evaluation, trained: bool) -> Finding:
     """Compare quality on the training rows (or the fit's held-out ones) with that on others."""
     was, now = skill(before), skill(after)
-    # Measured on different rows, skills differ by luck too, and most when a class is rare.
+    # Skills on different rows also differ by sampling noise, most of all when a class is rare.
     paired = trained and before.rows == after.rows
-    luck = 0 if paired else 1 / np.sqrt(min(_rarest(before), _rarest(after)))
-    lost = was - now > max(_LOST_SHARE * was, _LOST_SKILL, luck)
+    noise = 0 if paired else 1 / np.sqrt(min(_minority_rows(before), _minority_rows(after)))
+    lost = was - now > max(_LOST_SHARE * was, _LOST_SKILL, noise)
     known = "the rows it was fitted to" if trained else "the rows held out in fitting"
     change = f"{now:.0%}" if now >= 0 else "none"
     evidence = (
@@ -150,8 +146,8 @@ def overfitting(before: Evaluation, after: Evaluation, trained: bool) -> Finding
     return Finding("No sign of overfitting.", evidence)
 
 
-def _rarest(evaluation: Evaluation) -> float:
-    """Return the number of rows outside the commonest class, or of all rows if it is linear."""
+def _minority_rows(evaluation: Evaluation) -> float:
+    """Count the rows outside the commonest class, or all rows if there are no classes."""
     totals = np.sum(evaluation.counts or [[0]], axis=1)
     return max(evaluation.observations * (1 - totals.max() / (totals.sum() or 1)), 1)
 
@@ -166,10 +162,8 @@ def threshold(evaluation: Evaluation, record: Record) -> Finding:
             True,
         )
     counts = 1000 * np.array(evaluation.counts) / np.sum(evaluation.counts)
-    (caught, missed), alarms = (
-        counts[positive, [positive, 1 - positive]],
-        counts[1 - positive, positive],
-    )
+    caught, missed = counts[positive, [positive, 1 - positive]]
+    alarms = counts[1 - positive, positive]
     name = record.outcome.classes[positive]
     return Finding(
         f"It predicts “{name}” from a probability of {record.threshold:.3g}.",

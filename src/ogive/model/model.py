@@ -16,7 +16,7 @@ from ogive.model.decision import decision_threshold
 from ogive.model.evaluation import Evaluation
 from ogive.model.explain import asked_reasons, explain, explanation_frame
 from ogive.model.frames import coefficient_frame, concatenated, prediction_frame
-from ogive.model.parts import evaluate_parts, lazy_array, lazy_frame, score_parts, some_rows
+from ogive.model.parts import evaluate_parts, lazy_array, lazy_frame, sample_rows, score_parts
 from ogive.model.record import Record, Summary
 from ogive.model.row import RowScorer
 from ogive.model.scoring import Scorer
@@ -30,7 +30,7 @@ from ogive.tables.resources import Resources
 from ogive.tables.table import Floats
 from ogive.tables.writing import PathLike
 
-# Of the training table, enough to draw and to judge overfitting by, and little to hold.
+# Limits on the sample of training rows that is kept for figures and for judging overfitting.
 _ROWS_KEPT, _CELLS_KEPT = 50_000, 5_000_000
 
 
@@ -54,7 +54,7 @@ class Model:
 
     def __init__(self, record: Record, training_rows: Table | None = None) -> None:
         self.record = record
-        self.training_rows = None if training_rows is None else _thinned(training_rows)
+        self.training_rows = None if training_rows is None else _subsample(training_rows)
         self.scorer = Scorer(record)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -327,7 +327,7 @@ class Model:
         """
         from ogive.plot import page, report
 
-        rows = None if data is None else some_rows(self.open(data, **reading))
+        rows = None if data is None else sample_rows(self.open(data, **reading))
         page.write(path, report.report(self, rows))
 
     def to_sql(
@@ -389,16 +389,16 @@ class Model:
     def _options(self, reading: dict[str, Any]) -> ReadOptions:
         outcome = self.record.outcome.column
         stored = {**self.record.encoder.by_name, outcome.name: outcome}
-        # The second of two columns with one name may have been left out.
-        twins = [note.name for note in self.summary.columns if note.name.endswith("_2")]
-        return ReadOptions(**reading, expected=[*stored, *twins], stored=stored)
+        # A repeated header gets the suffix _2. Expect it even if the model left that column out.
+        repeated = [note.name for note in self.summary.columns if note.name.endswith("_2")]
+        return ReadOptions(**reading, expected=[*stored, *repeated], stored=stored)
 
     @cached_property
     def _row_scorer(self) -> RowScorer:
         return RowScorer(self.scorer)
 
     def _by_row(self, finish: Callable[[Floats], Any], data: Any, reading: dict[str, Any]) -> Any:
-        """Score data, and return the array, rows first, that `finish` makes of the scores."""
+        """Score data and return ``finish(scores)``, an array with the rows on its first axis."""
         plain = isinstance(data, dict) and not reading
         if plain and (scores := self._row_scorer.score(data)) is not None:
             return finish(scores)
@@ -413,8 +413,9 @@ def _rows_first(scores: Floats) -> Floats:
     return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)
 
 
-def _thinned(table: Table) -> Table:
-    table = dataclasses.replace(table, population=None)  # It would keep the spill alive.
+def _subsample(table: Table) -> Table:
+    # Keeping the population would keep a streamed fit's temporary files on disk.
+    table = dataclasses.replace(table, population=None)
     most = min(_ROWS_KEPT, _CELLS_KEPT // len(table.columns))
     if len(table) <= most:
         return table

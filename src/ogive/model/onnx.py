@@ -76,7 +76,7 @@ def to_onnx(scorer: Scorer) -> Any:
 
 
 class _Scores:
-    """Translates the encoder and the coefficients."""
+    """Builds the nodes that compute the linear scores from the input columns."""
 
     def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self.graph, self.add, self.scorer, self.encoder = graph, graph.add, scorer, scorer.encoder
@@ -84,13 +84,13 @@ class _Scores:
         self.columns = {
             name: self.codes(column)
             if isinstance(column, Category)
-            else self.without(name, getattr(column, "blanks", ()))
+            else self.mask_codes(name, getattr(column, "blanks", ()))
             for name, column in self.encoder.by_name.items()
         }
         self.places = {axis: self.place(axis) for axis in self.encoder.axes}
 
-    def without(self, number: str, codes: Iterable[float | str]) -> str:
-        """Return a number, or NaN where it is a code."""
+    def mask_codes(self, number: str, codes: Iterable[float | str]) -> str:
+        """Return a number, with NaN in place of each of its missing-value `codes`."""
         for code in (each for each in codes if not isinstance(each, str)):
             number = self.add("Where", self.add("Equal", number, float(code)), math.nan, number)
         return number
@@ -127,16 +127,21 @@ class _Scores:
         return add("Add", line(0), add("Mul", line(2), across)) if axes[1:] else line(0)
 
     def codes(self, column: Category) -> str:
-        """ONNX cannot trim text, so split it into words and join a fixed number of them again."""
+        """Return each row's level code.
+
+        ONNX cannot trim text, so spaces are normalised by splitting the text into words, padding
+        those to a fixed number, and joining them again.
+        """
         add, known = self.add, spellings(column)
-        # It splits at plain spaces alone, so the others are written out where there is room.
+        # StringSplit knows only plain spaces, so list spellings with the others, if levels are few.
         for text, code in list(known.items()) if len(column.levels) <= _MOST_PADDED else ():
             for blank in BLANKS:
                 known |= dict.fromkeys((text + blank, text.replace(" ", blank)), code)
             for mark in INVISIBLES:
                 known |= dict.fromkeys((mark + text, text + mark), code)
         size = max(text.count(" ") for text in known) + 2  # The last holds any excess.
-        texts = add("Concat", ["x"], column.name, axis=0)  # The text operators refuse no rows.
+        # The text operators fail on an empty input, so add a dummy row, and slice it off below.
+        texts = add("Concat", ["x"], column.name, axis=0)
         if column.matching != "exact":
             texts = add("StringNormalizer", texts, case_change_action="LOWER", locale="C")
         blanks = add("Expand", [[""] * size], add("Shape", self.graph.column(texts)))
@@ -165,7 +170,7 @@ class _Scores:
         if encoder.offset:
             terms.append(graph.column(self.translate(encoder.offset)))
         scores = graph.fold("Add", terms)
-        # Zero times anything but a finite number is NaN.
+        # x * 0 is NaN exactly when x is infinite or NaN.
         faults = [add("IsNaN", add("ReduceSum", add("Mul", scores, 0.0), [1], keepdims=0))]
         for name in required_columns(encoder):
             coded, value = isinstance(encoder.by_name[name], Category), self.columns[name]
@@ -196,7 +201,7 @@ class _Scores:
             case Variable(column, None):
                 return self.columns[column]
             case Variable(column, fill, blanks):
-                number = self.without(self.columns[column], blanks)
+                number = self.mask_codes(self.columns[column], blanks)
                 return add("Where", add("IsNaN", number), fill, number)
             case IsMissing(column):
                 return graph.double(add("IsNaN", self.columns[column]))
@@ -261,15 +266,14 @@ def _classify(graph: Graph, scorer: Scorer, scores: str) -> None:
         scores = add("Sub", add("Add", _log_sigmoid(graph, over), _log_sigmoid(graph, under)), gap)
     elif scorer.record.multi_class == "ovr":
         scores = _log_sigmoid(graph, scores)
-    shares = add("Where", graph.column(unscored), math.nan, add("Softmax", scores, axis=1))
+    probabilities = add("Where", graph.column(unscored), math.nan, add("Softmax", scores, axis=1))
     if positive is None:
-        choice = add("ArgMax", shares, axis=1, keepdims=0)
+        choice = add("ArgMax", probabilities, axis=1, keepdims=0)
     else:
-        sure = add(
-            "GreaterOrEqual", add("Gather", shares, positive, axis=1), scorer.record.threshold
-        )
-        choice = add("Where", sure, positive, 1 - positive)
+        probability = add("Gather", probabilities, positive, axis=1)
+        is_positive = add("GreaterOrEqual", probability, scorer.record.threshold)
+        choice = add("Where", is_positive, positive, 1 - positive)
     text = isinstance(classes[0], str)
     labels = add("Gather", [*classes, "" if text else math.nan], add("Where", unscored, -1, choice))
     graph.output("prediction", labels, graph.types.STRING if text else graph.types.DOUBLE)
-    graph.output("probabilities", shares, graph.types.DOUBLE, len(classes))
+    graph.output("probabilities", probabilities, graph.types.DOUBLE, len(classes))

@@ -26,7 +26,7 @@ def score_parts(
     data: Table | Parts[Table],
     finish: Callable[[Table, Floats], Result],
 ) -> Iterator[Result]:
-    """Yield what `finish` makes of each part and its scores, in order. Warnings come last."""
+    """Yield ``finish(part, scores)`` for each part in order, and then warn once for all parts."""
 
     def score(table: Table) -> tuple[Result, Diagnostics]:
         scores, diagnostics = scorer.score_quietly(table)
@@ -48,8 +48,8 @@ def evaluate_parts(scorer: Scorer, data: Table | Parts[Table]) -> Evaluation:
     return scorer.report(tally)
 
 
-def some_rows(data: Table | Parts[Table]) -> Table:
-    """Return a whole table, or else an even sample of the parts, with a note that says so."""
+def sample_rows(data: Table | Parts[Table]) -> Table:
+    """Return a whole table, or else a uniform sample of the parts, with a note that says so."""
     if isinstance(data, Table):
         return data
     size = _ROWS_SHOWN

@@ -13,13 +13,13 @@ from ogive.tables import Encoder
 from ogive.tables.cells import MISSING_LEVELS
 from ogive.tables.columns import UNSEEN, Category
 from ogive.tables.encoder import Factor
-from ogive.tables.expressions import leaves
+from ogive.tables.expressions import columns_in
 from ogive.tables.levels import FALSE_WORDS, TRUE_WORDS, as_number, ascii_key, level_key
 from ogive.tables.table import Floats
 
 # These count as spaces.
 BLANKS = "\t\n\r\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
-# And these as nothing. They come with text that was pasted, or that began a file.
+# These are removed. They come from pasted text, or from a file's byte order mark.
 INVISIBLES = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 
 _CLEANED = str.maketrans(BLANKS, " " * len(BLANKS), INVISIBLES)
@@ -49,14 +49,14 @@ def required_columns(encoder: Encoder) -> list[str]:
     """Return the columns without which a row has no score."""
     if not encoder.fills:
         return list(encoder.by_name)
-    return sorted({leaf.column for leaf in leaves(encoder.offset)}) if encoder.offset else []
+    return sorted(columns_in(encoder.offset)) if encoder.offset else []
 
 
 def spellings(column: Category) -> dict[str, int]:
-    """Return the code of each `ascii_key` that is not unseen.
+    """Return a lookup table from each known spelling of a level, as an `ascii_key`, to its code.
 
-    Databases and runtimes agree on no more than that key, so the other forms that a level had in
-    training or takes in practice are written out. The model's own reading decides what each means.
+    Databases and runtimes cannot portably normalise text any further than that key. So the table
+    lists the spellings seen in training and their likely variants, coded as the model codes them.
     """
     seen = [text for text in column.spellings if "\0" not in text]
     words = MISSING_LEVELS | (
@@ -64,7 +64,7 @@ def spellings(column: Category) -> dict[str, int]:
     )
     texts = {*seen, *(form for word in words for form in (word, word.upper(), word.title())), "NaN"}
     texts |= {code if isinstance(code, str) else f"{code:.15g}" for code in column.blanks}
-    texts |= {form for level in column.levels for form in _forms(level)}
+    texts |= {form for level in column.levels for form in _variants(level)}
     if _EAST_ASIAN.search("".join([*column.levels, *seen])):
         texts |= {text.translate(width) for text in texts for width in (_FULL_WIDTH, _HALF_WIDTH)}
     texts |= {text.translate(_CLEANED) for text in texts}
@@ -76,10 +76,11 @@ def spellings(column: Category) -> dict[str, int]:
     return {text: code for text, code in codes.items() if code != UNSEEN}
 
 
-def _forms(level: str) -> Iterator[str]:
+def _variants(level: str) -> Iterator[str]:
+    """Yield likely variants of a level: in zeros, a final full stop, case and Unicode form."""
     key = level_key(level)
     if _PLAIN_NUMBER.fullmatch(number := as_number(key)):
-        whole, _, decimals = number.partition(".")  # A column of decimals pads them with zeros.
+        whole, _, decimals = number.partition(".")  # A DECIMAL column has trailing zeros.
         yield from (f"{whole}.{decimals:0<{places}}" for places in range(1, _MOST_PLACES + 1))
         yield number.lstrip("0") or "0"
     elif key[-1:].isalpha():
@@ -98,9 +99,10 @@ def cell_keys(encoder: Encoder, factor: Factor) -> tuple[list[int], list[int]]:
 
 
 def cell_polynomials(values: Floats) -> Floats:
-    """Return a, b, c and d on a new last axis, for a grid whose axes are the first two.
+    """Return each grid cell's bilinear coefficients a, b, c and d, on a new last axis.
 
-    From a node, u of the way along the first and v along the second, it is a + b·u + c·v + d·u·v.
+    The grid is the first two axes of `values`. At fractions u and v of the way from a node to the
+    next along those axes, the value is a + b·u + c·v + d·u·v.
     """
     down = np.diff(values, axis=0, append=values[-1:])
     across = (np.diff(each, axis=1, append=each[:, -1:]) for each in (values, down))

@@ -1,4 +1,4 @@
-"""How the training rows were spread over each column and the score: shares, and never rows."""
+"""Histograms of each column and of the score in training, stored to measure drift against."""
 
 from typing import Any
 
@@ -18,38 +18,33 @@ from ogive.tables.features import level_counts
 from ogive.tables.table import Floats
 
 SCORE = "(score)"
-# So many rows put chance's part in a stability index near 0.001.
+# With this many rows, sampling noise adds about 0.001 to a population stability index.
 MOST_ROWS = 10_000
 BINS, MOST_LEVELS = 10, 20
 _FEWEST_OF_A_LEVEL = 5
-# Scores that agree to so many decimals tie, and ties are few if no score has over this share.
-_DIGITS, _TIED = 10, 0.02
+_DIGITS = 10  # Scores that agree to this many decimals are tied.
+_MOST_TIED_SHARE = 0.02  # Held-out scores are used only if no score has more of the rows.
 
 
 def with_profile(
     record: Record, table: Table, values: Values | None = None, held_out: Floats | None = None
 ) -> Record:
-    """Add the spread of a table's values, and of its scores.
+    """Add a histogram of each of a table's columns, and one of its scores.
 
-    A model is surer of its own rows than of new ones, so `held_out` scores are the fairer standard.
-    But they blur ties, and serve only if there are few.
+    Scores are more extreme on training rows than on new ones, so `held_out` scores are the better
+    reference. But they break ties that the final model has, so they are used only if ties are rare.
     """
     values = record.encoder.read(table) if values is None else values
-    some = _scattered(len(table))
-    weight, own = (
-        row_weights(record, table)[some],
-        {name: values[name][some] for name in record.encoder.by_name},
-    )
+    some = _sample_indices(len(table))
+    weight = row_weights(record, table)[some]
+    own = {name: values[name][some] for name in record.encoder.by_name}
     spreads = []
     for name, column in record.encoder.by_name.items():
-        spread = _spread(
-            Spread(name, codes=_codes(record, name)), column, comparable(own[name]), weight
-        )
-        spreads.append(
-            _expecting_new(spread, column, table, values)
-            if isinstance(column, Category)
-            else spread
-        )
+        empty = Spread(name, codes=_codes(record, name))
+        spread = _spread(empty, column, binnable(own[name]), weight)
+        if isinstance(column, Category):
+            spread = _with_unseen_share(spread, column, table, values)
+        spreads.append(spread)
     rows = (
         table.filter(np.isin(np.arange(len(table)), some))
         if table.sparse is not None
@@ -57,15 +52,15 @@ def with_profile(
     )
     scores = Scorer(record).apply(record.encoder.encode(rows, own))
     commonest = np.unique(scores[0].round(_DIGITS), return_counts=True)[1].max()
-    if held_out is not None and commonest <= max(_TIED * len(some), 1):
-        scores = held_out[:, _scattered(held_out.shape[1])]
+    if held_out is not None and commonest <= max(_MOST_TIED_SHARE * len(some), 1):
+        scores = held_out[:, _sample_indices(held_out.shape[1])]
         weight = np.ones(scores.shape[1])
-    spreads.append(_spread(Spread(SCORE), None, shown_score(record, scores), weight))
+    spreads.append(_spread(Spread(SCORE), None, displayed_score(record, scores), weight))
     return replace(record, profile=spreads)
 
 
 def _codes(record: Record, name: str) -> list[float]:
-    """Return the values of a column that stand for no quantity."""
+    """Return a column's special codes, such as 999 for "refused"."""
     encoder = record.encoder
     nodes: list[Any] = [axis for axis in encoder.axes if axis.name == name]
     if name in encoder.straight:
@@ -74,20 +69,20 @@ def _codes(record: Record, name: str) -> list[float]:
     return sorted({code for node in nodes for code in getattr(node, "codes", ())})
 
 
-def _expecting_new(spread: Spread, column: Category, table: Table, values: Values) -> Spread:
-    """Expect new levels in as many rows as have a level to themselves (Good 1953)."""
+def _with_unseen_share(spread: Spread, column: Category, table: Table, values: Values) -> Spread:
+    """Set the share of new levels to that of levels seen once: the Good-Turing rule (Good 1953)."""
     alone = np.count_nonzero(level_counts(table, column, values[column.name]) == 1) / table.all_rows
     *common, others, _, gaps = spread.shares
     new = round(min(float(alone), others), 6)
     return replace(spread, shares=[*common, round(others - new, 6), new, gaps])
 
 
-def _scattered(rows: int) -> NDArray[np.intp]:
+def _sample_indices(rows: int) -> NDArray[np.intp]:
     return np.arange(rows) if rows <= MOST_ROWS else np.unique(scattered(rows, MOST_ROWS))
 
 
 def row_weights(record: Record, table: Table) -> Floats:
-    """Return the product of the model's weights and trials, as far as a table has them."""
+    """Return each row's weight times its trials. A column that the table lacks counts as 1."""
     outcome, weight = record.outcome, np.ones(len(table))
     for column in (outcome.weights, None if outcome.failures else outcome.trials):
         if column and table.names.get(column.name):
@@ -95,14 +90,14 @@ def row_weights(record: Record, table: Table) -> Floats:
     return weight
 
 
-def comparable(values: NDArray[Any]) -> NDArray[Any]:
-    """Return a column's numbers or codes. A text stands as its length."""
+def binnable(values: NDArray[Any]) -> NDArray[Any]:
+    """Return a column's numbers or level codes, or for free text its lengths."""
     if values.dtype != object:
         return values
     return np.array([len(text) or np.nan for text in values], float)
 
 
-def shown_score(record: Record, scores: Floats) -> NDArray[Any]:
+def displayed_score(record: Record, scores: Floats) -> NDArray[Any]:
     """Return a scorecard's points, a probability, the likeliest class, or else the one score."""
     if len(scores) > 1:
         return np.where(np.isnan(scores[0]), MISSING, scores.argmax(axis=0))
@@ -117,25 +112,25 @@ def _spread(spread: Spread, column: Column | None, values: NDArray[Any], weight:
     if values.dtype.kind == "f":
         numbers = values[np.isfinite(values) & ~np.isin(values, spread.codes)]
         edges = round_edges(numbers, BINS, dated := isinstance(column, Date)).tolist()
-        # The day after the last has an edge, so that later rows show as later.
+        # Dates get an edge on the day after the last, so that later rows have a bin of their own.
         spread = replace(spread, edges=edges + [float(numbers.max(initial=0) // 1 + 1)] * dated)
     else:
         counts = np.bincount(values[(values >= 0) & (values != getattr(column, "missing", None))])
         commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
         levels = commonest[counts[commonest] >= _FEWEST_OF_A_LEVEL]
         spread = replace(spread, levels=sorted(levels.tolist()))
-    shares = totals(spread, column, values, weight) / weight.sum()
+    shares = bin_totals(spread, column, values, weight) / weight.sum()
     rows = float(weight.sum() ** 2 / (weight @ weight))  # Kish's effective number.
     return replace(spread, shares=shares.round(6).tolist(), rows=rows)
 
 
-def totals(spread: Spread, column: Column | None, values: NDArray[Any], weight: Floats) -> Floats:
+def bin_totals(
+    spread: Spread, column: Column | None, values: NDArray[Any], weight: Floats
+) -> Floats:
     """Return the weight in each of a spread's bins."""
     if spread.levels is None:
-        size, bins = (
-            len(spread.edges + spread.codes) + 2,
-            np.searchsorted(spread.edges, values, "right"),
-        )
+        size = len(spread.edges + spread.codes) + 2
+        bins = np.searchsorted(spread.edges, values, "right")
         for at, code in enumerate(spread.codes, len(spread.edges) + 1):
             bins[values == code] = at
         bins[np.isnan(values)] = size - 1

@@ -16,7 +16,7 @@ from ogive.tables.table import Floats
 
 FORMAT = "ogive-model"
 FORMAT_VERSION = 2
-# A column's spread is only rounding if it is this share of its size.
+# A standard deviation below this share of a column's magnitude is rounding error.
 ROUNDING = 2e-15
 
 
@@ -42,7 +42,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     lambdas, losses : list of float
         The values of λ that were tried and the held-out loss of each. Empty if λ was given.
     converged, gap, iterations, message
-        Whether the optimum was reached, the estimated relative gap to it, and the solver's words.
+        Whether the optimum was reached, the estimated relative gap to it, and the solver's reason.
     history : list of float
         The cost J at the start of the last fit and after each of its iterations.
     held_out : Evaluation or None
@@ -112,10 +112,11 @@ class Card(Struct, frozen=True):
 
 
 class Spread(Struct, frozen=True, omit_defaults=True):
-    """The `shares` of so many training `rows` in some bins of a column, and last of its gaps.
+    """A histogram of a column in training: each bin's share, and the effective number of `rows`.
 
     A number's bins lie below, between and above its `edges`, and then at each of its `codes`. A
-    category has one for each of some `levels`, one for all others, and one for new levels.
+    category has one for each of its common `levels`, one for all others, and one for new levels.
+    The last bin is for missing values.
     """
 
     name: str
@@ -133,7 +134,7 @@ class Record(Struct, frozen=True, kw_only=True):
     for each of the encoder's design columns, as have their training `means` and `deviations`.
     An additive model has the standard `errors` of its coefficients too. An ordinal model has one
     output, and logit P(Y ≤ j) is `cuts[j]` less its score. A scorecard has a `card`. The `profile`
-    has the spread of each column and then of the score, by which drift is measured.
+    has a histogram of each column and then of the score, by which drift is measured.
     """
 
     format: str = FORMAT
@@ -176,7 +177,7 @@ def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Flo
         deviations = np.sqrt(np.maximum(share @ numbers.power(2) - means**2, 0))
     pairs = zip(encoded.codes.T, encoded.sizes, strict=True)
     cells = [np.bincount(codes + 1, share, size + 1)[1:].clip(max=1) for codes, size in pairs]
-    if encoded.grids:  # A node is treated as a level, of which a row may have a part.
+    if encoded.grids:  # A node is treated as a level's indicator, though a row's may be fractional.
         cells += [Nodes(encoded.positions, encoded.grids).adjoint(share[None])[0].clip(0, 1)]
     spreads = [np.sqrt(each * (1 - each)) for each in cells]
     if encoded.words is not None:
@@ -186,7 +187,7 @@ def column_moments(encoded: Encoded, weight: Floats | None) -> tuple[Floats, Flo
 
 
 def penalty_scales(encoder: Encoder, deviations: Floats) -> Floats:
-    """Scale numbers by their spread. An indicator keeps 1, so that a rare one is shrunk most."""
+    """Return each number's standard deviation, and 1 for indicators, so rare ones shrink most."""
     if not np.isfinite(deviations).all():
         names = [encoder.names[at] for at in np.flatnonzero(~np.isfinite(deviations))]
         raise InputError(f"The values of {listing(names)} are too large to work with.")

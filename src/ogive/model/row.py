@@ -21,7 +21,7 @@ _NUMBERS = (float, int, np.floating, np.integer)
 
 
 class RowScorer:
-    """Scores the plainest dicts. Any other is declined, and left to the general path."""
+    """A fast path for a dict of simple values. Any other row is left to `Scorer`."""
 
     def __init__(self, scorer: Scorer) -> None:
         encoder = self.encoder = scorer.encoder
@@ -35,9 +35,9 @@ class RowScorer:
             blocks.insert(1, np.ones_like(blocks[1]))
             self.expressions.append(encoder.offset)
         self.leading = list(range(len(self.expressions) + 1))
-        # A row at an axis's last node gives the nodes after it a share of zero.
-        spare = np.zeros((len(scorer.coef), 1 + max((a.size for a in encoder.axes), default=0)))
-        self.weights = np.hstack([*blocks, *scorer.effects, *scorer.surfaces, spare]).T.copy()
+        # Interpolating at an axis's last node reads past it with a weight of zero, so pad the end.
+        padding = np.zeros((len(scorer.coef), 1 + max((a.size for a in encoder.axes), default=0)))
+        self.weights = np.hstack([*blocks, *scorer.effects, *scorer.surfaces, padding]).T.copy()
         self.factors = []
         start = len(self.leading)
         for factor in encoder.factors:
@@ -55,7 +55,7 @@ class RowScorer:
             start += math.prod(shape)
 
     def score(self, row: Mapping[str, Any]) -> Floats | None:
-        """Return a row's scores, of shape (outputs, 1), or None to decline it."""
+        """Return a row's scores, of shape (outputs, 1), or None if it needs `Scorer`."""
         values, unseen, filled = {}, [], []
         for name, column in self.encoder.by_name.items():
             if name not in row or (value := self._read(column, row[name])) is None:
@@ -95,11 +95,8 @@ class RowScorer:
             rows += at, at + 1
             shares += 1 - part, part
         for first, second, start, stride in self.pairs:
-            at, down, across = (
-                start + nodes[first] * stride + nodes[second],
-                parts[first],
-                parts[second],
-            )
+            at = start + nodes[first] * stride + nodes[second]
+            down, across = parts[first], parts[second]
             rows += at, at + 1, at + stride, at + stride + 1
             both = down * across
             shares += 1 - down - across + both, across - both, down - both, both
@@ -109,7 +106,8 @@ class RowScorer:
             if isinstance(cell, str):
                 if (code := column.exact.get(cell)) is not None:
                     return code
-                code = column.code(cell)  # Another spelling of a level is declined, for its note.
+                # Another spelling of a level is left to `Scorer`, which adds a note about it.
+                code = column.code(cell)
                 return code if code < 0 else None
             if cell is None or isinstance(cell, int):
                 return column.code("" if cell is None else str(cell))

@@ -40,12 +40,12 @@ from ogive.tables.expressions import Values
 from ogive.tables.table import Floats, count_gaps
 
 Tally = ClassTally | NumberTally
-# The model's, and that of the one with no predictors if its offset makes it differ by row.
+# The model's tally and, if there is an offset, that of the null model with the same offset.
 Tallies = tuple[Tally, ...]
 
 
 def loss_for(outcome: Outcome, multi_class: str = "multinomial", cuts: Sequence[float] = ()) -> Any:
-    """Return the loss that an outcome is fitted with. By default its ordered classes are even."""
+    """Return an outcome's loss. With no `cuts`, ordered classes are taken as equally likely."""
     if outcome.family == "ordinal":
         return Ordinal(cuts=tuple(cuts)) if cuts else Ordinal.of(np.ones(len(outcome.classes)))
     if not outcome.classes:
@@ -56,7 +56,7 @@ def loss_for(outcome: Outcome, multi_class: str = "multinomial", cuts: Sequence[
 
 
 def first_loss(sample: Sample, multi_class: str = "multinomial") -> Any:
-    """Return a sample's loss, with any cuts where they would be with no predictors."""
+    """Return the loss that a fit starts from: an ordinal one has the null model's cuts."""
     if sample.outcome.family == "ordinal":
         return Ordinal.of(class_totals(sample.outcome, sample.target, sample.weight))
     return loss_for(sample.outcome, multi_class)
@@ -107,8 +107,8 @@ class Scorer:
         return [a for a in axes if isinstance(a, Scale) and isinstance(columns.get(a.name), Number)]
 
     @cached_property
-    def worked_out(self) -> list[Scale]:
-        """The axis of each curve of some arithmetic that always had a value in training."""
+    def derived_curves(self) -> list[Scale]:
+        """The axis of each curve of an expression, such as a ratio, with no gaps in training."""
         scales = (axis for axis in self.encoder.axes if isinstance(axis, Scale) and not axis.cycle)
         return [a for a in scales if a.fill is not None and a.name not in self.encoder.by_name]
 
@@ -119,12 +119,12 @@ class Scorer:
         return scores
 
     def score_quietly(self, table: Table) -> tuple[Floats, Diagnostics]:
-        """Score a table, and return beside the scores what there is to say about them."""
+        """Score a table, and return its diagnostics in place of issuing warnings."""
         encoded, diagnostics = self.encode(table)
         return self.apply(encoded), diagnostics
 
     def encode(self, table: Table, values: Values | None = None) -> tuple[Encoded, Diagnostics]:
-        """Encode a table likewise, whose `values` may have been read."""
+        """Encode a table and collect its diagnostics. Pass `values` if they are already read."""
         notes = list(table.notes)
         values = self.encoder.read(table, notes) if values is None else values
         encoded = self.encoder.encode(table, values)
@@ -143,7 +143,7 @@ class Scorer:
                 diagnostics.filled[name] = int(rows)
             if isinstance(column, Number) and column.usual:
                 diagnostics.count_unusual(name, values[name], column.usual)
-        for axis in self.worked_out:  # It has no value where a ratio's denominator is zero.
+        for axis in self.derived_curves:  # It has no value where a ratio's denominator is zero.
             gaps = np.any([lacking(values[name]) for name in axis.columns], axis=0)
             with np.errstate(all="ignore"):
                 if rows := (~np.isfinite(axis.argument.evaluate(values)) & ~gaps).sum():
@@ -155,7 +155,7 @@ class Scorer:
         return encoded, diagnostics
 
     def apply(self, encoded: Encoded) -> Floats:
-        """Score encoded rows. The incomplete get NaN."""
+        """Score encoded rows. An incomplete row gets NaN."""
         numbers = encoded.numbers
         with np.errstate(invalid="ignore"):
             scores = self.coef[:, : numbers.shape[1]] @ numbers.T + self.intercept[:, None]
@@ -212,7 +212,7 @@ class Scorer:
     def tally(
         self, scores: Floats, target: NDArray[Any], weight: Floats | None, offset: Floats | None
     ) -> Tallies:
-        """Add up what the measures need of some rows."""
+        """Return the sums and ranked scores from which `report` computes the measures."""
         models, null = [scores], self.record.null_intercept
         if null is not None and offset is not None:
             models.append(np.array(null)[:, None] + offset)
@@ -232,7 +232,11 @@ class Scorer:
     def measurable(
         self, table: Table, scores: Floats, offset: Floats | None
     ) -> tuple[Any, dict[str, int]]:
-        """Return what `tally` takes of any rows with a score and an outcome, and count the gaps."""
+        """Select the rows that have a score and an outcome.
+
+        Return the arguments of `tally` for them, or None if there are none, and the number of rows
+        that lack each of the outcome's columns.
+        """
         target, weight, gaps = self.outcome.read(table)
         keep = ~np.any([np.isnan(scores[0]), *gaps.values()], axis=0)
         if weight is not None:

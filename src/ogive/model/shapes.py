@@ -19,11 +19,11 @@ from ogive.tables.expressions import IsMissing
 from ogive.tables.table import Floats, Names
 
 _NORMAL_95 = 1.959963984540054
-_RESULTS = ("class", "effect", "conf_low", "conf_high", "rows")
+_RESULT_COLUMNS = ("class", "effect", "conf_low", "conf_high", "rows")
 
 
 class Effect(NamedTuple):
-    """One term, against its average over the training rows.
+    """One term's effect, centred on its average over the training rows.
 
     Attributes
     ----------
@@ -53,7 +53,7 @@ class Effect(NamedTuple):
 
 
 def effects(record: Record) -> list[Effect]:
-    """Return every term, from the one that moves the score most."""
+    """Return every term's effect, largest first."""
     coef, means, deviations = map(np.array, (record.coef, record.means, record.deviations))
     errors = np.full(coef.shape, np.nan) if record.errors is None else np.array(record.errors)
     found = []
@@ -69,13 +69,13 @@ def effects(record: Record) -> list[Effect]:
 
 def find_effect(record: Record, names: Sequence[object]) -> Effect:
     """Return the curve, category or words with one name, or the pair with two."""
-    known = {frozenset(_sides(e.term)): e for e in effects(record) if not e.term.features}
+    known = {frozenset(_axis_names(e.term)): e for e in effects(record) if not e.term.features}
     sides = Names({name for key in known for name in key})
     wanted = frozenset(sides.get(str(name)) or str(name) for name in names)
     if wanted in known:
         return known[wanted]
     if len(wanted) > 1:
-        pairs = [each.term.name for each in known.values() if len(_sides(each.term)) > 1]
+        pairs = [each.term.name for each in known.values() if len(_axis_names(each.term)) > 1]
         there = f"It has {listing(pairs)}." if pairs else "It has none."
         raise InputError(f"The model has no pair of {listing(names)}. {there}")
     if Names(record.encoder.straight).get(str(names[0])):
@@ -85,7 +85,7 @@ def find_effect(record: Record, names: Sequence[object]) -> Effect:
     raise InputError(f"The model has no shape for {names[0]!r}.{hint}")
 
 
-def _sides(term: Term) -> list[str]:
+def _axis_names(term: Term) -> list[str]:
     return [axis.name for axis in term.axes] or term.variables
 
 
@@ -94,29 +94,31 @@ def shape_frame(record: Record, effect: Effect) -> pl.DataFrame:
     term, encoder, outputs = effect.term, record.encoder, len(effect.values)
     if term.axes:
         nodes = np.unravel_index(np.arange(term.size), [axis.size for axis in term.axes])
-        places = [_places(encoder, axis)[at] for axis, at in zip(term.axes, nodes, strict=True)]
+        places = [
+            _node_values(encoder, axis)[at] for axis, at in zip(term.axes, nodes, strict=True)
+        ]
     elif term.factor:
         cells = zip(term.factor.columns, term.factor.levels, strict=True)
         places = [pl.Series(encoder.category(name).levels)[at] for name, at in cells]
     else:
         places = [pl.Series(term.words.words if term.words else [])]
-    names = (f"{name}_value" if name in _RESULTS else name for name in _sides(term))
+    names = (f"{name}_value" if name in _RESULT_COLUMNS else name for name in _axis_names(term))
     columns = {name: pl.concat([own] * outputs) for name, own in zip(names, places, strict=True)}
     if outputs > 1:
         columns["class"] = pl.Series(np.repeat(record.outcome.classes, term.size))
     reach = effect.reach
     rows = np.tile(effect.shares * (sum(record.summary.class_rows) or record.summary.rows), outputs)
     numbers = effect.values, effect.values - reach, effect.values + reach
-    if term.words:  # A word's weight is a function of the rows that have it.
+    if term.words:  # Invert each word's inverse document frequency to get its count of rows.
         rows = np.tile(
             (1 + record.summary.rows) / np.exp(np.array(term.words.weights) - 1), outputs
         )
-    for name, own in zip(_RESULTS[1:], (*numbers, rows), strict=True):
+    for name, own in zip(_RESULT_COLUMNS[1:], (*numbers, rows), strict=True):
         columns[name] = pl.Series(own.ravel(), nan_to_null=True)
     return pl.DataFrame(columns)
 
 
-def _places(encoder: Encoder, axis: Axis) -> pl.Series:
+def _node_values(encoder: Encoder, axis: Axis) -> pl.Series:
     if isinstance(axis, Levels) or axis.steps:
         return pl.Series(encoder.labels(axis))
     numbers = pl.Series([*axis.knots, *axis.codes, None][: axis.size], dtype=pl.Float64)
@@ -139,17 +141,18 @@ def corners(scale: Scale, values: Floats) -> NDArray[np.intp]:
 
 
 def in_pieces(record: Record) -> Record:
-    """Return a record to show, in which each curve is a straight feature for each of its pieces.
+    """Return a record for display, in which each curve has a slope for each of its linear pieces.
 
-    The first is the column itself, held within that piece, as the only one of a line is.
+    The first piece's feature is the column itself, clipped to that piece. So a curve with one piece
+    has the slope and intercept of an ordinary linear term.
     """
     if not record.encoder.grids or record.card:
         return record
     coef, intercept = np.array(record.coef), np.array(record.intercept)
-    facts = np.vstack([coef, record.means, record.deviations])
+    stacked = np.vstack([coef, record.means, record.deviations])
     terms, blocks = [], []
     for term, span in zip(record.encoder.terms, record.encoder.spans, strict=True):
-        scale, own = term.axes[0] if len(term.axes) == 1 else None, facts[:, span]
+        scale, own = term.axes[0] if len(term.axes) == 1 else None, stacked[:, span]
         if isinstance(scale, Scale) and not scale.cycle:
             features, columns = zip(*_pieces(record.encoder, scale, own), strict=True)
             term, own = Term(term.name, term.variables, list(features)), np.array(columns).T
@@ -169,10 +172,10 @@ def in_pieces(record: Record) -> Record:
     )
 
 
-def _pieces(encoder: Encoder, scale: Scale, facts: Floats) -> Iterator[tuple[Feature, Any]]:
+def _pieces(encoder: Encoder, scale: Scale, stacked: Floats) -> Iterator[tuple[Feature, Any]]:
     """Yield a feature for each piece, code and gap, with its coefficients, mean and deviation."""
-    values, labels, knots = facts[:-2], encoder.labels(scale), np.array(scale.knots)
-    shares = facts[-2, : len(knots)] / (facts[-2, : len(knots)].sum() or 1)
+    values, labels, knots = stacked[:-2], encoder.labels(scale), np.array(scale.knots)
+    shares = stacked[-2, : len(knots)] / (stacked[-2, : len(knots)].sum() or 1)
     ends = corners(scale, values)
     for first, last in pairwise(ends):
         name = scale.name if len(ends) == 2 else f"{scale.name}[{labels[first]} to {labels[last]}]"
@@ -184,7 +187,7 @@ def _pieces(encoder: Encoder, scale: Scale, facts: Floats) -> Iterator[tuple[Fea
         gap = node == scale.size - 1 and scale.fill is None
         name = f"missing({scale.name})" if gap else f"{scale.name}[{labels[node]}]"
         against = values[:, node] - values[:, : len(knots)] @ shares
-        yield Feature(name, IsMissing(scale.columns[0])), np.r_[against, facts[-2:, node]]
+        yield Feature(name, IsMissing(scale.columns[0])), np.r_[against, stacked[-2:, node]]
     if scale.size == 1:
         yield Feature(scale.name, scale.argument), np.r_[0 * values[:, 0], knots[0], 0]
 
@@ -202,6 +205,6 @@ def describe(effect: Effect) -> str:
     kind = "straight" if len(corners(scale, effect.values)) == 2 else "curve"
     kind = f"{len(scale.knots)} steps" if scale.steps else kind
     steps = np.diff(effect.values[0, : len(scale.knots)])
-    # A dip of under a twentieth of the whole change is not worth a word.
-    way = abs(steps.sum()) >= 0.9 * np.abs(steps).sum() > 0 and len(effect.values) == 1
-    return f"{kind}, {'rising' if steps.sum() > 0 else 'falling'}" if way else kind
+    # A curve counts as monotone if at most a twentieth of its total variation is in reverse.
+    monotone = abs(steps.sum()) >= 0.9 * np.abs(steps).sum() > 0 and len(effect.values) == 1
+    return f"{kind}, {'rising' if steps.sum() > 0 else 'falling'}" if monotone else kind

@@ -1,4 +1,4 @@
-"""What measures of quality need of the rows, in a form that adds up over chunks.
+"""The sums and ranked scores behind the measures of quality, in a form that adds up over chunks.
 
 Sums are exact. Ranks are exact until there are more distinct scores than are kept, and from then
 on neighbouring scores are pooled.
@@ -19,7 +19,7 @@ POINTS, FEWEST_POINTS = 1 << 18, 1 << 10
 
 @dataclass(frozen=True)
 class Scored:
-    """Scores, each with its weight and the `mass` of that which belongs to some class."""
+    """Scores, each with its `weight`, and the part of that weight (`mass`) in one class."""
 
     scores: Floats
     mass: Floats
@@ -43,7 +43,7 @@ class Scored:
         scores, mass, weight = (each[order] for each in self.arrays)
         starts = np.flatnonzero(np.append(True, scores[1:] != scores[:-1]))
         if len(starts) > self.points:
-            # Pools are even in the class as well as in all rows, so a rare class keeps its detail.
+            # Cut at quantiles of both the class and all rows, so a rare class keeps its detail.
             shares = np.add(*(each.cumsum()[starts] / (each.sum() or 1) for each in (mass, weight)))
             starts = starts[np.flatnonzero(np.diff(shares * self.points // 2, prepend=-1))]
         least, total = scores[starts], np.add.reduceat(weight, starts)
@@ -53,7 +53,11 @@ class Scored:
 
 
 class ClassTally(NamedTuple):
-    """Weighted sums, the confusion matrix, each judged class's scores, and what was predicted."""
+    """Weighted sums of log loss and squared error, the confusion matrix, and scores.
+
+    `ranked` has the scores for the AUC of the positive class, or else of each class. `predicted`
+    has the probabilities for calibration.
+    """
 
     rows: int
     log_loss: float

@@ -44,7 +44,7 @@ def odds_ratio(log_odds: float) -> str:
 
 
 def ratio_name(record: Record) -> str:
-    """Say what the exponential of a coefficient is, if the model's one score is a log."""
+    """Return the name of exp(coefficient), or "" for a linear model or one with several scores."""
     if record.outcome.rivals or record.outcome.family == "linear":
         return ""
     return "odds ratio" if record.outcome.classes else "rate ratio"

@@ -1,4 +1,4 @@
-"""What a database must be told in its own words. Users' text enters by `name` and `literal`."""
+"""One database's SQL syntax and limits. A user's text is always quoted, by `name` or `literal`."""
 
 import math
 import re
@@ -29,19 +29,19 @@ class Dialect:
     number, date : str
         A column as a double, or as days since 1970. NULL if it is missing.
     text : str
-        A column with single spaces, which sorts by code point.
+        A column as trimmed text with single spaces, in a collation that sorts by code point.
     lower : str
         Such text with A to Z in lower case.
     is_text : str
         Whether a cell is stored as text.
     missing : str or None
-        Whether a cell means "missing", where `number` and `date` are NULL for nonsense too.
+        Whether a cell means "missing". Needed if `number` and `date` give NULL for bad text too.
     float_suffix : str
         Makes a double of a number with an exponent, where that would be taken for a decimal.
     fence : str
-        Ends a step, so that the planner does not paste its expressions into each later use.
-    unnameable, unusable : str
-        Patterns for what the name of a result cannot hold, and for what no name can.
+        An optimisation fence, which keeps the planner from inlining a CTE into each later use.
+    illegal_in_alias, illegal_in_name : str
+        Patterns for the characters that a result column's name, or any identifier, cannot have.
     """
 
     title: str
@@ -61,21 +61,21 @@ class Dialect:
     fence: str = ""
     quote_text: Callable[[str], str] = doubled
     quote_name: Callable[[str], str] = lambda name: doubled(name, '"')
-    unnameable: str = "\0"
-    unusable: str = "\0"
+    illegal_in_alias: str = "\0"
+    illegal_in_name: str = "\0"
     most_columns: float = math.inf
     longest_name: float = math.inf
     longest_query: float = math.inf
 
     @property
-    def words(self) -> dict[str, str]:
-        """What a template may ask for by name."""
+    def placeholders(self) -> dict[str, str]:
+        """The named placeholders of a template, such as ``{double}``, and their SQL."""
         names = ("double", "whole", "string", "infinity", "log10")
         return {name: getattr(self, name) for name in names}
 
     def name(self, name: str) -> str:
         """Quote an identifier."""
-        self._refuse(f"\0|{self.unusable}", name)
+        self._refuse(f"\0|{self.illegal_in_name}", name)
         return self.quote_name(name)
 
     def output(self, name: str) -> str:
@@ -85,7 +85,7 @@ class Dialect:
                 f"{self.title} cannot name a column {name!r}: "
                 f"its limit is {self.longest_name} bytes."
             )
-        self._refuse(self.unnameable, name)
+        self._refuse(self.illegal_in_alias, name)
         return self.name(name)
 
     def literal(self, value: Label) -> str:

@@ -1,4 +1,4 @@
-"""How each database says the few things that an exported model needs."""
+"""The `Dialect` of each supported database."""
 
 import string
 import sys
@@ -21,23 +21,23 @@ _SINGLE_SPACED = f"trim(regexp_replace({_VISIBLE}, {_any_of(' ' + BLANKS)}, ' ',
 
 
 def _postgres_text(text: str) -> str:
-    """A backslash is safe under every server setting only in the form that begins with E."""
+    """Quote text. With a backslash, only an E'...' string is safe under every server setting."""
     return "E" + doubled(text.replace("\\", "\\\\")) if "\\" in text else doubled(text)
 
 
 def _mysql_text(text: str) -> str:
-    """What a backslash or a byte past ASCII means depends on the session, unless it is in hex."""
+    """Quote text, in hex if it has a backslash or non-ASCII, whose meaning varies by setting."""
     plain = text.isascii() and text.isprintable() and "\\" not in text
     return doubled(text) if plain else f"_utf8mb4 X'{text.encode().hex()}'"
 
 
 def _single_spaced(text: str, quote: Callable[[str], str]) -> str:
-    """Write the same as `_SINGLE_SPACED`, where ``regexp_replace`` takes every match unasked."""
+    """Write the same as `_SINGLE_SPACED`, where ``regexp_replace`` needs no ``g`` flag."""
     visible = f"regexp_replace(coalesce({text}, ''), {quote(f'[{INVISIBLES}]+')}, '')"
     return f"trim(regexp_replace({visible}, {quote(f'[ {BLANKS}]+')}, ' '))"
 
 
-def _spelt_out(text: str) -> str:
+def _escape_unprintable(text: str) -> str:
     """Quote with an escape for every character that cannot be seen."""
     return "'" + "".join(c if c.isprintable() else f"\\u{ord(c):04x}" for c in text) + "'"
 
@@ -48,7 +48,7 @@ def _means_missing(text: str) -> str:
 
 
 def _sqlite_text() -> str:
-    """With no regular expressions, mark the end of each space and drop those that follow a mark."""
+    """Collapse spaces with no regex: put a marker after each, and drop those after a marker."""
     text = _TEXT
     for old, new in (dict.fromkeys(INVISIBLES, "") | dict.fromkeys(BLANKS, " ")).items():
         text = f"replace({text}, char({ord(old)}), '{new}')"
@@ -120,14 +120,14 @@ DIALECTS = {
         fence=" LIMIT 18446744073709551615",
         quote_text=_mysql_text,
         quote_name=partial(doubled, mark="`"),
-        unusable="[\U00010000-\U0010ffff]",
+        illegal_in_name="[\U00010000-\U0010ffff]",
         most_columns=1017,
         longest_name=64,
     ),
     "snowflake": Dialect(
         title="Snowflake",
         date="CAST(date_part(epoch_second, {0}) AS double precision) / 86400",
-        text=_single_spaced("CAST({0} AS text)", _spelt_out),
+        text=_single_spaced("CAST({0} AS text)", _escape_unprintable),
         lower=_TRANSLATED,
         is_text="is_varchar(to_variant({0}))",
         infinity="CAST('inf' AS double precision)",
@@ -142,7 +142,7 @@ DIALECTS = {
         number=f"CASE WHEN {_STRING} = 'true' THEN 1 WHEN {_STRING} = 'false' THEN 0 "
         f"WHEN NOT is_nan({_FLOAT64}) THEN {_FLOAT64} END",
         date="unix_micros(SAFE_CAST({0} AS TIMESTAMP)) / 86400e6",
-        text=_single_spaced(_STRING, _spelt_out),
+        text=_single_spaced(_STRING, _escape_unprintable),
         lower=_TRANSLATED,
         is_text="format('%T', {0}) LIKE '\"%'",
         missing=_means_missing(_STRING),
@@ -152,7 +152,7 @@ DIALECTS = {
         infinity="CAST('inf' AS FLOAT64)",
         quote_text=escaped,
         quote_name=partial(escaped, mark="`"),
-        unnameable=r'[\x00-\x1f!"$()*,./;?@\[\\\]^`{}~]',
+        illegal_in_alias=r'[\x00-\x1f!"$()*,./;?@\[\\\]^`{}~]',
         most_columns=10_000,
         longest_name=300,
         longest_query=1024**2,
@@ -164,7 +164,7 @@ DIALECTS = {
         date="CASE WHEN typeof({0}) = 'timestamp' THEN unix_micros(try_cast({0} AS TIMESTAMP)) "
         "ELSE timestampdiff(MICROSECOND, TIMESTAMP_NTZ'1970-01-01', "
         "try_cast({0} AS TIMESTAMP_NTZ)) END / 86400e6",
-        text=_single_spaced(_STRING, _spelt_out),
+        text=_single_spaced(_STRING, _escape_unprintable),
         lower=_TRANSLATED,
         is_text="typeof({0}) = 'string'",
         missing=_means_missing(_STRING),
@@ -173,7 +173,7 @@ DIALECTS = {
         infinity="CAST('Infinity' AS DOUBLE)",
         quote_text=escaped,
         quote_name=partial(doubled, mark="`"),
-        unusable=r"\$\{",
+        illegal_in_name=r"\$\{",
         longest_query=16 * 1024**2,
     ),
 }

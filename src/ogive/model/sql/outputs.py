@@ -49,17 +49,19 @@ def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
             query.call("exp", query.write("{}" if k != positive else "(-{})", scores[0]))
             for k in (0, 1)
         ]
-        shares = [query.define(query.write("1 / (1 + {})", each), "probability") for each in odds]
+        probabilities = [
+            query.define(query.write("1 / (1 + {})", each), "probability") for each in odds
+        ]
         prediction = query.write(
             "CASE WHEN {0} >= {1} THEN {2} WHEN {0} < {1} THEN {3} END",
-            shares[positive],
+            probabilities[positive],
             scorer.record.threshold,
             classes[positive],
             classes[1 - positive],
         )
     else:
         if scorer.record.cuts:
-            scores = _ordered_log_shares(query, scores[0], scorer.record.cuts)
+            scores = _ordinal_log_probabilities(query, scores[0], scorer.record.cuts)
         elif scorer.record.multi_class == "ovr":
             scores = [_log_sigmoid(query, score) for score in scores]
         top = query.define(query.join(scores, ", ", query.dialect.greatest), "top")
@@ -68,17 +70,20 @@ def _outputs(query: Query, scorer: Scorer, scores: list[Sql]) -> dict[str, Sql]:
             for s in scores
         ]
         total = query.define(query.join(powers, "\n      + "), "total")
-        shares = [query.write("{} / {}", power, total) for power in powers]
+        probabilities = [query.write("{} / {}", power, total) for power in powers]
         cases = (
             query.write("WHEN {} THEN {}", *pair).text for pair in zip(scores, classes, strict=True)
         )
         prediction = Sql(f"CASE {top.text} {' '.join(cases)} END")
-    named = {f"p_{label}": share for label, share in zip(classes, shares, strict=True)}
+    named = {f"p_{label}": share for label, share in zip(classes, probabilities, strict=True)}
     return {"prediction": prediction, **named}
 
 
-def _ordered_log_shares(query: Query, score: Sql, cuts: list[float]) -> list[Sql]:
-    """Return each class's log probability, as the sum of the three terms that `Ordinal` has."""
+def _ordinal_log_probabilities(query: Query, score: Sql, cuts: list[float]) -> list[Sql]:
+    """Return each class's log probability, log σ(s - a) + log σ(b - s) + log(1 - exp(a - b)).
+
+    Here s is the score, and a and b are the cuts below and above the class.
+    """
     over, under = (
         [_log_sigmoid(query, query.define(query.write(form, score, cut))) for cut in cuts]
         for form in ("{0} - {1}", "{1} - {0}")

@@ -1,4 +1,4 @@
-"""A SQL query built from expressions, with each shared value named in a step of its own."""
+"""A SQL query built from expressions, with shared values named in a chain of CTEs, or steps."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,9 +13,10 @@ Item = TypeVar("Item")
 # Longer chains and lists are split into trees, to stay inside every parser's limits on depth and
 # on arguments, and so that finding one of many levels takes few comparisons.
 _BRANCHES = 40
-# Where a function has no value it is given NULL, because some databases would end the whole query,
-# and may work out a branch of a CASE that no row takes.
+# An argument outside a function's domain becomes NULL before the call. Otherwise some databases
+# would abort the whole query, even from a branch of a CASE that no row takes.
 _POSITIVE = "CASE WHEN {0} > 0 THEN {0} END"
+_COMPARISONS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "=", "!=": "<>"}
 _CALLS = {
     "+": "({0} + {1})",
     "-": "({0} - {1})",
@@ -39,14 +40,7 @@ _CALLS = {
     "mod": "({0} - {1} * floor({0} / nullif({1}, 0)))",
 } | {
     operator: f"CASE {{0}} {sign} {{1}} WHEN TRUE THEN 1e0 WHEN FALSE THEN 0e0 END"
-    for operator, sign in {
-        "<": "<",
-        "<=": "<=",
-        ">": ">",
-        ">=": ">=",
-        "==": "=",
-        "!=": "<>",
-    }.items()
+    for operator, sign in _COMPARISONS.items()
 }
 
 
@@ -61,7 +55,7 @@ class Query:
     """Named values, each computed in the first step that has what it needs."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect, self.words = dialect, dialect.words
+        self.dialect, self.placeholders = dialect, dialect.placeholders
         self.steps: list[list[str]] = []
         self.defined: dict[Sql, Sql] = {}
 
@@ -72,7 +66,7 @@ class Query:
     def write(self, template: str, *parts: Sql | Label) -> Sql:
         """Fill a template with expressions and literal values."""
         found = [p if isinstance(p, Sql) else Sql(self.dialect.literal(p)) for p in parts]
-        text = template.format(*(each.text for each in found), **self.words)
+        text = template.format(*(each.text for each in found), **self.placeholders)
         return Sql(text, max((each.after for each in found), default=0))
 
     def define(self, value: Sql, kind: str = "value") -> Sql:
@@ -103,7 +97,7 @@ class Query:
         return self.write(f"{function}({separator.join(['{}'] * len(parts))})", *parts)
 
     def look_up(self, key: Sql, pairs: Sequence[tuple[Label, Any]], default: Sql | Label) -> Sql:
-        """Find a key among sorted pairs. A value may be an expression that is ready when it is."""
+        """Write a CASE over sorted pairs. The values must be available by the key's step."""
 
         def literal(value: Sql | Label) -> str:
             return value.text if isinstance(value, Sql) else self.dialect.literal(value)

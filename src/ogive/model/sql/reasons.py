@@ -9,12 +9,12 @@ from ogive.errors import InputError
 from ogive.model.explain import (
     NEGLIGIBLE,
     Reasons,
-    contrast,
-    credited,
+    centre_classes,
+    contributors,
+    feature_contributions,
     feature_means,
-    feature_moves,
     offset_parts,
-    owners,
+    term_contributors,
 )
 from ogive.model.sql.query import Query, Sql
 from ogive.model.sql.scores import Scores
@@ -24,7 +24,7 @@ from ogive.tables.expressions import Expression
 
 @dataclass(frozen=True)
 class _Number:
-    """An expression that adds and multiplies as a number does."""
+    """A SQL expression with Python's +, - and *, so that `explain`'s arithmetic can write SQL."""
 
     query: Query
     sql: Sql
@@ -50,8 +50,9 @@ def reason_columns(translated: Scores, score: Sql, reasons: Reasons) -> dict[str
     query, outcome = translated.query, translated.scorer.outcome
     if outcome.rivals and reasons.of is None:
         raise InputError("With three or more classes, reasons in SQL need --reasons-for a class.")
-    shares: dict[str, list[Sql]] = {name: [] for name in credited(translated.scorer.record)}
-    for names, amount in _amounts(translated, outcome.find(reasons.of) if outcome.rivals else 0):
+    shares: dict[str, list[Sql]] = {name: [] for name in contributors(translated.scorer.record)}
+    output = outcome.find(reasons.of) if outcome.rivals else 0
+    for names, amount in _contributions(translated, output):
         if names[1:]:
             amount = query.write("{} / {}", query.define(amount, "joint"), float(len(names)))
         for name in names:
@@ -60,14 +61,14 @@ def reason_columns(translated: Scores, score: Sql, reasons: Reasons) -> dict[str
         query.define(query.join(each or [Sql("0e0")], "\n      + "), "part")
         for each in shares.values()
     ]
-    push = {1: "{}", -1: "(-{})", 0: "abs({})"}[reasons.sign]
-    pushes, taken, columns = [query.write(push, part) for part in parts], list[Sql](), {}
+    signed = {1: "{}", -1: "(-{})", 0: "abs({})"}[reasons.sign]
+    strengths, taken, columns = [query.write(signed, part) for part in parts], list[Sql](), {}
     for rank in range(1, min(reasons.most, len(parts)) + 1):
-        left = pushes
+        left = strengths
         if taken:
             before = query.write(", ".join(["{}"] * len(taken)), *taken)
             template = "CASE WHEN {} IN ({}) THEN 0e0 ELSE {} END"
-            left = [query.write(template, at, before, each) for at, each in enumerate(pushes)]
+            left = [query.write(template, at, before, each) for at, each in enumerate(strengths)]
         top = query.define(query.join(left, ",\n      ", query.dialect.greatest), "top")
         cases = " ".join(query.write("WHEN {} THEN {}", e, at).text for at, e in enumerate(left))
         found = Sql(f"CASE {top.text} {cases} END", top.after)
@@ -79,25 +80,25 @@ def reason_columns(translated: Scores, score: Sql, reasons: Reasons) -> dict[str
     return columns
 
 
-def _amounts(translated: Scores, output: int) -> Iterator[tuple[list[str], Sql]]:
-    """Yield each part of one score against the average row's, after the columns that share it."""
+def _contributions(translated: Scores, output: int) -> Iterator[tuple[list[str], Sql]]:
+    """Yield (columns, contribution) for each part of one score, against the average row."""
     query, scorer, encoder = translated.query, translated.scorer, translated.encoder
-    coef, means = contrast(scorer, scorer.coef)[output], feature_means(scorer)
+    coef, means = centre_classes(scorer, scorer.coef)[output], feature_means(scorer)
 
     def number(node: Expression) -> _Number:
         return _Number(query, translated.translate(node))
 
     for slope, feature in zip(coef.tolist(), encoder.features, strict=False):
-        for names, move in feature_moves(
+        for names, move in feature_contributions(
             feature.expression, number(feature.expression), means, number
         )[1]:
             yield names, (move * slope).sql
     for factor, effects in zip(encoder.factors, scorer.effects, strict=True):
-        own = contrast(scorer, effects)[output]
+        own = centre_classes(scorer, effects)[output]
         yield factor.columns, translated.effect(factor, own - own[UNSEEN])
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
         if term.axes:
             centred = coef[span] - coef[span] @ scorer.means[span]
-            yield owners(scorer.record, term), translated.surface(term.axes, centred)
+            yield term_contributors(scorer.record, term), translated.surface(term.axes, centred)
     if encoder.offset and not scorer.outcome.rivals:
         yield from ((names, translated.translate(e)) for names, e in offset_parts(encoder.offset))

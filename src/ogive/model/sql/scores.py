@@ -5,12 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ogive.model.portable import (
-    cell_keys,
-    cell_polynomials,
-    required_columns,
-    spellings,
-)
+from ogive.model.portable import cell_keys, cell_polynomials, required_columns, spellings
 from ogive.model.scoring import Scorer
 from ogive.model.shapes import corners
 from ogive.model.sql.query import Query, Sql
@@ -31,7 +26,7 @@ from ogive.tables.table import Floats
 
 
 class Scores:
-    """Translates the encoder and the coefficients."""
+    """Writes the expressions that compute the linear scores from the table's columns."""
 
     def __init__(self, query: Query, scorer: Scorer) -> None:
         self.query, self.scorer, self.encoder = query, scorer, scorer.encoder
@@ -55,9 +50,9 @@ class Scores:
             ways = [query.write("{} IS NOT NULL", number), query.write(dialect.missing, cell)]
             ways += [query.write("coalesce({} = {}, FALSE)", text, word) for word in words]
             self.conditions.append(query.join(ways, " OR "))
-        number = self.without(number, (code for code in blanks if not isinstance(code, str)))
+        number = self.mask_codes(number, (code for code in blanks if not isinstance(code, str)))
         if isinstance(column, Number) and column.decimal == ",":
-            # To this model the text 1.250 is over a thousand, and to a database it is under two.
+            # The model reads the text 1.250 as 1250 and a database as 1.25, so give it no score.
             grouped = f"{dialect.is_text} AND coalesce(CAST({{0}} AS {{string}}), '') LIKE '%_.___'"
             self.conditions.append(query.write(f"NOT ({grouped})", cell))
         if isinstance(column, Number) and column.values:
@@ -65,8 +60,8 @@ class Scores:
             self.conditions.append(query.write(f"coalesce({{}} IN ({known}), TRUE)", number))
         return query.define(number, "number")
 
-    def without(self, number: Sql, codes: Iterable[float]) -> Sql:
-        """Return a number, or NULL where it is a code."""
+    def mask_codes(self, number: Sql, codes: Iterable[float]) -> Sql:
+        """Return a number, with NULL in place of each of its missing-value `codes`."""
         for code in codes:
             number = self.query.write("nullif({}, {})", number, code)
         return number
@@ -74,11 +69,9 @@ class Scores:
     def all(self) -> list[Sql]:
         """Return each output's score, which is NULL for a row that `predict` would not score."""
         query = self.query
-        usable = (
-            [query.define(query.join(self.conditions, "\n      AND "), "readable")]
-            if self.conditions
-            else []
-        )
+        usable = []
+        if self.conditions:
+            usable.append(query.define(query.join(self.conditions, "\n      AND "), "readable"))
         for name in required_columns(self.encoder):
             coded = isinstance(self.encoder.by_name[name], Category)
             usable.append(
@@ -87,14 +80,9 @@ class Scores:
         features = [self.translate(feature.expression) for feature in self.encoder.features]
         scores = [self.score(output, features) for output in range(len(self.scorer.coef))]
         usable += [query.write("abs({}) < {infinity}", score) for score in scores]
-        if len(scores) == 1:
-            return [
-                query.define(
-                    query.write("CASE WHEN {} THEN {} END", query.join(usable, " AND "), scores[0]),
-                    "score",
-                )
-            ]
-        scored = query.define(query.join(usable, " AND "), "scored")
+        scored = query.join(usable, " AND ")
+        if len(scores) > 1:
+            scored = query.define(scored, "scored")
         return [
             query.define(query.write("CASE WHEN {} THEN {} END", scored, s), "score")
             for s in scores
@@ -131,8 +119,10 @@ class Scores:
         """Return a curve, or a pair: in each cell of its grid, a + b·u + c·v + d·u·v."""
         query = self.query
         if len(axes) == 1:
-            return self.along(axes[0], values)
-        places = [query.define(self.along(a, np.arange(float(a.size))), "place") for a in axes]
+            return self.interpolate(axes[0], values)
+        places = [
+            query.define(self.interpolate(a, np.arange(float(a.size))), "place") for a in axes
+        ]
         nodes = [query.write("floor({})", place) for place in places]
         u, v = (
             query.define(query.write("{} - {}", *two), "share")
@@ -151,8 +141,8 @@ class Scores:
             cells.append((at, query.write(" + ".join(parts), *own, u, v)))
         return Sql(query.look_up(key, cells, 0.0).text, max(each.after for each in (key, u, v)))
 
-    def along(self, axis: Axis, values: Floats) -> Sql:
-        """Return the function that has some values at an axis's nodes."""
+    def interpolate(self, axis: Axis, values: Floats) -> Sql:
+        """Return the function of an axis's column that has these `values` at its nodes."""
         query, heights = self.query, values.tolist()
         if isinstance(axis, Levels):
             pairs = sorted((level, heights[node]) for level, node in axis.node_of.items())
@@ -182,7 +172,7 @@ class Scores:
             case Variable(column, None):
                 return self.columns[column]
             case Variable(column, float(fill), codes):
-                return write("coalesce({}, {})", self.without(self.columns[column], codes), fill)
+                return write("coalesce({}, {})", self.mask_codes(self.columns[column], codes), fill)
             case IsMissing(column):
                 return write("CASE WHEN {} IS NULL THEN 1e0 ELSE 0e0 END", self.columns[column])
             case IsLevel(column, level, share):
