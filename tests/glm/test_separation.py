@@ -195,3 +195,11 @@ def test_near_copies_separate_just_when_their_differences_do(storage, monkeypatc
         verdicts.append(infinite_columns(np.c_[X, (copies - X) / 3e-9], y) is not None)
         assert bool(len(fit(storage(np.c_[X, copies]), y).separated)) == verdicts[-1], seed
     assert 0 < sum(verdicts) < len(verdicts)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_copy_that_differs_in_a_few_rows_of_one_class_separates(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(30_000, 8_000, 600).round(), rng.integers(0, 2, 600)
+    y[:4] = 0
+    assert fit(np.c_[x, x + 25 * (np.arange(600) < 4)], y).separated.tolist() == [0, 1]

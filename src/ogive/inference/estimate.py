@@ -319,6 +319,10 @@ def separation_of(problem: Problem, coef: Array) -> Separation | None:
 def _in_the_limit(problem: Problem, separation: Separation, size: float) -> Estimate:
     """Fit the rows that a separation leaves in doubt. The others add no loss in the limit."""
     limit = _finish(separation.limit(problem), problem.null_start(), size)
+    if isinstance(problem, Conditional) and separation.free is not None:
+        # Any more curvature that is lost was lost to rounding, among nearly collinear columns.
+        whole = len(limit.root) + len(separation.free) >= problem.width
+        limit = replace(limit, converged=limit.converged and whole)
     return replace(limit, problem=problem, separation=separation)
 
 

@@ -2,7 +2,7 @@
 
 The difference of two nearly equal columns may separate the classes, but only with huge
 coefficients, whose rounding blurs which pairs are tied. Separation depends on nothing but the
-columns' span, so it is decided with that difference as a column, rounded once as the data was.
+columns' span, so it can be decided with that difference as a column, rounded only once.
 """
 
 from typing import NamedTuple

@@ -44,11 +44,14 @@ def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -
     signs = np.zeros(problem.width) if signs is None else signs
     if complete := separates_completely(problem, coef, signs):
         return complete
-    # A bound on a column is no bound on a combination, so bounded columns stay as they are.
-    if not signs.any() and (other := without_collinearity(problem)):
-        found = _decide(other.problem, other.express(coef), signs)
-        return found and other.restore(found)
-    return _decide(problem, coef, signs)
+    if found := _decide(problem, coef, signs):
+        return found
+    # The columns as they are keep exact ties exact, but may blur the others. A bound on a column is
+    # no bound on a combination, so bounded columns get no second look.
+    if signs.any() or not (other := without_collinearity(problem)):
+        return None
+    found = _decide(other.problem, other.express(coef), signs)
+    return found and other.restore(found)
 
 
 def _decide(problem: Problem, coef: Array, signs: Array) -> Separation | None:
