@@ -73,6 +73,13 @@ def test_an_ordinal_outcome(ogive):
     assert "Ordinal model of pain" in run.out and "odds ratio" in run.out
 
 
+def test_a_rival_takes_only_the_references_that_it_has(ogive):
+    models = "sex ~ species + body_mass_g", "--against", "sex ~ body_mass_g"
+    options = "--positive", "male", "--reference", "species=Gentoo", "--json"
+    found = json.loads(ogive("infer", EXAMPLES / "penguins.csv", *models, *options).out)
+    assert found["auc"][0]["estimate"] > 0
+
+
 def test_measures_of_prediction(ogive):
     asked = (
         "--against",
@@ -91,6 +98,8 @@ def test_measures_of_prediction(ogive):
     ("arguments", "message"),
     [
         (["infer", LOANS, "income ~ amount", "--contrast", "amount=1"], "is written as"),
+        (["infer", "-", "status ~ amount", "--against", "status ~ income"], "read once"),
+        (["table", LOANS, "income ~ amount", "--labels", "amount"], "NAME=TEXT"),
         (["infer", LOANS, "income ~ amount", "--scale", "difference"], "there is none"),
         (["infer", LOANS, "income ~ amount", "--validate"], "two classes"),
         (["infer", LOANS, "income ~ amount", "income ~ id"], "use ogive table"),

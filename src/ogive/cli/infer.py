@@ -9,6 +9,7 @@ from ogive.cli import options as shared
 from ogive.cli import paths, questions
 from ogive.cli.messages import note, progress, write_out
 from ogive.cli.options import option, passed
+from ogive.cli.several import infer_each
 from ogive.errors import InputError, OgiveWarning, listing
 
 if TYPE_CHECKING:
@@ -72,7 +73,6 @@ def infer(
       ogive infer pain.csv "pain ~ drug" --order none,mild,severe --at drug --plot pain.png
     """
     from ogive.tables.writing import replacing
-    from ogive.workflows.infer import infer as infer_table
 
     data, formula = paths.split_formula(data, formula)
     output, asked = None if output == "-" else output, questions.ExtraTables(options)
@@ -86,9 +86,9 @@ def infer(
         paths.guard_output(plot, data)
     with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the result's notes.
-        result = infer_table(data, formula, target=target, progress=tell, **options)
-        rival = infer_table(data, asked.against, **options) if asked.against else None
-        more = asked.compute(result, rival)
+        formulas = [formula, asked.against] if asked.against else [formula]
+        result, *rivals = infer_each(data, formulas, target, progress=tell, **options)
+        more = asked.compute(result, next(iter(rivals), None))
         shown = _render(result, "json" if json else form or "text", more)
     if output and saved is None:
         result.model.save(output)

@@ -1,6 +1,5 @@
 """``ogive table``."""
 
-import re
 import warnings
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from ogive.cli import paths
 from ogive.cli.infer import ESTIMATING, Form, print_notes
 from ogive.cli.messages import note, progress, write_out
 from ogive.cli.options import option
+from ogive.cli.several import infer_each
 from ogive.errors import InputError, OgiveWarning
 
 
@@ -42,24 +42,19 @@ def table(
     from ogive.cli.display import print_json
     from ogive.inference import paper
     from ogive.inference.formats import ENDINGS, check_form
-    from ogive.workflows.infer import infer, read_references
 
     data, formulas = paths.split_formulas(data)
     if not formulas:
         raise InputError("Give a formula for each model after the data, as in 'y ~ a' 'y ~ a + b'.")
-    if "-" in data and formulas[1:]:
-        raise InputError("Standard input can be read once, so it serves only one model.")
+    if unnamed := [each for each in labels or () if "=" not in each]:
+        raise InputError(f"--labels takes NAME=TEXT, and {unnamed[0]!r} has no '='.")
     check_form(form, json)
     output = None if output == "-" else output
     paths.guard_output(output, data)
     paths.guard_suffix(output, list(ENDINGS), "a table of estimates")
     with progress("Fitting") as tell, warnings.catch_warnings():
         warnings.simplefilter("ignore", OgiveWarning)  # They are among the results' notes.
-        references = _references_by_formula(read_references(options.pop("reference", ())), formulas)
-        results = [
-            infer(data, formula, reference=own, progress=tell, **options)
-            for formula, own in zip(formulas, references, strict=True)
-        ]
+        results = infer_each(data, formulas, progress=tell, **options)
     headings = None if names is None else [name.strip() for name in names.split(",")]
     called = {
         name.strip(): text for name, _, text in (each.partition("=") for each in labels or ())
@@ -77,21 +72,3 @@ def table(
         )
     if output:
         note(f"Saved the table as {output}.")
-
-
-def _references_by_formula(
-    references: dict[str, object], formulas: list[str]
-) -> list[dict[str, object]]:
-    """Give each formula its reference levels, leaving out columns that only other formulas name.
-
-    A formula with ``.`` can use any column, so it gets them all.
-    """
-    from ogive.tables.formula import mentioned
-    from ogive.tables.table import name_key
-
-    named = [set(map(name_key, mentioned(formula))) for formula in formulas]
-    chosen = []
-    for formula, own in zip(formulas, named, strict=True):
-        others = () if re.search(r"[~+(] *\.(?!\d)", formula) else set().union(*named) - own
-        chosen.append({k: level for k, level in references.items() if name_key(k) not in others})
-    return chosen
