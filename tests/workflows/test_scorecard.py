@@ -241,3 +241,11 @@ def test_a_ratio_is_one_reason_and_a_zero_denominator_is_told():
     rows = {"debt": [1000.0, 1000.0], "income": [9000.0, 0.0]}
     with pytest.warns(ogive.OgiveWarning, match="never was in training"):
         assert model.predict_table(rows, reasons=2)["reason_1"][0] == "I(debt / income)"
+
+
+def test_a_rare_level_is_not_buried_in_a_column_that_has_other_bins():
+    rng = np.random.default_rng(0)
+    level = rng.choice(4, 5_000, p=[0.33, 0.33, 0.32, 0.02])
+    bad = rng.random(5_000) < np.array([0.05, 0.12, 0.23, 0.7])[level]
+    card = ogive.scorecard({"g": np.array(list("abcd"))[level], "bad": bad}, "bad")
+    assert card.predict_proba({"g": "d"})[0, 1] > 0.55

@@ -32,12 +32,10 @@ class Rows:
     has_counts: bool = False  # Whether each row stands for as many cases as its weight.
 
     @classmethod
-    def of(
-        cls, sample: Sample, family: Family, threads: int | None = None, has_counts: bool = False
-    ) -> Rows:
+    def of(cls, sample: Sample, family: Family, threads: int | None = None) -> Rows:
         """Take the rows that a sample holds."""
         own = sample.encoder, sample.values, sample.encoded, sample.target, sample.weight
-        return cls(*own, family, sample.intercept, threads, has_counts)
+        return cls(*own, family, sample.intercept, threads)
 
     def __len__(self) -> int:
         return len(self.target)

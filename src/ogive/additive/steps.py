@@ -7,6 +7,7 @@ twice the log likelihood that the steps lose.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +26,8 @@ from ogive.tables.expressions import Values
 CELLS = 40
 # One more bin must explain this share of the variance of the scores.
 LEAST_GAIN = 2e-3
-# By custom a bin has this share of the rows. Unless that was asked for, it gives way to a rare flag
-# that would otherwise be left out, and that explains so much of the variance of the scores.
+# By custom a bin has this share of the rows. Unless that was asked for, it gives way in a column
+# where smaller bins explain so much more of the variance of the scores, as a rare flag's may.
 USUAL_SHARE, TELLING = 0.05, 0.03
 # Each column is fitted so many times to what the others leave.
 SWEEPS = 2
@@ -56,7 +57,7 @@ class Steps:
     heights : ndarray
         What each cell adds to the score. Neighbours of one height are one bin.
     too_rare : bool
-        Whether the column has no bins although its cells explain much.
+        Whether the least share that was asked for hides values that explain much.
     """
 
     term: Term
@@ -115,12 +116,15 @@ def fit_steps(
                 for each in (weight / weight.sum(), curvature, curvature * target)
             )
             masses = np.maximum(masses, 1e-300)
-            for least in (USUAL_SHARE, 0.0) if limits.min_share is None else (limits.min_share,):
-                steps.heights = _heights(steps, shares, masses, sums, cost, least, limits.max_bins)
-                forgone = float(shares @ (sums / masses - steps.heights) ** 2)
-                steps.too_rare = not steps.heights.any() and forgone > TELLING * (variance or 1)
-                if not steps.too_rare:
-                    break
+            fit = partial(_heights, steps, shares, masses, sums, cost, most=limits.max_bins)
+            steps.heights = fit(USUAL_SHARE if limits.min_share is None else limits.min_share)
+            means, telling = sums / masses, TELLING * (variance or 1)
+            steps.too_rare = False
+            if (forgone := shares @ (means - steps.heights) ** 2) > telling:
+                free = fit(0.0)
+                steps.too_rare = bool(forgone - shares @ (means - free) ** 2 > telling)
+                if steps.too_rare and limits.min_share is None:
+                    steps.heights, steps.too_rare = free, False
             left = target - steps.heights[steps.cells]
     return found
 

@@ -144,7 +144,7 @@ def _usable_rows(
     lost: dict[str, int] = {}
     while True:
         outcome, notes = learn_outcome(
-            table, formula.target, outcome_spec(formula, request), request
+            table, formula.target, outcome_spec(formula, request), request, bool(formula.offsets)
         )
         observed = outcome.read(table)
         gaps, found = dict(observed.gaps), {}

@@ -39,7 +39,7 @@ _CHOICES = (
 
 
 def learn_outcome(
-    table: Table, target: Atom, spec: ColumnSpec, request: Request
+    table: Table, target: Atom, spec: ColumnSpec, request: Request, has_offset: bool
 ) -> tuple[Outcome, tuple[str, ...]]:
     """Learn an outcome's family and classes from the rows that have one, and say what was assumed.
 
@@ -83,11 +83,13 @@ def learn_outcome(
     few = len(seen) <= min(_MOST_NUMBERED_CLASSES, counts.sum() / _ROWS_A_CLASS)
     classed = worded or len(seen) <= 2 or (whole and few)
     unsaid = family is None and positive is None
-    if unsaid and not worded and whole and len(seen) > 2 and (few or _are_counts(seen, counts)):
+    exposed = has_offset and seen[0] >= 0  # An offset is most often the log of a count's exposure.
+    doubtful = few or exposed or _are_counts(seen, counts)
+    if unsaid and not worded and whole and len(seen) > 2 and doubtful:
         doubt = (
             f"The outcome {name!r} has {len(seen):,} whole numbers from {seen[0]:g} to {seen[-1]:g}"
         )
-        if spec.asks:
+        if spec.asks or exposed:
             raise InputError(f"{doubt}. Say which family to fit: {_CHOICES}.")
         notes += (f"{doubt}, taken as {'classes' if few else 'amounts'}: {_CHOICES}.",)
     if family == "linear" or (unsaid and not classed):

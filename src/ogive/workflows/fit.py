@@ -200,9 +200,7 @@ def fit(
     if not sample.encoder.order and formula is None:
         raise InputError(f"There is no column to predict {sample.outcome.name!r} from.")
     signs = structure.directions(sample, increasing, decreasing)
-    job = Job(
-        sample, multi_class, settings, resources, signs, structure.splits(sample, group, time)
-    )
+    job = Job.of(sample, request, multi_class, settings, resources, signs)
     show("Fitting")
     encoder = sample.encoder
     asked = (

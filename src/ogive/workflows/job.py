@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +11,9 @@ from msgspec import structs
 
 from ogive.additive import Rows, Structure, fit_additive
 from ogive.design import Array
-from ogive.errors import InputError, OgiveWarning, check_choice, listing
+from ogive.errors import InputError, OgiveWarning, check_choice, listing, tell
 from ogive.glm import Family, Fit, HeldOut, Penalty, Problem, Settings, tune
-from ogive.glm.selection import RULES, Splits, by_case
+from ogive.glm.selection import RULES, Splits, by_case, by_group
 from ogive.glm.selection.folds import FEWEST_ROWS
 from ogive.model import Model, Record, Summary
 from ogive.model.cautions import with_cautions
@@ -22,10 +21,10 @@ from ogive.model.profile import with_profile
 from ogive.model.record import penalty_scales
 from ogive.model.scoring import Scorer, first_loss, null_intercept
 from ogive.sources import Batch, MemorySource, Source
-from ogive.tables import Encoder, Sample
-from ogive.tables.frequencies import counted_cases
+from ogive.tables import Encoder, Request, Sample
 from ogive.tables.resources import Resources
-from ogive.workflows.structure import slope_bounds
+from ogive.tables.units import Units, find_units
+from ogive.workflows import structure
 from ogive.workflows.training import Designer, Training, training_rows
 
 
@@ -56,18 +55,42 @@ class Job:
     resources: Resources
     directions: dict[int, int]
     splits: Splits | None
+    units: Units | None
     held_out: HeldOut | None = None
     warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        request: Request,
+        multi_class: str,
+        settings: Settings,
+        resources: Resources,
+        directions: dict[int, int],
+    ) -> "Job":
+        """Decide what to hold out together: as the user said, or else as the rows show."""
+        splits = structure.splits(sample, request.group, request.time)
+        units = None if splits else find_units(sample)
+        if units and not units.counted:
+            note = (
+                f"{len(sample.table) - len(units.rows):,} rows are copies of others. They count in "
+                "the fit, but not as fresh evidence, and are held out with their originals."
+            )
+            if units.groups is not None:
+                splits, units = by_group(units.groups, "equal rows"), None
+                note = (
+                    "The rows look like a frequency table, but the weights do not say how many "
+                    "cases there are, so whole combinations are held out. Give the counts instead."
+                )
+            tell([note], stacklevel=3)
+            sample = replace(sample, table=sample.table.noting(note))
+        return cls(sample, multi_class, settings, resources, directions, splits, units)
 
     @property
     def family(self) -> Family:
         """The loss."""
         return first_loss(self.sample, self.multi_class)
-
-    @cached_property
-    def cases(self) -> int | None:
-        """How many cases the rows stand for, if they are a frequency table."""
-        return counted_cases(self.sample)
 
     def linear(self, lines: Lines) -> Record:
         """Tune one penalty on held-out loss, and then fit all the rows."""
@@ -75,10 +98,10 @@ class Job:
         training = training_rows(sample, self.resources)
         problem = Problem(training.source, self.family, sample.intercept)
         scales = penalty_scales(sample.encoder, training.deviations)
-        bounds = slope_bounds(sample, self.directions)
+        bounds = structure.slope_bounds(sample, self.directions)
         penalty = Penalty(1.0, lines.l1_ratio, None, scales if lines.standardize else None, *bounds)
         lambdas = None if lines.lam is None else [lines.lam]
-        tuning = tune(problem, penalty, self.settings, lambdas, lines.rule, self._folded(problem))
+        tuning = tune(problem, penalty, self.settings, lambdas, lines.rule, self._tuned_on(problem))
         self.held_out, curve = tuning.held_out, tuning.curve
         facts = {
             "lam": float(tuning.strength),
@@ -100,15 +123,22 @@ class Job:
             passes.append(training_rows(replace(sample, encoder=encoder), self.resources, design))
             return passes[-1].source
 
+        whole = rows = Rows.of(sample, self.family, self.resources.threads)
+        if units := self.units:
+            rows = whole.take(units.rows)
+            rows = replace(rows, target=units.target, weight=units.weight, has_counts=units.counted)
         found = fit_additive(
-            Rows.of(sample, self.family, self.resources.threads, bool(self.cases)),
+            rows,
             Structure(pairs, self.directions),
             self.settings,
             self.splits,
             all_rows if sample.table.population else None,
         )
         encoder, self.held_out = found.rows.encoder, found.held_out
-        paired = replace(sample, encoded=found.rows.encoded)
+        if units and self.held_out:
+            self.held_out = self.held_out._replace(rows=units.rows[self.held_out.rows])
+        whole = whole.with_terms(encoder.terms) if units else found.rows
+        paired = replace(sample, encoded=whole.encoded)
         training = passes[-1] if passes else training_rows(paired, self.resources)
         assert found.freedom is not None and found.errors is not None
         names = (term.name for term in encoder.terms)
@@ -127,25 +157,29 @@ class Job:
                 losses = {name: quality[name] for name in ("log_loss", "brier")}
                 quality = scorer.assess(held_out.ranked, *held_out[1:5])
                 quality = structs.replace(quality, metrics=quality.metrics | losses)
-            if self.cases and not self.splits:
-                quality = structs.replace(quality, rows=self.cases)
+            if self.units and self.units.counted:
+                cases = len(sample.table) if quality.trials else int(self.units.weight.sum())
+                quality = structs.replace(quality, rows=cases)
             record = structs.replace(
                 record, summary=structs.replace(record.summary, held_out=quality)
             )
-            scores = None if self.splits or sample.weight is not None else held_out.score
+            scores = None if self.splits or held_out.weight is not None else held_out.score
         record = with_profile(record, sample.table, sample.values, scores)
         record = with_cautions(record, sample, grouped)
         for caution in [*self.warnings, *record.summary.cautions]:
             warnings.warn(caution, OgiveWarning, stacklevel=3)
         return Model(record, sample.table)
 
-    def _folded(self, problem: Problem) -> tuple[Problem, Splits] | None:
-        """Return the rows to tune on and their splits, unless rows can be held out at random."""
-        sample, splits = self.sample, self.splits
-        if not (splits or (self.cases or 0) >= FEWEST_ROWS):
+    def _tuned_on(self, problem: Problem) -> tuple[Problem, Splits | None] | None:
+        """Return the rows to tune on and any splits, unless they are the problem's own."""
+        sample, splits, units = self.sample, self.splits, self.units
+        if not (splits or units):
             return None
         held = Batch(sample.encoded.design(), sample.target, sample.weight, sample.encoded.offset)
-        held, splits = (held, splits) if splits else by_case(held)
+        if units:
+            held = held.take(units.rows)._replace(target=units.target, weight=units.weight)
+            if units.counted and units.weight.sum() >= FEWEST_ROWS:
+                held, splits = by_case(held)
         return problem.on(MemorySource(held, self.resources.threads)), splits
 
     def _record(

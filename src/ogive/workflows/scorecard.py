@@ -106,8 +106,7 @@ def scorecard(
     _check_sample(sample)
     chosen = decision_threshold(sample.outcome, threshold, cost)
     signs = structure.directions(sample, increasing, decreasing)
-    splits = structure.splits(sample, group, time)
-    job = Job(sample, "multinomial", Settings(), resources, signs, splits)
+    job = Job.of(sample, request, "multinomial", Settings(), resources, signs)
     if progress:
         progress("Fitting")
     smooth = job.additive(pairs=0)
@@ -116,11 +115,10 @@ def scorecard(
     fitted = smooth.encoder, np.array(smooth.coef[0]), sample.values, scores, weight
     steps = fit_steps(*fitted, signs, _apart(smooth.encoder), limits)
     record = _in_points(smooth, steps, card, sample, scores, weight)
-    rare = [each.term.name for at, each in enumerate(steps) if each.too_rare and at not in signs]
-    if rare and min_share:
+    if rare := [each.term.name for each in steps if each.too_rare]:
         note = (
-            f"Left out {listing(rare)}, whose telling values are in under {min_share:.3g} of the "
-            "rows. A lower --min-share gives them a bin."
+            f"The telling values of {listing(rare)} are in under {min_share:.3g} of the rows. "
+            "A lower --min-share gives them a bin."
         )
         tell([note])
         record = replace(

@@ -69,12 +69,12 @@ def tune(
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
     lambdas: Sequence[float] | None = None,
     rule: str = "min",
-    given: tuple[Problem, Splits] | None = None,
+    given: tuple[Problem, Splits | None] | None = None,
 ) -> Tuning:
     """Choose the penalty's strength, repeatably, and fit all the rows with it.
 
     Without `lambdas`, strengths are tried from one that flattens the model downwards, until the
-    held-out loss stops falling. The rows to tune on, and their splits, may be `given`.
+    held-out loss stops falling. The rows to tune on, and any splits, may be `given`.
     """
     with numerics():
         sample = given[0] if given else _tuning_sample(problem)
@@ -94,7 +94,7 @@ def tune(
             if curve is None or abs(np.ptp(fit.cuts) / np.ptp(cuts) - 1) < STILL_CUTS:
                 break
         held_out = _hold_out(sample, folds, penalty, settings) if folds else None
-    if given and held_out:
+    if given and given[1] and held_out:
         held_out = held_out._replace(method=given[1].method)
     return Tuning(strength, fit, curve, held_out)
 

@@ -28,8 +28,9 @@ from ogive.sources.memory import MemoryBlocks
 
 # A round's steps end when they could gain less than this in log likelihood, or after so many.
 ROUGH_GAIN, MOST_STEPS = 1.0, 12
-# The rounds end when one gains less than this share of the deviance in marginal likelihood.
-SETTLED = 3e-4
+# The rounds end when one gains less than this share of the deviance in marginal likelihood, and
+# the estimate of the dispersion keeps that share of its size.
+SETTLED, STEADY_NOISE = 3e-4, 0.9
 MOST_FINAL_STEPS = 150
 # Noise is taken to be at least this share of the target's variance, even in an exact fit.
 EXACT = 1e-8
@@ -151,7 +152,7 @@ class Smoother:
             self.dispersion = self._dispersion(freedom)
             gain = np.abs(evidence.gain(self.prior.variances) - evidence.gain(variances)).sum()
             small = gain * last < SETTLED * self.point.deviance.sum() + ROUGH_GAIN * last
-            if turn and small and self.dispersion > last / 1.5:
+            if turn and small and self.dispersion > last * STEADY_NOISE:
                 break
 
     def loosened(self, factor: float) -> Smoother:
