@@ -151,3 +151,7 @@ def test_a_nearly_singular_program_for_separation_is_solved():
 
 def test_a_near_copy_is_not_dropped_in_the_place_of_an_alias():
     assert not bad_verdicts(["generated-7-3140"])
+
+
+def test_separation_is_found_beside_wild_cells_and_near_copies():
+    assert not bad_verdicts(["generated-10-289", "generated-10-966", "generated-11-1829"])

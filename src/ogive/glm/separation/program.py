@@ -32,8 +32,9 @@ from ogive.sources import Batch
 PAIRS_PER_DIMENSION = 8
 # Newton's method multiplies the odds of a separated pair by e at each step.
 APPROACH = Settings(solver="newton", tol=1e-9, max_iter=40)
-# Bounds on the program's variables, to be tried in turn.
-REACHES = None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
+# Bounds on the program's variables, to be tried in turn. Under the first, a pair that is won is not
+# mistaken for a tie beside the length of the answer.
+REACHES = 0.01 / TIE, None, 1 / CLEAR_MARGIN, 1 / CLEAR_MARGIN**0.5
 
 
 def find_separation(problem: Problem, coef: Array, signs: Array | None = None) -> Separation | None:
