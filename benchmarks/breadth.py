@@ -7,6 +7,7 @@ that has already done the job once; commands are whole processes. A peer's logis
 scaled columns and a solver that converges. Each time is the best of the calls that fit in a second.
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -194,9 +195,9 @@ def table_jobs(frame, two, many, number, count):
 
 def command_jobs(frame, two, *_):
     def run(*arguments):
-        return lambda: subprocess.run(
-            [sys.executable, *map(str, arguments)], capture_output=True, check=True
-        )
+        plain = {k: v for k, v in os.environ.items() if k != "OGIVE_COMPILE"}
+        command = [sys.executable, *map(str, arguments)]
+        return lambda: subprocess.run(command, capture_output=True, check=True, env=plain)
 
     with TemporaryDirectory() as folder:
         data, ours, theirs = (Path(folder, name) for name in ("a.csv", "a.json", "a.pickle"))

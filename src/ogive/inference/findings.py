@@ -15,7 +15,7 @@ from ogive.glm import numerics
 from ogive.inference import terms, wording
 from ogive.inference.analysis import Analysis
 from ogive.inference.coefficients import coefficient_table, listed
-from ogive.inference.estimate import estimate
+from ogive.inference.estimation import estimate
 from ogive.inference.formats import Text, render
 from ogive.inference.goodness import Statistics, measure_fit
 from ogive.inference.study import Method, Study

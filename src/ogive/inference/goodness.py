@@ -13,7 +13,8 @@ from ogive.errors import InputError
 from ogive.glm import Family
 from ogive.glm.information import invert
 from ogive.inference.distinct import distinct
-from ogive.inference.estimate import Estimate, lowest_loss
+from ogive.inference.estimate import Estimate
+from ogive.inference.estimation import lowest_loss
 from ogive.inference.study import Matching, Rows, Study, weights_of, with_ones
 from ogive.tables import Outcome
 

@@ -7,7 +7,7 @@ from ogive.design import Array
 from ogive.glm.cuts import Cumulative
 from ogive.inference import terms
 from ogive.inference.analysis import Analysis
-from ogive.inference.estimate import MOST_COEFFICIENTS, lifted_estimate
+from ogive.inference.estimation import MOST_COEFFICIENTS, lifted_estimate
 from ogive.inference.wald import frame
 
 ALL_TERMS = "(all)"

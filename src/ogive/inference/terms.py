@@ -12,7 +12,8 @@ from scipy.linalg import null_space
 from ogive.design import Array
 from ogive.errors import InputError, listing, suggestion
 from ogive.inference.analysis import Analysis
-from ogive.inference.estimate import ESTIMABLE, Estimate, lowest_loss, separation_of
+from ogive.inference.estimate import ESTIMABLE, Estimate
+from ogive.inference.estimation import lowest_loss, separation_of
 from ogive.inference.profile import deviance_at_zero
 from ogive.inference.study import Study
 from ogive.inference.wald import Hypothesis, frame
