@@ -39,7 +39,7 @@ def render(draw, *arguments, **options):
 
 
 def jobs(data, folder):
-    model, X, y = ogive.fit(data, "y"), data[:, :10].to_numpy(), data["y"].to_numpy()
+    model, X, y = ogive.fit(data, "y", linear=True), data[:, :10].to_numpy(), data["y"].to_numpy()
     estimator = ogive.LogisticRegression().fit(X, y)
     for kind, given, pair in (
         ("Model", (model, data), ("x0", "x9")),
