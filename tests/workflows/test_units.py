@@ -76,8 +76,9 @@ SHARES = 100 * ADMISSIONS.Freq / ADMISSIONS.groupby(["Gender", "Dept"]).Freq.tra
         (ADMISSIONS.assign(Freq=ADMISSIONS.Freq / 45.26), []),
         (pd.concat([ADMISSIONS, ADMISSIONS[:1]], ignore_index=True), []),
         (ADMISSIONS.assign(share=SHARES.round(-1)), ["share"]),
+        (ADMISSIONS.drop(columns="Gender"), []),
     ],
-    ids=["percentages", "a repeated row", "a derived column"],
+    ids=["percentages", "a repeated row", "a derived column", "a lost column"],
 )
 def test_an_untidy_frequency_table(table, ignored, linear):
     model = ogive.fit(table, "Admit", weights="Freq", ignore=ignored, linear=linear)

@@ -23,6 +23,9 @@ Indices = NDArray[np.intp]
 REPEAT_FACTOR, REPEAT_MARGIN = 2.5, 4
 # A very small table passes with no such pair, if one is expected for so many rows.
 ROWS_PER_REPEAT = 8
+# A frequency table that has lost a column has repeats too. It is then told from a survey only by
+# having whole weights, and at most this many rows.
+FEW_ROWS = 100
 # Every larger double is a whole number, whatever it measures.
 MOST_CASES = 2**53
 # Copies count if they are this share of the rows, and if at most that share of the rows that
@@ -72,13 +75,14 @@ def _cells(sample: Sample) -> Units | None:
     unused = table.columns.keys() - used - {outcome.column.name, outcome.weights.name}
     repeating = {name for name in unused if _repeats(table.columns[name])}
     _, targets, totals = np.unique(sample.target, return_inverse=True, return_counts=True)
+    counted = _are_counts(weight)  # Percentages say nothing of how many cases there are.
     for names in (used, used | repeating) if repeating else (used,):
         patterns = _patterns(sample, names)
         expected = _pairs(patterns) * np.square(totals / len(table)).sum()
         repeats = _pairs(patterns * len(totals) + targets)
         margin = min(REPEAT_MARGIN, len(table) / ROWS_PER_REPEAT)
-        if REPEAT_FACTOR * repeats + margin <= expected:
-            counted = _are_counts(weight)  # Percentages say nothing of how many cases there are.
+        short = counted and len(table) <= FEW_ROWS and expected >= len(table) / 2
+        if short or REPEAT_FACTOR * repeats + margin <= expected:
             rows = np.arange(len(table))
             return Units(rows, sample.target, weight, counted, None if counted else patterns)
     return None
