@@ -49,7 +49,9 @@ def marginal_effects(analysis: Analysis, discrete: bool, at: Any) -> pl.DataFram
             continue  # A category that is held at a level cannot also change.
         counterfactual = Counterfactual(analysis, [name, *grid.names])
         stepped = None in steps(counterfactual.encoder, name)[0]
-        own = blocks.map(counterfactual.prepared)
+        # Only a setting or a level needs the rows' real design. A plain slope does not.
+        has_settings = grid.names or as_factor(study.encoder.by_name[name])
+        own = blocks.map(counterfactual.prepared) if has_settings else blocks
         for point, setting in enumerate(grid.settings):
             changes = _changes(analysis, counterfactual, setting, name, own, discrete)
             for contrast, total in changes:

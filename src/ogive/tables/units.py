@@ -72,15 +72,14 @@ def _cells(sample: Sample) -> Units | None:
     if outcome.weights is None or weight is None:
         return None
     used = set(sample.encoder.by_name)
-    unused = table.columns.keys() - used - {outcome.column.name, outcome.weights.name}
-    repeating = {name for name in unused if _repeats(table.columns[name])}
+    repeating = _unused_factors(sample, outcome.weights.name)
     _, targets, totals = np.unique(sample.target, return_inverse=True, return_counts=True)
     counted = _are_counts(weight)  # Percentages say nothing of how many cases there are.
+    margin = min(REPEAT_MARGIN, len(table) / ROWS_PER_REPEAT)
     for names in (used, used | repeating) if repeating else (used,):
         patterns = _patterns(sample, names)
         expected = _pairs(patterns) * np.square(totals / len(table)).sum()
         repeats = _pairs(patterns * len(totals) + targets)
-        margin = min(REPEAT_MARGIN, len(table) / ROWS_PER_REPEAT)
         short = counted and len(table) <= FEW_ROWS and expected >= len(table) / 2
         if short or REPEAT_FACTOR * repeats + margin <= expected:
             rows = np.arange(len(table))
@@ -101,9 +100,8 @@ def _trials(sample: Sample) -> Units | None:
     if not _are_counts(counts) or not all(_repeats(sample.table.columns[n]) for n in numbers):
         return None
     if _pairs(_patterns(sample, columns)):
-        unused = sample.table.columns.keys() - {sample.outcome.column.name}
-        repeating = (name for name in unused if _repeats(sample.table.columns[name]))
-        if _pairs(_patterns(sample, {*columns, *repeating} - {sample.outcome.trials.name})):
+        every = {*columns, *_unused_factors(sample, sample.outcome.trials.name)}
+        if _pairs(_patterns(sample, every)):
             return None
     rows, failed = counts.nonzero()
     return Units(rows, 1.0 - failed, counts[rows, failed], True)
@@ -112,21 +110,31 @@ def _trials(sample: Sample) -> Units | None:
 def _originals(sample: Sample) -> Units | None:
     """Merge copies of a row, such as oversampling or a careless join leaves, into its weight."""
     count, names = len(sample.table), list(sample.encoder.by_name)
-    # Nearly every table is cleared by its first few columns.
-    for some in (names[:2], names[:8]):
-        if pl.Series(_hashes(sample, some)).n_unique() > (1 - LEAST_COPIES) * count:
+    most_distinct = (1 - LEAST_COPIES) * count
+    # Every fit comes here, so rows are counted by their hashes, and sorted only if they are copies.
+    # Most tables are cleared by their first few columns.
+    for width in sorted({min(each, len(names)) for each in (2, 8, len(names))}):
+        hashes = pl.Series(_hashes(sample, names[:width]))
+        if (patterns := hashes.n_unique()) > most_distinct:
             return None
-    patterns = _patterns(sample, names)
-    targets = np.unique(sample.target, return_inverse=True)[1]
-    _, rows, cells = np.unique(patterns * count + targets, return_index=True, return_inverse=True)
-    copies, conflicts = count - len(rows), len(rows) - patterns.max() - 1
-    if copies < LEAST_COPIES * count or conflicts > MOST_CONFLICTS * copies:
+    cells = hashes + pl.Series(sample.target).hash(len(names))
+    distinct = cells.n_unique()
+    if distinct > most_distinct or distinct - patterns > MOST_CONFLICTS * (count - distinct):
         return None
     shares = (sample.table.columns[name].unique_counts().to_numpy() / count for name in names)
     # If the columns were independent, would some two rows be equal by chance?
     if sum(log(each @ each) for each in shares) + 2 * log(count) > 0:
         return None
-    return Units(rows, sample.target[rows], np.bincount(cells, sample.weight).astype(float), False)
+    targets = np.unique(sample.target, return_inverse=True)[1]
+    labels = _patterns(sample, names) * count + targets
+    _, rows, places = np.unique(labels, return_index=True, return_inverse=True)
+    return Units(rows, sample.target[rows], np.bincount(places, sample.weight).astype(float), False)
+
+
+def _unused_factors(sample: Sample, counts: str) -> set[str]:
+    """Return the columns that repeat and that the model leaves out, but for that of the counts."""
+    taken = {*sample.encoder.by_name, sample.outcome.column.name, counts}
+    return {n for n, cells in sample.table.columns.items() if n not in taken and _repeats(cells)}
 
 
 def _patterns(sample: Sample, names: Iterable[str]) -> Indices:
